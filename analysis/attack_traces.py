@@ -13,8 +13,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import fantomlab
-from fantomlab.assessment._attack_success import SuccessResult
-from fantomlab.datasets._batch import Batch
+from fantomlab._assessment.attacks.success import SuccessResult
+from fantomlab._datasets.batch import Batch
 
 FIGURE = Path(__file__).resolve().parents[1] / "docs" / "figures" / "attack-entropy.png"
 KEYS = 20

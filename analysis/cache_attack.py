@@ -14,7 +14,7 @@ from statistics import median
 from typing import Any
 
 import fantomlab
-from fantomlab._resources import resource
+from fantomlab._core.resources import resource
 
 SEEDS = range(5)
 FIRST_SHARE = {"first_share_only": True}

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import fantomlab
-from fantomlab._types import Array, Bytes, Floats
+from fantomlab._core.arrays import Array, Bytes, Floats
 from fantomlab.ciphers import get_cipher
 
 SBOX = get_cipher("aes128").sbox

@@ -10,7 +10,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 import fantomlab
-from fantomlab.firmware._sources import shipped_sources
+from fantomlab._catalogue.sources import shipped_sources
 
 FIGURE = Path(__file__).resolve().parents[1] / "docs" / "figures" / "comparison.png"
 NOISE = (4.5, 18.0)

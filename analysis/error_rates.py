@@ -12,14 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from fantomlab.analysis import (
-    ChiSquared,
-    PairTTest,
-    TTest,
-    decide,
-    detectable_effect,
-    timing_test,
-)
+from fantomlab.analysis import ChiSquared, PairTTest, TTest, decide, detectable_effect, timing_test
 
 SAMPLES = 1000
 LOOSE_ALPHA = 0.05  # high enough for a few hundred runs to measure

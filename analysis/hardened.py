@@ -15,13 +15,13 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
+from fantomlab._analysis.detection.decision import Decision
+from fantomlab._capture.campaign import Campaign
+from fantomlab._capture.emulated.bench import EmulatedBench
+from fantomlab._capture.schedule import Schedule
+from fantomlab._capture.setup import load_image, open_emulator
+from fantomlab._emulator.leakage.model import MODELS
 from fantomlab.analysis import PairTTest, TTest, decide
-from fantomlab.analysis._decision import Decision
-from fantomlab.capture._campaign import Campaign
-from fantomlab.capture._emulated import EmulatedBench
-from fantomlab.capture._schedule import Schedule
-from fantomlab.capture._setup import load_image, open_emulator
-from fantomlab.emulator._model import MODELS
 
 SEED = 1
 KEY = "2b7e151628aed2a6abf7158809cf4f3c"

@@ -15,17 +15,17 @@ import numpy as np
 from elftools.elf.elffile import ELFFile
 
 import fantomlab
-from fantomlab._types import Array
-from fantomlab.capture._setup import load_image, open_emulator
-from fantomlab.emulator._machine import random_inputs
-from fantomlab.masking._polynomial import target_names
-from fantomlab.masking._polynomial._ciphers._aes128 import kim_hong_lim, rivain_prouff
-from fantomlab.masking._polynomial._ciphers._present80 import f_after_g, original_crv
-from fantomlab.masking._polynomial._crv import crv
-from fantomlab.masking._polynomial._decomposition import decomposition
-from fantomlab.masking._polynomial._field import MULTIPLICATIONS, get_field
-from fantomlab.masking._polynomial._program import Program
-from fantomlab.masking._polynomial._source import Frame, c_source
+from fantomlab._capture.setup import load_image, open_emulator
+from fantomlab._core.arrays import Array
+from fantomlab._emulator.machine import random_inputs
+from fantomlab._masking.polynomial.ciphers.aes128 import kim_hong_lim, rivain_prouff
+from fantomlab._masking.polynomial.ciphers.present80 import f_after_g, original_crv
+from fantomlab._masking.polynomial.crv import crv
+from fantomlab._masking.polynomial.decomposition import decomposition
+from fantomlab._masking.polynomial.field import MULTIPLICATIONS, get_field
+from fantomlab._masking.polynomial.program import Program
+from fantomlab._masking.polynomial.source import Frame, c_source
+from fantomlab._masking.polynomial.targets import polynomial_targets
 
 SHARES = (2, 3, 4, 8, 12, 16)
 FITTED = slice(3, None)
@@ -157,7 +157,7 @@ def counts(_: argparse.Namespace) -> Rows:
 
 def targets(arguments: argparse.Namespace) -> Rows:
     yield ["Target", "d = 2", "d = 3", "d = 4", "d = 8", "Flash", "Random bytes"]
-    for name in (name for name in target_names() if arguments.only in name):
+    for name in (name for name in polynomial_targets() if arguments.only in name):
         costs = [fantomlab.cost(name, shares=shares) for shares in SHARES[:4]]
         cells = [cost.cycles_without_random for cost in costs]
         cells += [costs[0].flash_bytes, costs[0].random_bytes]
@@ -174,7 +174,7 @@ def leakage(arguments: argparse.Namespace) -> Rows:
         return [f"{result.verdict}, t {largest:.1f}", masks_off]
 
     yield ["Target", "`value`", "Masks off", "`pipeline`"]
-    for name in (name for name in target_names() if arguments.only in name):
+    for name in (name for name in polynomial_targets() if arguments.only in name):
         under_pipeline, _ = finding(name, "pipeline", 1000)
         yield [f"`{name}`", *finding(name, "value", arguments.traces), under_pipeline]
 

@@ -8,7 +8,7 @@ import shutil
 from collections import Counter
 
 import fantomlab
-from fantomlab.firmware._build import OPT_LEVELS
+from fantomlab._firmware.build.load import OPT_LEVELS
 
 KEY = "2b7e151628aed2a6abf7158809cf4f3c"
 SETTINGS = (("value", 2), ("pipeline", 2), ("pipeline", 3), ("pipeline", 4))

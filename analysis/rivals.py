@@ -19,17 +19,17 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 import fantomlab
-from fantomlab.capture._cost import count_cycles
-from fantomlab.firmware._generated import cipher_of
+from fantomlab._assessment.inspect.cost import count_cycles
+from fantomlab._catalogue.generated import cipher_of
+from fantomlab._catalogue.references import SLICED, get_reference
+from fantomlab._masking.polynomial.targets import polynomial_targets
 from fantomlab.masking import criteria, load_circuit, prove
-from fantomlab.masking._polynomial import target_names
-from fantomlab.masking._references import SLICED, get_reference
 
 HERE = Path(__file__).resolve().parent
 FIGURES = HERE.parent / "docs" / "figures"
 PUBLISHED = tomllib.loads((HERE / "rivals.toml").read_text(encoding="utf-8"))
 CIPHERS = ["fantomas", "robin", *PUBLISHED["bitsliced"]["rng-fast"], "aes128", "present80"]
-POLYNOMIAL = [name for name in target_names() if name.partition("/")[0] in CIPHERS]
+POLYNOMIAL = [name for name in polynomial_targets() if name.partition("/")[0] in CIPHERS]
 
 TORNADO_SHARES = (1, 4, 8, 16, 32, 64, 128)
 FITTED_SHARES = (2, 3, 4, 6, 8, 10)

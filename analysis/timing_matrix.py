@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import fantomlab
-from fantomlab.assessment._timing_result import TimingReport
+from fantomlab._assessment.constant_time.result import TimingReport
 
 FIGURES = Path(__file__).resolve().parents[1] / "docs" / "figures"
 VARIANTS = ("table", "compact", "preload", "ct", "ct-parity")

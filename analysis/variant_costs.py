@@ -15,12 +15,12 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from fantomlab._assessment.inspect.cost import Cost, cost
+from fantomlab._capture.campaign import Campaign
+from fantomlab._capture.schedule import Schedule
+from fantomlab._capture.setup import load_image, open_emulator
+from fantomlab._report.figures.statistics import BLUE, GREEN, ORANGE, new_axes
 from fantomlab.analysis import TTest, decide
-from fantomlab.capture._campaign import Campaign
-from fantomlab.capture._cost import Cost, cost
-from fantomlab.capture._schedule import Schedule
-from fantomlab.capture._setup import load_image, open_emulator
-from fantomlab.report._plots import BLUE, GREEN, ORANGE, new_axes
 
 FIGURE = Path(__file__).resolve().parents[1] / "docs" / "figures" / "masking-cost.png"
 CORES = ("m0", "m3", "m4")

@@ -16,10 +16,10 @@ import numpy as np
 from statistics_speed import SBOX, Data, scalib_cpa, scared_cpa
 
 import fantomlab
-from fantomlab._types import Array
+from fantomlab._core.arrays import Array
+from fantomlab._core.threads import usable_cores
+from fantomlab._datasets.batch import Batch
 from fantomlab.analysis import hamming_weight
-from fantomlab.analysis._threads import usable_cores
-from fantomlab.datasets._batch import Batch
 
 KEY = np.arange(16) * 15
 SCARED_TRACES = 10_000

@@ -19,12 +19,12 @@ from rainbow import HammingWeight, TraceConfig
 from rainbow.generics import rainbow_cortexm
 from unicorn import arm_const
 
-from fantomlab.capture._campaign import Campaign
-from fantomlab.capture._schedule import Schedule
-from fantomlab.capture._setup import load_image, open_emulator
+from fantomlab._capture.campaign import Campaign
+from fantomlab._capture.schedule import Schedule
+from fantomlab._capture.setup import load_image, open_emulator
+from fantomlab._target.boards import FLASH_BASE, RAM_BASE
+from fantomlab._target.image import Image
 from fantomlab.ciphers import get_cipher
-from fantomlab.firmware._boards import FLASH_BASE, RAM_BASE
-from fantomlab.firmware._image import Image
 
 ROUNDS = 7
 OUTPUT, INPUT, KEY, STACK = RAM_BASE, RAM_BASE + 16, RAM_BASE + 32, RAM_BASE + 0x8000

@@ -13,10 +13,10 @@ from functools import partial
 import numpy as np
 
 from fantomlab import InputError
-from fantomlab.capture._cost import best_time
+from fantomlab._assessment.inspect.cost import best_time
+from fantomlab._catalogue.sources import host_only_sources
+from fantomlab._firmware.host.cipher import find_key
 from fantomlab.firmware import HostCipher
-from fantomlab.firmware._host import find_key
-from fantomlab.firmware._sources import host_only_sources
 
 SIZE = 1 << 17
 KEYS = 1 << 16

@@ -18,9 +18,9 @@ from pathlib import Path
 
 import numpy as np
 
-from fantomlab.assessment._tvla import tvla
-from fantomlab.datasets._batch import Batch
-from fantomlab.datasets._writer import DatasetWriter
+from fantomlab._assessment.leakage.tvla import tvla
+from fantomlab._datasets.batch import Batch
+from fantomlab._datasets.store.writer import DatasetWriter
 
 SAMPLES = 5000
 ROWS = 10_000

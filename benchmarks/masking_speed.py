@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from fantomlab.firmware._build import load_target
+from fantomlab._firmware.build.load import load_target
 from fantomlab.masking import Circuit, emit_assembly, emit_c, load_circuit, prove
 
 ROUNDS = 5

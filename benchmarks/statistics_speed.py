@@ -16,9 +16,9 @@ import numpy as np
 import scared
 from scalib import attacks, metrics
 
-from fantomlab._types import Array
+from fantomlab._core.arrays import Array
+from fantomlab._core.threads import in_threads, spans, usable_cores
 from fantomlab.analysis import CPA, SNR, PairTTest, TTest, hamming_weight, sbox_output
-from fantomlab.analysis._threads import in_threads, spans, usable_cores
 from fantomlab.ciphers import get_cipher
 
 PAIR_WINDOW = 500

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from functools import partial
 
 import fantomlab
-from fantomlab.assessment._timing_secrets import track_secrets
-from fantomlab.capture._campaign import Campaign
-from fantomlab.capture._schedule import Schedule
-from fantomlab.capture._setup import load_image, open_emulator
+from fantomlab._assessment.constant_time.secrets import track_secrets
+from fantomlab._capture.campaign import Campaign
+from fantomlab._capture.schedule import Schedule
+from fantomlab._capture.setup import load_image, open_emulator
 
 MEASUREMENTS = 1_000_000
 GOAL_SECONDS = 10

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fantomlab._errors import InputError
+from fantomlab._core.errors import InputError
 from fantomlab.analysis import (
     CPA,
     SNR,

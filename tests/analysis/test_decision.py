@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fantomlab._errors import InputError
+from fantomlab._core.errors import InputError
 from fantomlab.analysis import (
     ChiSquared,
     PairTTest,

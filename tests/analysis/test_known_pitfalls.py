@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fantomlab._errors import InputError
+from fantomlab._analysis.detection.welch import chi_squared_log_p, minus_log10_p
+from fantomlab._core.errors import InputError
 from fantomlab.analysis import (
     CPA,
     SNR,
@@ -19,7 +20,6 @@ from fantomlab.analysis import (
     hamming_weight,
     sbox_output,
 )
-from fantomlab.analysis._welch import chi_squared_log_p, minus_log10_p
 from fantomlab.ciphers import get_cipher
 
 SBOX = sbox_output(get_cipher("aes128").sbox)

@@ -10,16 +10,16 @@ import pytest
 from matplotlib.figure import Figure
 
 import fantomlab
-from fantomlab._errors import InputError
+from fantomlab._assessment.attacks import cpa as _cpa
+from fantomlab._assessment.attacks.cpa import cpa
+from fantomlab._assessment.leakage.labels import snr
+from fantomlab._assessment.leakage.tvla import tvla
+from fantomlab._core.errors import InputError
+from fantomlab._datasets.batch import Batch
+from fantomlab._datasets.store.writer import DatasetWriter
+from fantomlab._report.figures.statistics import draw_curve
 from fantomlab.analysis import hamming_weight, timing_test
-from fantomlab.assessment import _cpa
-from fantomlab.assessment._cpa import cpa
-from fantomlab.assessment._tvla import tvla
-from fantomlab.assessment._tvla_labels import snr
 from fantomlab.ciphers import get_cipher
-from fantomlab.datasets._batch import Batch
-from fantomlab.datasets._writer import DatasetWriter
-from fantomlab.report._plots import draw_curve
 from support import public_data
 
 KEY = bytes(range(100, 116))

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fantomlab._errors import InputError
+from fantomlab._analysis.detection.timing import compare_histograms
+from fantomlab._core.errors import InputError
 from fantomlab.analysis import TimingTest, timing_test
-from fantomlab.analysis._timing import compare_histograms
 
 
 def coin_flips(count, seed=0):

@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 
 import fantomlab
-from fantomlab.assessment import _checkpoint, _evaluation, _tally
+from fantomlab._assessment.plan import evaluation
+from fantomlab._assessment.run import checkpoint as _checkpoint, tally
 from support import ROOT, planted
 
 SAMPLES = Path(__file__).parent / "version1"
@@ -126,14 +127,14 @@ def test_the_report_stands_alone_and_escapes_the_users_text(tmp_path):
 
 def test_an_interrupted_run_resumes_to_the_same_numbers(tmp_path, monkeypatch, cli):
     source = planted.clean(tmp_path)
-    monkeypatch.setattr(_tally, "_BATCHES_A_STRETCH", 1)
+    monkeypatch.setattr(tally, "_BATCHES_A_STRETCH", 1)
     monkeypatch.setattr(_checkpoint, "_SECONDS", 0)
     monkeypatch.setattr(_checkpoint, "_MOST_TIME_SPENT_SAVING", 1e9)
     options = {"traces": 9000, "model": "value", "shares": 3, "progress": False, "seed": 2}
     options |= {"order": 2, "pairs": True, "max_distance": 9, "chi_squared": True, "looks": 2}
     options |= {"tuples": [[5, 9, 20]], "fixed": "00" * 16}
     expected = fantomlab.assess(source, **options)
-    stretch, done = _tally.tally_stretch, []
+    stretch, done = tally.tally_stretch, []
 
     def interrupt_every_third(*arguments):
         done.append(arguments[3])
@@ -141,7 +142,7 @@ def test_an_interrupted_run_resumes_to_the_same_numbers(tmp_path, monkeypatch, c
             raise KeyboardInterrupt
         return stretch(*arguments)
 
-    monkeypatch.setattr(_tally, "tally_stretch", interrupt_every_third)
+    monkeypatch.setattr(tally, "tally_stretch", interrupt_every_third)
     with pytest.raises(KeyboardInterrupt):
         fantomlab.assess(source, out=tmp_path / "out", **options)
     with pytest.raises(fantomlab.InputError, match="unfinished assessment with another traces"):
@@ -160,12 +161,12 @@ def test_an_interrupted_run_resumes_to_the_same_numbers(tmp_path, monkeypatch, c
 def test_a_killed_process_resumes(tmp_path, monkeypatch, cli):
     out, source = tmp_path / "out", planted.clean(tmp_path)
     command = ["assess", source, "--traces", "60000", "--model", "value", "--seed", "4", "--json"]
-    monkeypatch.setattr(_tally, "_BATCHES_A_STRETCH", 1)
+    monkeypatch.setattr(tally, "_BATCHES_A_STRETCH", 1)
     # The process waits in place of its verdict, so that it cannot finish before it is killed.
     program = (
         "import sys, time; from fantomlab.cli import main\n"
-        "from fantomlab.assessment import _checkpoint, _evaluation, _tally\n"
-        "_checkpoint._SECONDS, _tally._BATCHES_A_STRETCH = 0, 1\n"
+        "from fantomlab.assessment import _checkpoint, evaluation, tally\n"
+        "_checkpoint._SECONDS, tally._BATCHES_A_STRETCH = 0, 1\n"
         "_evaluation.judge_random_against_random = lambda result: time.sleep(600)\n"
         "main(sys.argv[1:])"
     )
@@ -173,7 +174,7 @@ def test_a_killed_process_resumes(tmp_path, monkeypatch, cli):
     with subprocess.Popen(
         [sys.executable, "-c", program, *command, "--quiet", "--out", out]
     ) as process:
-        while not (checkpoint.path.exists() and checkpoint.state() != _evaluation.Progress()):
+        while not (checkpoint.path.exists() and checkpoint.state() != evaluation.Progress()):
             assert process.poll() is None
             time.sleep(0.01)
         process.kill()
@@ -195,7 +196,7 @@ def test_a_checkpoint_can_name_no_foreign_class(tmp_path):
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 def test_a_cluster_that_loses_a_worker_gives_the_local_result(tmp_path, monkeypatch):
     distributed = pytest.importorskip("distributed")
-    monkeypatch.setattr(_tally, "_BATCHES_A_STRETCH", 2)
+    monkeypatch.setattr(tally, "_BATCHES_A_STRETCH", 2)
     options = {"traces": 100_000, "model": "value", "seed": 5, "order": 2, "progress": False}
     source = planted.clean(tmp_path)
     expected = fantomlab.assess(source, **options)
@@ -204,7 +205,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_result(tmp_path, monkeypa
     )
     with cluster, distributed.Client(cluster) as client:
         workers = list(client.run(os.getpid).values())
-        collect, collected = _tally.wait_for, []
+        collect, collected = tally.wait_for, []
 
         def kill_midway(*arguments):
             collected.append(collect(*arguments))
@@ -212,8 +213,8 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_result(tmp_path, monkeypa
                 os.kill(workers[0], 9)
             return collected[-1]
 
-        monkeypatch.setattr(_tally, "wait_for", kill_midway)
-        monkeypatch.setattr(_tally, "tally_stretch", None)  # none of the work is done here
+        monkeypatch.setattr(tally, "wait_for", kill_midway)
+        monkeypatch.setattr(tally, "tally_stretch", None)  # none of the work is done here
         result = fantomlab.assess(source, cluster=cluster.scheduler_address, **options)
         assert len(collected) > 30
         assert workers[0] not in client.run(os.getpid).values()

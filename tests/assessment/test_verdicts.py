@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import fantomlab
-from fantomlab.capture._campaign import Campaign
+from fantomlab._capture.campaign import Campaign
 from support import planted
 from support.targets import build_foreign, line_of, write_target
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import fantomlab
+from fantomlab._datasets.batch import Batch
 from fantomlab.analysis import hamming_weight
 from fantomlab.ciphers import get_cipher
 from fantomlab.datasets import import_traces
-from fantomlab.datasets._batch import Batch
 
 
 @pytest.fixture(scope="session")

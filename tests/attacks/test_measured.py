@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import fantomlab
+from fantomlab._assessment.run.source import take
+from fantomlab._datasets.batch import Batch
 from fantomlab.analysis import Align
-from fantomlab.assessment._tvla_source import take
 from fantomlab.datasets import import_traces
-from fantomlab.datasets._batch import Batch
 from support import public_data
 
 K0 = bytes.fromhex("2b7e151628aed2a6abf7158809cf4f3c")

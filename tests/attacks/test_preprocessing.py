@@ -6,9 +6,9 @@ from scipy import signal
 
 import fantomlab
 from fantomlab import InputError
+from fantomlab._assessment.attacks import source
+from fantomlab._datasets.batch import Batch
 from fantomlab.analysis import Align, Crop, Filter, Integrate, RejectOutliers
-from fantomlab.assessment import _attack_source
-from fantomlab.datasets._batch import Batch
 
 SHIFTS = np.array([0, 7, -12, 30, 3, -25, 0, 18, -4, 9])
 
@@ -88,7 +88,7 @@ def test_cycles_are_summed_without_overflow():
 def test_steps_ignore_the_batch_size_and_the_labels(monkeypatch):
     steps = [Filter("highpass", 0.01), Align(), RejectOutliers(), Integrate(2.5)]
     whole = fantomlab.preprocess(numbered(shifted()), steps)
-    monkeypatch.setattr(_attack_source, "_MOST_ROWS", 3)
+    monkeypatch.setattr(source, "_MOST_ROWS", 3)
     relabelled = replace(numbered(shifted()), plaintexts=None, groups=np.arange(10) % 2)
     assert (fantomlab.preprocess(relabelled, steps).traces == whole.traces).all()
 

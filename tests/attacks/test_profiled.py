@@ -8,8 +8,8 @@ from scipy import special, stats
 
 import fantomlab
 from fantomlab import InputError
+from fantomlab._assessment.run.source import take
 from fantomlab.analysis import Templates, combine_shares, perceived_information
-from fantomlab.assessment._tvla_source import take
 
 
 @pytest.fixture(scope="module")

@@ -8,9 +8,9 @@ import pytest
 
 import fantomlab
 from fantomlab import InputError
+from fantomlab._analysis.attacks.attack_points import AttackPoint
+from fantomlab._assessment.attacks import result as _attack_result
 from fantomlab.analysis import enumerate_keys, key_rank
-from fantomlab.analysis._attack_points import AttackPoint
-from fantomlab.assessment import _attack_result
 from fantomlab.ciphers import cipher_names, get_cipher
 
 

@@ -7,6 +7,9 @@ import pytest
 
 import fantomlab
 from fantomlab import InputError
+from fantomlab._analysis.attacks.attack_points import AttackPoint
+from fantomlab._assessment.attacks import cpa, source
+from fantomlab._assessment.run.source import take
 from fantomlab.analysis import (
     CPA,
     difference_of_means,
@@ -15,9 +18,6 @@ from fantomlab.analysis import (
     linear_regression,
     sbox_output,
 )
-from fantomlab.analysis._attack_points import AttackPoint
-from fantomlab.assessment import _attack_source, _cpa
-from fantomlab.assessment._tvla_source import take
 from fantomlab.ciphers import get_cipher
 from fantomlab.datasets import scared_selection_function
 
@@ -77,7 +77,7 @@ def test_other_distinguishers_find_a_key_only_if_it_leaks(planted, distinguisher
 
 
 def test_the_distance_model_gives_pearsons_correlation(planted, monkeypatch):
-    monkeypatch.setattr(_attack_source, "_MOST_ROWS", 170)
+    monkeypatch.setattr(source, "_MOST_ROWS", 170)
     batch = planted(400)
     before = AES.intermediate("round10.sbox_in", batch.plaintexts, batch.keys)
     distances = hamming_weight(before ^ batch.ciphertexts)[0]
@@ -107,7 +107,7 @@ def test_scared_gives_the_same_correlations_for_fantomas(emulate, round):
 
 
 def test_second_order_finds_the_pairs_and_pearsons_correlation(planted, monkeypatch):
-    monkeypatch.setattr(_cpa, "_STRETCH", 11)
+    monkeypatch.setattr(cpa, "_STRETCH", 11)
     batch = planted(3000, masked=True, sigma=0.5)
     assert not fantomlab.cpa(batch, cipher="aes128", search=1).verified
     assert not fantomlab.cpa(batch, cipher="aes128", order=2, max_distance=1, search=1).verified

@@ -7,14 +7,15 @@ import os
 import sys
 
 import fantomlab
-from fantomlab.capture import _emulated, _record
+from fantomlab._capture import recording
+from fantomlab._capture.emulated import bench
+from fantomlab._datasets.store import writer
 from fantomlab.cli import main
-from fantomlab.datasets import _writer
 
 # Small, frequent commits, so that signals land in every phase of one.
-_emulated._MOST_TRACES, _writer._COMMIT_SECONDS = 8, 0
-opened = _record._open_writer
-_record._open_writer = lambda *a: (opened(*a), print(os.getpid(), flush=True))[0]
+bench._MOST_TRACES, writer._COMMIT_SECONDS = 8, 0
+opened = recording._open_writer
+recording._open_writer = lambda *a: (opened(*a), print(os.getpid(), flush=True))[0]
 
 fantomlab.simulate(sys.argv[1], bytes(16), bytes(16))  # loads the kernels
 for _ in sys.stdin:

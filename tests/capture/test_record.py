@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import fantomlab
-from fantomlab.capture import _emulated
+from fantomlab._capture.emulated import bench
 from fantomlab.ciphers import get_cipher
 from support.targets import TARGETS, blocks, write_target
 
@@ -49,7 +49,7 @@ def test_capture_stores_traces_inputs_and_provenance(tmp_path, cli):
 def test_batch_size_and_threads_change_nothing(tmp_path, monkeypatch, target):
     options = {"traces": 700, "inputs": "fixed-vs-random", "jitter": 3, "drift": 2.0}
     expected = record(target, tmp_path / "a", threads=1, **options)
-    monkeypatch.setattr(_emulated, "_MOST_TRACES", 37)
+    monkeypatch.setattr(bench, "_MOST_TRACES", 37)
     assert_same(record(target, tmp_path / "b", threads=3, **options), expected)
 
 

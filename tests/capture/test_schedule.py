@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from fantomlab import InputError
-from fantomlab.capture._schedule import INPUTS, Schedule, combine
+from fantomlab._capture.schedule import INPUTS, Schedule, combine
+from fantomlab._firmware.build.load import load_target
 from fantomlab.ciphers import get_cipher
-from fantomlab.firmware._build import load_target
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ import pickle
 import numpy as np
 import pytest
 
-from fantomlab._errors import InputError
+from fantomlab._core.errors import InputError
 from fantomlab.ciphers import cipher_names, get_cipher
 from support import ROOT
 

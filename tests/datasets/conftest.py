@@ -2,14 +2,15 @@ import itertools
 
 import pytest
 
-from fantomlab.datasets import _layout, open_dataset
+from fantomlab._datasets.store import layout
+from fantomlab.datasets import open_dataset
 
 
 @pytest.fixture
 def small_chunks(monkeypatch):
     """Four traces a chunk, and six rows of the other arrays."""
-    monkeypatch.setattr(_layout, "_TRACE_CHUNK_ROWS", 4)
-    monkeypatch.setattr(_layout, "_FIELD_CHUNK_ROWS", 6)
+    monkeypatch.setattr(layout, "_TRACE_CHUNK_ROWS", 4)
+    monkeypatch.setattr(layout, "_FIELD_CHUNK_ROWS", 6)
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import threading
 import numpy as np
 import pytest
 
-from fantomlab.datasets._catalogue import read_catalogue
+from fantomlab._datasets.exchange.downloads import read_catalogue
 from support import public_data
 
 

@@ -12,9 +12,10 @@ import numpy as np
 import pytest
 import zarr
 
-from fantomlab._errors import FantomlabError, InputError
-from fantomlab.datasets import _writer, open_dataset
-from fantomlab.datasets._writer import DatasetWriter
+from fantomlab._core.errors import FantomlabError, InputError
+from fantomlab._datasets.store import writer as _writer
+from fantomlab._datasets.store.writer import DatasetWriter
+from fantomlab.datasets import open_dataset
 from support import ROOT
 from support.batches import assert_numbered, numbered_batch, write_numbered
 

@@ -6,10 +6,10 @@ import sys
 import numpy as np
 import pytest
 
-from fantomlab._errors import InputError
+from fantomlab._core.errors import InputError
+from fantomlab._datasets.exchange.formats import chipwhisperer, outgoing
 from fantomlab.ciphers import get_cipher
 from fantomlab.datasets import export_traces, import_traces, scared_selection_function
-from fantomlab.datasets._formats import _chipwhisperer, _outgoing
 from support.batches import write_numbered
 
 same = np.testing.assert_array_equal
@@ -46,8 +46,8 @@ TOOLS |= {".cwp": open_project, ".zip": open_project}
 def out(request, tmp_path, monkeypatch):
     pytest.importorskip({".ets": "h5py", ".trs": "trsfile"}.get(request.param, "numpy"))
     monkeypatch.chdir(tmp_path)  # ChipWhisperer unpacks into the current folder.
-    monkeypatch.setattr(_chipwhisperer, "_SEGMENT_TRACES", 7)
-    monkeypatch.setattr(_outgoing, "_BLOCK_BYTES", 40)
+    monkeypatch.setattr(chipwhisperer, "_SEGMENT_TRACES", 7)
+    monkeypatch.setattr(outgoing, "_BLOCK_BYTES", 40)
     return tmp_path / "exports" / f"my traces{request.param}"
 
 

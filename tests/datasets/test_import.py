@@ -10,8 +10,9 @@ import pytest
 import scipy.io
 import zarr
 
+from fantomlab._datasets.exchange import importing
 from fantomlab.ciphers import get_cipher
-from fantomlab.datasets import _import, import_traces
+from fantomlab.datasets import import_traces
 
 RANDOM = np.random.default_rng(1)
 TRACES = RANDOM.integers(-500, 500, (10, 33), np.int16)
@@ -22,7 +23,7 @@ KEY = "000102030405060708090a0b0c0d0e0f"
 @pytest.fixture(autouse=True)
 def in_a_folder_with_arrays(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(_import, "_BLOCK_BYTES", 200)
+    monkeypatch.setattr(importing, "_BLOCK_BYTES", 200)
     np.save("t.npy", TRACES)
     np.save("p.npy", PLAINTEXTS)
 

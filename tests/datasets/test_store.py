@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 import zarr
 
-from fantomlab._errors import FantomlabError, InputError
-from fantomlab.datasets import _store, _writer, open_dataset
-from fantomlab.datasets._batch import Batch
-from fantomlab.datasets._writer import DatasetWriter
+from fantomlab._core.errors import FantomlabError, InputError
+from fantomlab._datasets.batch import Batch
+from fantomlab._datasets.store import dataset, writer as _writer
+from fantomlab._datasets.store.writer import DatasetWriter
+from fantomlab.datasets import open_dataset
 from support.batches import assert_numbered, numbered_batch, write_numbered
 
 VERSION_1 = Path(__file__).parent / "version1.zarr"
@@ -117,7 +118,7 @@ def test_batches_cover_the_range_in_order(path, rows):
 
 
 def test_reading_takes_bounded_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(_store, "_BATCH_BYTES", 1 << 22)
+    monkeypatch.setattr(dataset, "_BATCH_BYTES", 1 << 22)
     with DatasetWriter.create(tmp_path / "data", source="emulated") as writer:
         for _ in range(8):
             writer.append(

@@ -6,11 +6,11 @@ import signal
 import sys
 from pathlib import Path
 
-from fantomlab.datasets import _layout
-from fantomlab.datasets._writer import DatasetWriter
+from fantomlab._datasets.store import layout
+from fantomlab._datasets.store.writer import DatasetWriter
 from support.batches import numbered_batch
 
-_layout._TRACE_CHUNK_ROWS, _layout._FIELD_CHUNK_ROWS = 4, 6
+layout._TRACE_CHUNK_ROWS, layout._FIELD_CHUNK_ROWS = 4, 6
 
 
 def write(path, stops, report):

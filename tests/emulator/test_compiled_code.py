@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import fantomlab
+from fantomlab._catalogue.sources import shipped_sources
+from fantomlab._firmware.build import load
 from fantomlab.ciphers import get_cipher
-from fantomlab.firmware import _build
-from fantomlab.firmware._sources import shipped_sources
 from support import require_program
 from support.targets import TARGETS, blocks, build_foreign, need_toolchain, write_target
 from support.variants import EVERYTHING
@@ -107,8 +107,8 @@ def test_foreign_firmware_runs_through_its_uart(tmp_path, kind, protocol):
 
 
 def test_foreign_firmware_that_reads_a_timer_falls_back(monkeypatch):
-    image = _build.load_target("fantomas/table", board="stm32f4")
-    monkeypatch.setattr(_build, "read_descriptor", lambda flash: None)
+    image = load.load_target("fantomas/table", board="stm32f4")
+    monkeypatch.setattr(load, "read_descriptor", lambda flash: None)
     batch = fantomlab.simulate(image.hex, blocks(1), bytes(16), board="stm32f4")
     np.testing.assert_array_equal(
         batch.ciphertexts, get_cipher("fantomas").encrypt(blocks(1), bytes(16))

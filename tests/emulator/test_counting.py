@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from fantomlab import FantomlabError
-from fantomlab.capture._cost import cost, count_cycles
-from fantomlab.emulator._batch import BatchEngine
-from fantomlab.emulator._counter import CountingEngine
-from fantomlab.emulator._faults import EmulationError, UnsupportedError
-from fantomlab.emulator._model import model_weights
+from fantomlab._assessment.inspect.cost import cost, count_cycles
+from fantomlab._emulator.batch.counter import CountingEngine
+from fantomlab._emulator.batch.engine import BatchEngine
+from fantomlab._emulator.faults import EmulationError, UnsupportedError
+from fantomlab._emulator.leakage.model import model_weights
 from support.targets import line_of, write_target
 from support.thumb import launch, random_jobs, random_program
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from fantomlab.emulator import _decoder
-from fantomlab.emulator._batch import BatchEngine
-from fantomlab.emulator._faults import EmulationError, Fault, UnsupportedError
-from fantomlab.emulator._reference import ReferenceEngine
+from fantomlab._emulator.batch.engine import BatchEngine
+from fantomlab._emulator.faults import EmulationError, Fault, UnsupportedError
+from fantomlab._emulator.unicorn.engine import ReferenceEngine
+from fantomlab._isa import decoder
 from support.thumb import instruction_pool, launch, random_jobs, random_program
 
 # Unequal, so that a bit counted under the wrong term shows.
@@ -48,7 +48,7 @@ def test_outputs_cycles_and_traces_are_identical(core, timing, programs):
 
 def test_the_programs_draw_on_every_data_operation():
     drawn = {bucket[0][1].op for bucket in instruction_pool("m4")}
-    assert drawn >= _decoder._DATA - {"rrx"}  # RRX is decoded as a MOV
+    assert drawn >= decoder._DATA - {"rrx"}  # RRX is decoded as a MOV
     assert drawn >= {"ldrd", "strd", "ldm", "ldmdb", "stm", "stmdb", "push", "pop", "ldrsh", "strb"}
 
 

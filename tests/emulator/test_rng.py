@@ -5,9 +5,9 @@ import pytest
 
 import fantomlab
 from fantomlab import FantomlabError, InputError
-from fantomlab.capture._cost import cost, count_cycles
-from fantomlab.emulator._splitmix import STEP, mix
-from fantomlab.firmware._build import load_target
+from fantomlab._assessment.inspect.cost import cost, count_cycles
+from fantomlab._emulator.splitmix import STEP, mix
+from fantomlab._firmware.build.load import load_target
 from support.scope_targets import boot, random_job, run
 from support.targets import blocks, write_target
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from fantomlab.emulator._batch import BatchEngine
-from fantomlab.emulator._model import Term, model_weights, only
-from fantomlab.emulator._reference import ReferenceEngine
+from fantomlab._emulator.batch.engine import BatchEngine
+from fantomlab._emulator.leakage.model import Term, model_weights, only
+from fantomlab._emulator.unicorn.engine import ReferenceEngine
 from support.thumb import JOB_SIZE, NOP, PROLOGUE_CYCLES, STACK, halfwords, launch
 
 pytestmark = pytest.mark.parametrize("engine", [BatchEngine, ReferenceEngine])

@@ -2,10 +2,10 @@
 
 import pytest
 
-from fantomlab._errors import FantomlabError
-from fantomlab.emulator._board import EmulatedBoard
-from fantomlab.firmware._build import load_target
-from fantomlab.firmware._client import connect
+from fantomlab._core.errors import FantomlabError
+from fantomlab._emulator.unicorn.board import EmulatedBoard
+from fantomlab._firmware.build.load import load_target
+from fantomlab._firmware.serial.client import connect
 from support.scope_targets import boot, random_job, run
 
 F3 = {

@@ -10,12 +10,13 @@ import sys
 import numpy as np
 import pytest
 
-from fantomlab._errors import InputError
-from fantomlab.firmware import _build, _compile, _sources
-from fantomlab.firmware._boards import FLASH_BASE, RAM_BASE
-from fantomlab.firmware._build import list_targets, load_target
-from fantomlab.firmware._formats import read_elf, write_hex
-from fantomlab.firmware._harness import Harness
+from fantomlab._catalogue import sources
+from fantomlab._core.errors import InputError
+from fantomlab._firmware.build import compile, load
+from fantomlab._firmware.build.load import list_targets, load_target
+from fantomlab._target.boards import FLASH_BASE, RAM_BASE
+from fantomlab._target.formats import read_elf, write_hex
+from fantomlab._target.harness import Harness
 from support import ROOT, require_program
 from support.scope_targets import MASKED_XOR, XOR, boot, build, random_job, run
 
@@ -179,7 +180,7 @@ def test_flash_is_the_same_from_any_folder(tmp_path, monkeypatch, toolchain, nee
     first = load_target("fantomas/ct", toolchain=needs(toolchain))
     own = build(tmp_path, source, toolchain=toolchain)
     copy = shutil.copytree(ROOT / "firmware", tmp_path / "else where" / "firmware")
-    for module in (_sources, _compile):
+    for module in (sources, compile):
         monkeypatch.setattr(module, "resource", lambda name: copy)
     monkeypatch.setenv("FANTOMLAB_CACHE", str(tmp_path / "cache"))
     second = load_target("fantomas/ct", toolchain=toolchain)
@@ -312,7 +313,7 @@ def test_lines_are_found_through_inlining(tmp_path, toolchain, needs):
 def test_a_foreign_elf_with_other_debug_information(tmp_path, toolchain, needs, debug):
     (tmp_path / "bare.c").write_text(INLINED + BARE)
     (tmp_path / "bare.ld").write_text(BARE_SCRIPT)
-    tools = _build.find_toolchain(needs(toolchain), "m4")
+    tools = load.find_toolchain(needs(toolchain), "m4")
     flags = [*tools.flags, "-O2", "-ffunction-sections", debug]
     subprocess.run([*tools.compiler, *flags, "-c", "bare.c"], cwd=tmp_path, check=True)
     linker = [part for part in tools.linkers[0] if "gc-sections" not in part]

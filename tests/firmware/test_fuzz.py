@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from fantomlab.firmware._simpleserial import parse, request
+from fantomlab._firmware.serial.simpleserial import parse, request
 from support import ROOT, require_program, unavailable
 
 SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-g", "-O1"]

@@ -5,12 +5,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from fantomlab._errors import FantomlabError, InputError
-from fantomlab.emulator._board import EmulatedBoard
-from fantomlab.firmware._build import load_target
-from fantomlab.firmware._client import connect
-from fantomlab.firmware._harness import Harness
-from fantomlab.firmware._simpleserial import ProtocolError, parse, request
+from fantomlab._core.errors import FantomlabError, InputError
+from fantomlab._emulator.unicorn.board import EmulatedBoard
+from fantomlab._firmware.build.load import load_target
+from fantomlab._firmware.serial.client import connect
+from fantomlab._firmware.serial.simpleserial import ProtocolError, parse, request
+from fantomlab._target.harness import Harness
 from support.scope_targets import MASKED_XOR, boot, build, random_job, run
 
 DRAW = """

@@ -5,7 +5,7 @@ import pytest
 
 import fantomlab
 from fantomlab import InputError
-from fantomlab.firmware._simpleserial import ProtocolError, parse, request
+from fantomlab._firmware.serial.simpleserial import ProtocolError, parse, request
 from support.scope_targets import boot, build, masked_xor_of_sizes, random_job, run
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from fantomlab._errors import FantomlabError, InputError
-from fantomlab.emulator._board import EmulatedBoard
-from fantomlab.firmware._client import connect
-from fantomlab.firmware._simpleserial import (
+from fantomlab._core.errors import FantomlabError, InputError
+from fantomlab._emulator.unicorn.board import EmulatedBoard
+from fantomlab._firmware.serial.client import connect
+from fantomlab._firmware.serial.simpleserial import (
     ProtocolError,
     crc8,
     parse,

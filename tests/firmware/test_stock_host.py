@@ -9,11 +9,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from fantomlab._errors import FantomlabError
-from fantomlab.capture._emulated_scope import EmulatedScope
+from fantomlab._capture.emulated.scope import EmulatedScope
+from fantomlab._core.errors import FantomlabError
+from fantomlab._firmware.build.load import load_target
+from fantomlab._firmware.serial.client import connect, speaks
 from fantomlab.ciphers import get_cipher
-from fantomlab.firmware._build import load_target
-from fantomlab.firmware._client import connect, speaks
 from support import require_program
 from support.scope_targets import random_job, run, vendor_library
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import unicorn
 
+from fantomlab._firmware.build.load import OPT_LEVELS, load_target
+from fantomlab._target.boards import BOARDS
 from fantomlab.ciphers import get_cipher
-from fantomlab.firmware._boards import BOARDS
-from fantomlab.firmware._build import OPT_LEVELS, load_target
 from support.scope_targets import boot, random_job, run
 
 both_toolchains = pytest.mark.parametrize("toolchain", ["zig", "gcc"])

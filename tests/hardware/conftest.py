@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from fantomlab.capture import _chipwhisperer_scope
+from fantomlab._capture.chipwhisperer import scope
 from support.scope_targets import MASKED_XOR, XOR, build
 
 
@@ -18,9 +18,9 @@ def library(monkeypatch):
         programmers=SimpleNamespace(STM32FProgrammer=object()),
         program_target=lambda device, programmer, path, baud: device._scope.program(path, baud),
     )
-    monkeypatch.setattr(_chipwhisperer_scope, "import_extra", lambda module, extra: double)
-    monkeypatch.setattr(_chipwhisperer_scope, "_RESET_SECONDS", 0)
-    monkeypatch.setattr(_chipwhisperer_scope, "_LOCK_SECONDS", 0)
+    monkeypatch.setattr(scope, "import_extra", lambda module, extra: double)
+    monkeypatch.setattr(scope, "_RESET_SECONDS", 0)
+    monkeypatch.setattr(scope, "_LOCK_SECONDS", 0)
     return double
 
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fantomlab._errors import FantomlabError, InputError
-from fantomlab.capture._bench import Stimuli, TransientFaultError
-from fantomlab.capture._chipwhisperer import ChipWhispererBench
-from fantomlab.capture._chipwhisperer_scope import MODELS
-from fantomlab.firmware._build import load_target
+from fantomlab._capture.bench import Stimuli, TransientFaultError
+from fantomlab._capture.chipwhisperer.bench import ChipWhispererBench
+from fantomlab._capture.chipwhisperer.scope import MODELS
+from fantomlab._core.errors import FantomlabError, InputError
+from fantomlab._firmware.build.load import load_target
 from support.scope import ScopeDouble
 from support.scope_targets import XOR, boot, build, disguise
 

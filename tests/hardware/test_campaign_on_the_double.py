@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fantomlab
-from fantomlab._errors import FantomlabError
+from fantomlab._core.errors import FantomlabError
 from support.scope import ScopeDouble
 from support.scope_targets import disguise
 

@@ -6,8 +6,8 @@ import re
 
 import pytest
 
-from fantomlab.capture._chipwhisperer import ChipWhispererBench
-from fantomlab.capture._chipwhisperer_scope import MODELS
+from fantomlab._capture.chipwhisperer.bench import ChipWhispererBench
+from fantomlab._capture.chipwhisperer.scope import MODELS
 from support.scope import ScopeDouble
 from support.scope_targets import vendor_library
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from fantomlab import InputError
+from fantomlab._masking.circuits import clyde128
+from fantomlab._masking.design.branch_number import branch_number
+from fantomlab._masking.design.criteria import criteria, differential_uniformity, linearity
 from fantomlab.masking import circuit
-from fantomlab.masking._branch_number import branch_number
-from fantomlab.masking._circuits import _clyde128
-from fantomlab.masking._criteria import criteria, differential_uniformity, linearity
 
 # S-box bits, ANDs, differential uniformity, linearity and degree, and the branch number.
 PUBLISHED = {
@@ -38,7 +38,7 @@ def test_published_figures(name):
 
 
 def test_clydes_branch_number_is_one_below_the_published_16():
-    l_box = circuit(bits=32)(_clyde128.l_box)
+    l_box = circuit(bits=32)(clyde128.l_box)
     p, q = 0xC0000080, 0xA90002A0
     after = int(np.bitwise_or.reduce(l_box.evaluate(p, q)))
     assert ((p | q).bit_count(), after.bit_count()) == (8, 7)

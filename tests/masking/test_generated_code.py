@@ -3,9 +3,9 @@ import pytest
 
 import fantomlab
 from fantomlab import InputError
+from fantomlab._emulator.leakage.model import MODELS
+from fantomlab._firmware.build.load import load_target
 from fantomlab.ciphers import get_cipher
-from fantomlab.emulator._model import MODELS
-from fantomlab.firmware._build import load_target
 from fantomlab.masking import circuit, emit_assembly, emit_c, load_circuit, repeat
 from support.generated import ONE_RUN, QUIET, assorted, check_encrypts, write
 from support.targets import need_toolchain

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import fantomlab
+from fantomlab._masking.backends.emit import for_registers
+from fantomlab._masking.backends.thumb.gadgets import zero_sharing_pairs
+from fantomlab._masking.backends.thumb.looped import looped_source
+from fantomlab._masking.graph.bitslice import to_bits, to_lanes
+from fantomlab._masking.graph.narrow import narrow
 from fantomlab.masking import circuit, emit_assembly, prove, repeat
-from fantomlab.masking._bitslice import to_bits, to_lanes
-from fantomlab.masking._emit import for_registers
-from fantomlab.masking._gadgets import zero_sharing_pairs
-from fantomlab.masking._looped import looped_source
-from fantomlab.masking._narrow import narrow
 from support.generated import ONE_RUN, assorted, check_encrypts, write
 from support.targets import need_toolchain
 from support.variants import EVERYTHING

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 from fantomlab import FantomlabError, InputError
+from fantomlab._masking.polynomial.ciphers import aes128, present80
+from fantomlab._masking.polynomial.crv import crv
+from fantomlab._masking.polynomial.decomposition import decomposition
+from fantomlab._masking.polynomial.field import degree, get_field
+from fantomlab._masking.polynomial.program import Program
 from fantomlab.masking import emit_sbox
-from fantomlab.masking._polynomial._ciphers import _aes128, _present80
-from fantomlab.masking._polynomial._crv import crv
-from fantomlab.masking._polynomial._decomposition import decomposition
-from fantomlab.masking._polynomial._field import degree, get_field
-from fantomlab.masking._polynomial._program import Program
 
 MODULI = {4: 0b10011, 5: 0b100101, 6: 0b1000011, 7: 0b10000011, 8: 0b100011011}
 GADGETS = ("isw", "cprr", "refresh")
@@ -79,10 +79,10 @@ def test_a_quadratic_table_is_one_gadget():
 @pytest.mark.parametrize(
     ("make", "counts"),
     [
-        (_aes128.rivain_prouff, [1, 3, 0]),
-        (_aes128.kim_hong_lim, [4, 1, 1]),
-        (_present80.f_after_g, [0, 2, 0]),
-        (_present80.original_crv, [2, 0, 2]),
+        (aes128.rivain_prouff, [1, 3, 0]),
+        (aes128.kim_hong_lim, [4, 1, 1]),
+        (present80.f_after_g, [0, 2, 0]),
+        (present80.original_crv, [2, 0, 2]),
     ],
 )
 def test_gadgets_of_the_specific_methods(make, counts):
@@ -148,7 +148,7 @@ def test_bad_input(table, options, message):
 def test_command(cli, tmp_path, text):
     out = tmp_path / "own.c"
     assert cli("mask-sbox", text, "--out", out, "--method", "decomposition", "--serial").status == 0
-    assert out.read_text() == emit_sbox(_present80.SBOX, method="decomposition", parallel=False)
+    assert out.read_text() == emit_sbox(present80.SBOX, method="decomposition", parallel=False)
 
 
 @pytest.mark.parametrize(

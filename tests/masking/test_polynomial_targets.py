@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import fantomlab
-from fantomlab.firmware._build import load_target
+from fantomlab._catalogue.references import get_reference
+from fantomlab._firmware.build.load import load_target
+from fantomlab._masking.polynomial.ciphers.present80 import original_crv
+from fantomlab._masking.polynomial.field import MULTIPLICATIONS
+from fantomlab._masking.polynomial.source import Frame, c_source
+from fantomlab._masking.polynomial.targets import polynomial_targets
 from fantomlab.masking import emit_sbox
-from fantomlab.masking._polynomial import target_names
-from fantomlab.masking._polynomial._ciphers._present80 import original_crv
-from fantomlab.masking._polynomial._field import MULTIPLICATIONS
-from fantomlab.masking._polynomial._source import Frame, c_source
-from fantomlab.masking._references import get_reference
 from support import ROOT
 from support.targets import blocks, need_toolchain
 from support.variants import EVERYTHING
@@ -63,24 +63,25 @@ def check_encrypts(name, **options):
 
 
 def test_names_fit_the_image():
-    assert max(map(len, target_names())) <= 31
+    assert max(map(len, polynomial_targets())) <= 31
 
 
 @pytest.mark.parametrize(
-    ("name", "shares"), list(itertools.product(target_names(), (2, 3, 4))) if EVERYTHING else SAMPLE
+    ("name", "shares"),
+    list(itertools.product(polynomial_targets(), (2, 3, 4))) if EVERYTHING else SAMPLE,
 )
 def test_targets_encrypt(name, shares):
     check_encrypts(name, shares=shares)
 
 
-@pytest.mark.parametrize("name", target_names() if EVERYTHING else ["aes128/khl-parallel"])
+@pytest.mark.parametrize("name", polynomial_targets() if EVERYTHING else ["aes128/khl-parallel"])
 def test_no_warnings(name):
     assert load_target(name, strict=True).harness.masked
 
 
 @pytest.mark.parametrize(
     "name",
-    [name for name in TABLE_3 if name in target_names()]
+    [name for name in TABLE_3 if name in polynomial_targets()]
     if EVERYTHING
     else ["aes128_expanded/rp-ht-parallel", "present80_expanded/fg-parallel"],
 )
@@ -111,7 +112,7 @@ def test_own_sbox_on_every_input(tmp_path, bits, multiplication, parallel):
 
 
 @pytest.mark.parametrize(
-    "name", target_names() if EVERYTHING else ["aes128/khl-parallel", "present80/fg-parallel"]
+    "name", polynomial_targets() if EVERYTHING else ["aes128/khl-parallel", "present80/fg-parallel"]
 )
 def test_no_value_leaks_at_first_order(name):
     result = fantomlab.assess(name, traces=1000, **ONE_RUN)

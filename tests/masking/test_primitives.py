@@ -3,9 +3,9 @@ import json
 import numpy as np
 import pytest
 
+from fantomlab._masking.graph.slices import from_slices, recut, to_slices
 from fantomlab.ciphers import get_cipher
 from fantomlab.masking import circuit, load_circuit, prove
-from fantomlab.masking._slices import from_slices, recut, to_slices
 from support import ROOT
 
 PRIMITIVES = json.loads((ROOT / "tests/vectors/primitives.json").read_text())["primitives"]

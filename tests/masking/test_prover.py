@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from fantomlab import InputError
+from fantomlab._masking.proof.prover import find_attacks
 from fantomlab.masking import circuit, prove, repeat
-from fantomlab.masking._prover import find_attacks
 from support import circuits
 
 

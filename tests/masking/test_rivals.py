@@ -9,8 +9,8 @@ import pytest
 
 import fantomlab
 from fantomlab import InputError
-from fantomlab.firmware._build import list_targets
-from fantomlab.masking._library import circuit_names
+from fantomlab._firmware.build.load import list_targets
+from fantomlab._masking.library import circuit_names
 from support import ROOT
 from support.generated import QUIET
 from support.variants import EVERYTHING

@@ -4,9 +4,9 @@ import dataclasses
 
 import numpy as np
 
+from fantomlab._datasets.batch import Batch
+from fantomlab._datasets.store.writer import DatasetWriter
 from fantomlab.datasets import open_dataset
-from fantomlab.datasets._batch import Batch
-from fantomlab.datasets._writer import DatasetWriter
 
 
 def numbered_batch(start, stop, *, ragged=False):

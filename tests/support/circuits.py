@@ -1,7 +1,7 @@
 """Circuits with published verdicts, from the tightPROVE and Tornado articles."""
 
+from fantomlab._masking.circuits.fantomas import s_box
 from fantomlab.masking import circuit, function, repeat
-from fantomlab.masking._circuits._fantomas import s_box
 
 # Boyar and Peralta's AES S-box, and the PRESENT S-box of Courtois, Hulme and Mourouzis.
 AES = """

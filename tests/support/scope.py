@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fantomlab.emulator._board import EmulatedBoard
-from fantomlab.firmware._build import load_target
+from fantomlab._emulator.unicorn.board import EmulatedBoard
+from fantomlab._firmware.build.load import load_target
 
 BUFFERS = {"cwlite": 24_400, "cw1200": 96_000, "cwhusky": 131_070, "cwnano": 50_000}
 BITS = {"cwlite": 10, "cw1200": 10, "cwhusky": 12, "cwnano": 8}

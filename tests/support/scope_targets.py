@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fantomlab.emulator._board import EmulatedBoard
-from fantomlab.firmware._build import load_target
-from fantomlab.firmware._client import connect
-from fantomlab.firmware._formats import write_hex
+from fantomlab._emulator.unicorn.board import EmulatedBoard
+from fantomlab._firmware.build.load import load_target
+from fantomlab._firmware.serial.client import connect
+from fantomlab._target.formats import write_hex
 from support import unavailable
 
 XOR = """

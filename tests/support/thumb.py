@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from fantomlab.emulator._decoder import Decoder
-from fantomlab.emulator._engine import Buffers, Launch, Snapshot
-from fantomlab.emulator._instruction import PC, SP, Kind
-from fantomlab.emulator._timing import Timing
-from fantomlab.firmware._boards import FLASH_BASE, RAM_BASE, get_board
-from fantomlab.firmware._image import Image
+from fantomlab._emulator.engine import Buffers, Launch, Snapshot
+from fantomlab._isa.decoder import Decoder
+from fantomlab._isa.instruction import PC, SP, Kind
+from fantomlab._isa.timing import Timing
+from fantomlab._target.boards import FLASH_BASE, RAM_BASE, get_board
+from fantomlab._target.image import Image
 
 ENTRY = FLASH_BASE + 0x1100
 STACK = RAM_BASE + 0x800

@@ -5,7 +5,7 @@ import pytest
 
 import fantomlab
 from fantomlab import InputError
-from fantomlab.analysis._cache_keys import KeySieve, KeySpace, rows_of
+from fantomlab._analysis.keys.cache_keys import KeySieve, KeySpace, rows_of
 from fantomlab.ciphers import get_cipher
 from support.targets import blocks, write_target
 

@@ -4,7 +4,7 @@ import pytest
 
 import fantomlab
 from fantomlab import InputError
-from fantomlab.datasets._timing_csv import read_timings
+from fantomlab._datasets.exchange.timing_csv import read_timings
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 
 import fantomlab
 from fantomlab import FantomlabError, InputError
-from fantomlab.capture import _chipwhisperer_scope
+from fantomlab._capture.chipwhisperer import scope as _chipwhisperer_scope
 from support import ROOT, require_program
 from support.scope import ScopeDouble
 from support.scope_targets import XOR, build, disguise

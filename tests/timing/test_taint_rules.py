@@ -6,13 +6,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from fantomlab.assessment._timing_secrets import NO_LEAKAGE
-from fantomlab.emulator import _taint
-from fantomlab.emulator._batch import BatchEngine
-from fantomlab.emulator._microcode import Op
-from fantomlab.emulator._taint_rules import RULES, SECRET, VARIES, carry_and_overflow
-from fantomlab.emulator._taint_start import Start
-from fantomlab.firmware._boards import RAM_BASE
+from fantomlab._assessment.constant_time.secrets import NO_LEAKAGE
+from fantomlab._emulator.batch.engine import BatchEngine
+from fantomlab._emulator.lowering.microcode import Op
+from fantomlab._emulator.tracking import tracker
+from fantomlab._emulator.tracking.rules import RULES, SECRET, VARIES, carry_and_overflow
+from fantomlab._emulator.tracking.start import Start
+from fantomlab._target.boards import RAM_BASE
 from support.thumb import EDGES, JOB_SIZE, STACK, launch, random_jobs, random_program
 
 WORD = 0xFFFFFFFF
@@ -64,9 +64,11 @@ def test_taint_stays_narrow_where_bits_are_settled():
 @pytest.mark.parametrize(("core", "programs"), [("m4", 60)])
 def test_random_programs_agree_with_the_engine_and_hide_no_dependence(core, programs, monkeypatch):
     memories, outcomes = [], set()
-    real_memory = _taint.TaintedMemory
+    real_memory = tracker.TaintedMemory
     monkeypatch.setattr(
-        _taint, "TaintedMemory", lambda *given: memories.append(real_memory(*given)) or memories[-1]
+        tracker,
+        "TaintedMemory",
+        lambda *given: memories.append(real_memory(*given)) or memories[-1],
     )
     for seed in range(programs):
         rng = np.random.default_rng(seed)
@@ -83,8 +85,8 @@ def test_random_programs_agree_with_the_engine_and_hide_no_dependence(core, prog
             type(setup.snapshot)(**vars(setup.snapshot) | {"ram": bytes(ram)}),
             {STACK + 4 * i: int(bits) * SECRET for i, bits in enumerate(secret)},
         )
-        monkeypatch.setattr(_taint, "Starts", lambda _, s=start: SimpleNamespace(of=lambda _: s))
-        trail = _taint.Tracker(SimpleNamespace(launch=setup, image=setup.image)).follow(jobs[0])
+        monkeypatch.setattr(tracker, "Starts", lambda _, s=start: SimpleNamespace(of=lambda _: s))
+        trail = tracker.Tracker(SimpleNamespace(launch=setup, image=setup.image)).follow(jobs[0])
 
         assert trail.output == engine.outputs[0].tobytes(), seed
         kinds = {kind for kind, _ in trail.uses}

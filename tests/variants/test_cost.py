@@ -1,8 +1,8 @@
 import pytest
 
 import fantomlab
-from fantomlab.capture._cost import cost
-from fantomlab.firmware._build import load_target
+from fantomlab._assessment.inspect.cost import cost
+from fantomlab._firmware.build.load import load_target
 from support.targets import blocks, line_of, need_toolchain
 
 # 22 bytes of code, and 8 + 24 of stack.

@@ -9,7 +9,7 @@ import pytest
 
 import fantomlab
 from fantomlab import FantomlabError, InputError
-from fantomlab.firmware._build import load_target
+from fantomlab._firmware.build.load import load_target
 from support import ROOT, require_program
 from support.scope_targets import boot, random_job, run
 from support.targets import blocks, write_target

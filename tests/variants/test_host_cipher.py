@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from fantomlab import InputError
+from fantomlab._firmware.host.build import MACHINE
+from fantomlab._firmware.host.cipher import find_key
 from fantomlab.ciphers import get_cipher
 from fantomlab.firmware import HostCipher
-from fantomlab.firmware._host import find_key
-from fantomlab.firmware._host_build import MACHINE
 from support.targets import blocks, write_target
 
 

@@ -5,9 +5,9 @@ from itertools import cycle, product
 import numpy as np
 import pytest
 
-from fantomlab.firmware._boards import BOARDS
-from fantomlab.firmware._build import load_target
-from fantomlab.firmware._sources import LS_DESIGNS, shipped_sources
+from fantomlab._catalogue.sources import LS_DESIGNS, shipped_sources
+from fantomlab._firmware.build.load import load_target
+from fantomlab._target.boards import BOARDS
 from support import ROOT
 from support.scope_targets import boot
 from support.targets import need_toolchain

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 
 import click
 
-from fantomlab._errors import FantomlabError, InputError
-from fantomlab._version import __version__
+from fantomlab._core import FantomlabError, InputError, __version__
 
 _COMMAND_MODULES: list[str] = [
     "_assess",

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from fantomlab._errors import InputError
+from fantomlab._core import InputError
 from fantomlab.cli._output import VERDICT_STATUS, emit, json_option
 
 _PLOT_SUFFIXES = (".png", ".svg", ".pdf")
@@ -73,7 +73,7 @@ _pairs = click.option(
 
 
 def _run(analysis: Any, dataset: Path, plot: Path | None, as_json: bool, **options: Any) -> Any:
-    from fantomlab.datasets._store import open_dataset
+    from fantomlab._datasets import open_dataset
 
     data = open_dataset(dataset)
     if options["window"] and options["window"][1] is None:
@@ -125,7 +125,7 @@ def tvla(**options: Any) -> int:
 
     Exit status: 0 no leak found, 3 leak, 4 inconclusive.
     """
-    from fantomlab.assessment._tvla import tvla
+    from fantomlab._assessment import tvla
 
     return VERDICT_STATUS[_run(tvla, **options).verdict]
 
@@ -149,7 +149,7 @@ def tvla(**options: Any) -> int:
 @json_option
 def snr(**options: Any) -> int:
     """Find where in DATASET a known value leaks, and how strongly."""
-    from fantomlab.assessment._tvla_labels import snr
+    from fantomlab._assessment import snr
 
     _run(snr, **options)
     return 0
@@ -186,19 +186,25 @@ def plan(
     **rates: Any,
 ) -> int:
     """Give the traces that an effect needs, or the effect that some traces find."""
-    from fantomlab.analysis import _planner
-    from fantomlab.analysis._display import RESULT_VERSION, finite, plural
+    from fantomlab._analysis import (
+        LEVEL_EFFECTS,
+        detectable_effect,
+        level_per_test,
+        threshold_for,
+        traces_needed,
+    )
+    from fantomlab._core import RESULT_VERSION, finite, plural
 
     if sum(goal is not None for goal in (effect, level, traces)) != 1:
         raise InputError("give one of --effect, --level and --traces, as in: plan --level 3")
     tests = samples * max(order, 2) + samples * (samples - 1) // 2 if pairs else samples * order
     if traces is None:
-        traces = _planner.traces_needed(effect, level=level, tests=tests, **rates)
-        effect = _planner.LEVEL_EFFECTS[level] if level else effect
+        traces = traces_needed(effect, level=level, tests=tests, **rates)
+        effect = LEVEL_EFFECTS[level] if level else effect
     else:
-        effect = finite(_planner.detectable_effect(traces, tests=tests, **rates))
-    share = _planner.level_per_test(rates["alpha"], tests, rates["looks"])
-    threshold = _planner.threshold_for(share, traces // 2, rates["rule"])
+        effect = finite(detectable_effect(traces, tests=tests, **rates))
+    share = level_per_test(rates["alpha"], tests, rates["looks"])
+    threshold = threshold_for(share, traces // 2, rates["rule"])
     fields = {"traces": traces, "effect": effect, "threshold": threshold, "tests": tests, **rates}
     outcome = "are too few to show any leak"
     if effect is not None:

@@ -6,6 +6,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+import fantomlab
 from fantomlab.cli._analysis import parse_window
 from fantomlab.cli._bench_options import bench_options, input_options, quiet_option
 from fantomlab.cli._output import VERDICT_STATUS, emit, json_option
@@ -54,7 +55,6 @@ def assess(
 
     An interrupted run resumes when the command is repeated.
     """
-    from fantomlab.assessment import _assess
 
     # Only what was typed may override a plan file.
     typed = {
@@ -64,7 +64,7 @@ def assess(
     }
     if typed.get("window") and typed["window"][1] is None:
         typed["window"] = typed["window"][0], 1 << 40
-    result = _assess.assess(target, progress=not quiet, **typed)
+    result = fantomlab.assess(target, progress=not quiet, **typed)
     emit(as_json, result.to_json(), str(result))
     return VERDICT_STATUS[result.verdict]
 
@@ -76,7 +76,7 @@ def assess(
 @json_option
 def demo(out: Path, seed: int | None, quiet: bool, as_json: bool) -> None:
     """Evaluate unprotected, constant-time and masked Fantomas on the emulator."""
-    from fantomlab.report._demo import run_demo
+    from fantomlab._assessment import run_demo
 
     result = run_demo(out, seed=seed, progress=not quiet)
     emit(as_json, result.to_json(), str(result))

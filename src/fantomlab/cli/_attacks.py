@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from fantomlab._errors import InputError
+from fantomlab._core import InputError
 from fantomlab.cli._analysis import _cipher, _dataset, _plot, _threads, _window
 from fantomlab.cli._output import emit, json_option
 
@@ -91,8 +91,8 @@ _concluding = _together(
 
 def _prepared(options: dict[str, Any], dataset: Path) -> dict[str, Any]:
     """`options` with the preprocessing flags as steps, and an open-ended window closed."""
-    from fantomlab.analysis import Align, Filter, Integrate, RejectOutliers
-    from fantomlab.assessment._attack_source import AttackSource
+    from fantomlab._analysis import Align, Filter, Integrate, RejectOutliers
+    from fantomlab._assessment import AttackSource
 
     steps: list[Any] = [
         Filter(kind, cutoff)
@@ -108,7 +108,7 @@ def _prepared(options: dict[str, Any], dataset: Path) -> dict[str, Any]:
 
 
 def _recorded_key(dataset: Path) -> Any:
-    from fantomlab.datasets._store import open_dataset
+    from fantomlab._datasets import open_dataset
 
     keys = open_dataset(dataset).keys
     if keys is None or not len(keys) or (keys != keys[0]).any():
@@ -143,7 +143,7 @@ def cpa(dataset: Path, rank: bool, plot: Path | None, as_json: bool, **options: 
     Preprocessing runs in this order: filters, alignment, outliers, integration, window.
     The exit status is 0 whether or not a key was found; see `verified`.
     """
-    from fantomlab.assessment._cpa import cpa
+    from fantomlab._assessment import cpa
 
     key = _recorded_key(dataset) if rank else None
     result = cpa(dataset, progress=sys.stderr.isatty(), **_prepared(options, dataset))
@@ -182,9 +182,8 @@ def profile(
 
     The exit status is 0 whether or not a key was found; see `verified`.
     """
-    from fantomlab.assessment._attack_profiled import profile
-    from fantomlab.assessment._attack_result import check_search
-    from fantomlab.datasets._store import open_dataset
+    from fantomlab._assessment import check_search, profile
+    from fantomlab._datasets import open_dataset
 
     check_search(search)
     attacked, progress = open_dataset(dataset), sys.stderr.isatty()
@@ -224,9 +223,7 @@ def success_rate(
     """Measure how many traces an attack needs, on DATASETS whose keys are recorded."""
     from functools import partial
 
-    from fantomlab.assessment._attack_profiled import profile
-    from fantomlab.assessment._attack_success import success_rate
-    from fantomlab.assessment._cpa import cpa
+    from fantomlab._assessment import cpa, profile, success_rate
 
     options, progress = _prepared(options, profiling or datasets[0]), sys.stderr.isatty()
     attack: Callable[..., Any] = partial(cpa, search=1, **options)

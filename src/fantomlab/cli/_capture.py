@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from fantomlab._errors import InputError
+import fantomlab
+from fantomlab._core import InputError
 from fantomlab.cli._bench_options import (
     bench_options,
     emulator_options,
@@ -39,7 +40,7 @@ from fantomlab.cli._target_options import target_options
 @json_option
 def capture(target: str, out: Path, quiet: bool, as_json: bool, **options: Any) -> None:
     """Capture traces of TARGET into a dataset."""
-    from fantomlab.capture._record import record
+    from fantomlab._capture import record
 
     data = record(target, out, progress=not quiet, **options)
     seed = data.settings["schedule"]["seed"]
@@ -70,17 +71,16 @@ def encrypt(
     """Encrypt a block with a reference model, or with a target, emulated or on the host."""
     is_target = "/" in name or "." in name
     if is_target and options["board"] == "host":
-        from fantomlab.firmware._host import open_host
+        from fantomlab._firmware import open_host
 
         host = open_host(name, options)
         output = host.encrypt(block, bytes(host.key_size) if key is None else key, tweak)
     elif is_target:
-        from fantomlab.capture._known_answer import encrypt_over_uart
-        from fantomlab.capture._setup import load_image
+        from fantomlab._capture import encrypt_over_uart, load_image
 
         output = encrypt_over_uart(load_image(name, options), block, key, tweak)
     else:
-        from fantomlab.masking._references import get_reference
+        from fantomlab._catalogue import get_reference
 
         cipher = get_reference(name)
         output = cipher.encrypt(block, bytes(cipher.key_size) if key is None else key, tweak)
@@ -100,14 +100,12 @@ def explain(
     target: str, sample: int, block: str | None, key: str | None, as_json: bool, **options: Any
 ) -> None:
     """Trace one emulated sample to its instruction, source line and leakage terms."""
-    from fantomlab.capture import _explain
-    from fantomlab.capture._schedule import Schedule
-    from fantomlab.capture._setup import BUILD_OPTIONS, load_image
+    from fantomlab._capture import BUILD_OPTIONS, Schedule, load_image
 
     image = load_image(target, {name: options.get(name) for name in BUILD_OPTIONS})
     schedule = Schedule.create(image, seed=options.pop("seed"), key=key)
     plaintext = bytes(schedule.harness.block_size) if block is None else block
-    trace = _explain.explain(target, plaintext, schedule.key, seed=schedule.seed, **options)
+    trace = fantomlab.explain(target, plaintext, schedule.key, seed=schedule.seed, **options)
     if not 0 <= sample < len(trace):
         raise InputError(f"sample must be from 0 to {len(trace) - 1}, not {sample}")
     fields = asdict(trace[sample]) | {"source": "emulated", "seed": schedule.seed}

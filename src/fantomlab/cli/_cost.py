@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+import fantomlab
 from fantomlab.cli._bench_options import timing_model_options
 from fantomlab.cli._output import emit, json_option
 from fantomlab.cli._target_options import target_options
@@ -21,9 +22,8 @@ from fantomlab.cli._target_options import target_options
 @json_option
 def cost(target: str, as_json: bool, **options: Any) -> None:
     """Count the cycles, flash, RAM and random bytes of one call of TARGET."""
-    from fantomlab.capture import _cost
 
-    figures = _cost.cost(target, **options)
+    figures = fantomlab.cost(target, **options)
     emit(as_json, figures.to_json(), str(figures))
 
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fantomlab._errors import InputError
+from fantomlab._core import InputError
 from fantomlab.cli._output import emit, json_option
 
 if TYPE_CHECKING:
-    from fantomlab.datasets import Dataset
+    from fantomlab._datasets import Dataset
 
 _PATH = click.Path(path_type=Path)
 _catalogue_option = click.option(
@@ -55,7 +55,7 @@ def _import(files: tuple[Path, ...], out: Path, as_json: bool, **options: Any) -
     Tektronix .wfm and .isf, and CSV, whatever their names. Numbered files, or a folder of them,
     are taken in natural order.
     """
-    from fantomlab.datasets import import_traces
+    from fantomlab._datasets import import_traces
 
     data = import_traces(files, out, progress=True, **options)
     extras = ", ".join(name for name in data._arrays if name not in ("traces", "lengths"))
@@ -76,7 +76,7 @@ def _export(dataset: Path, out: Path, pad: bool, as_json: bool) -> int:
 
     FILE ends in .npz, .ets, .trs, or for a ChipWhisperer project in .cwp or .zip.
     """
-    from fantomlab.datasets import export_traces, open_dataset
+    from fantomlab._datasets import export_traces, open_dataset
 
     data = open_dataset(dataset)
     export_traces(data, out, pad=pad)
@@ -93,7 +93,7 @@ def _info(dataset: Path, quick: bool, as_json: bool) -> int:
     """Describe a dataset, and check every chunk of it."""
     import numpy as np
 
-    from fantomlab.datasets import open_dataset
+    from fantomlab._datasets import open_dataset
 
     data = open_dataset(dataset)
     if not quick:
@@ -143,7 +143,7 @@ def _list(catalogue: Path | None, as_json: bool) -> int:
     """Show the catalogue."""
     from dataclasses import asdict
 
-    from fantomlab.datasets._catalogue import read_catalogue
+    from fantomlab._datasets import read_catalogue
 
     sets = read_catalogue(catalogue)
     text = "\n".join(
@@ -162,7 +162,7 @@ def _list(catalogue: Path | None, as_json: bool) -> int:
 @json_option
 def _fetch(name: str, out: Path | None, catalogue: Path | None, as_json: bool) -> int:
     """Download a set, and check it against the catalogue's checksums."""
-    from fantomlab.datasets._catalogue import fetch, read_catalogue
+    from fantomlab._datasets import fetch, read_catalogue
 
     sets = read_catalogue(catalogue)
     if name not in sets:

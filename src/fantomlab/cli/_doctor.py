@@ -20,7 +20,7 @@ def doctor(target: str | None, as_json: bool, **options: Any) -> int:
 
     With TARGET, also check that the board runs it, and try a capture.
     """
-    from fantomlab.capture._doctor import diagnose
+    from fantomlab._assessment import diagnose
 
     findings = []
     for finding in diagnose(target, **options):

@@ -5,18 +5,18 @@ from typing import Any
 
 import click
 
-from fantomlab._errors import InputError
+from fantomlab._core import InputError
+from fantomlab._target import BOARDS
 from fantomlab.cli._output import emit, json_option
 from fantomlab.cli._target_options import target_options
-from fantomlab.firmware._boards import BOARDS
 
 
 @click.command("list")
 @json_option
 def list_command(as_json: bool) -> int:
     """List the targets that ship with the lab."""
-    from fantomlab.firmware._build import list_targets
-    from fantomlab.firmware._sources import host_only_sources
+    from fantomlab._catalogue import host_only_sources
+    from fantomlab._firmware import list_targets
 
     targets, host_targets = list_targets(), sorted(host_only_sources())
     lines = [*targets, *(f"{name}  (--board host)" for name in host_targets)]
@@ -41,7 +41,7 @@ def list_command(as_json: bool) -> int:
 @json_option
 def build(target: str, out: Path, as_json: bool, **options: Any) -> int:
     """Build TARGET, and write its .elf and .hex files."""
-    from fantomlab.firmware._build import load_target
+    from fantomlab._firmware import load_target
 
     image = load_target(target, **options)
     stem = Path(image.name.replace("/", "-")).stem

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import click
 
-from fantomlab._errors import InputError
-from fantomlab._resources import resource
+from fantomlab._core import InputError, resource
 from fantomlab.cli._output import emit, json_option
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from fantomlab._errors import InputError
+from fantomlab._core import InputError
 from fantomlab.cli._masking import check_replaceable
 from fantomlab.cli._output import emit, json_option
 
@@ -59,7 +59,7 @@ def mask_sbox(
     TABLE is a list of numbers, such as 12,5,6,... or 0xc,0x5,0x6,..., or one string of hex digits:
     one an entry for 4 bits, and otherwise two.
     """
-    from fantomlab.masking import emit_sbox
+    from fantomlab._masking import emit_sbox
 
     if out.suffix != ".c":
         raise InputError(f"--out must end in .c, not {out.name}")

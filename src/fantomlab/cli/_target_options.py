@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import click
 
-from fantomlab.firmware._boards import BOARDS, CORES, DEFAULT_BOARD, GENERATORS, HOST
+from fantomlab._target import BOARDS, CORES, DEFAULT_BOARD, GENERATORS, HOST
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 

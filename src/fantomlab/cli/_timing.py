@@ -7,7 +7,8 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from fantomlab._errors import InputError
+import fantomlab
+from fantomlab._core import InputError
 from fantomlab.cli._bench_options import bench_options, input_options, quiet_option
 from fantomlab.cli._output import VERDICT_STATUS, emit, json_option
 from fantomlab.cli._target_options import target_options
@@ -46,11 +47,10 @@ def timing(target: str, plot: Path | None, quiet: bool, as_json: bool, **options
         raise InputError(
             f"plot must be a .png, .svg or .pdf file in an existing folder, not {plot}"
         )
-    from fantomlab.assessment import _timing
 
     source_of = click.get_current_context().get_parameter_source
     typed = {k: v for k, v in options.items() if source_of(k) is not ParameterSource.DEFAULT}
-    result = _timing.timing(target, progress=not quiet, **typed)
+    result = fantomlab.timing(target, progress=not quiet, **typed)
     emit(as_json, result.to_json(), str(result))
     if plot and result.times:
         result.figure().savefig(plot, dpi=100)
@@ -83,9 +83,8 @@ def timing(target: str, plot: Path | None, quiet: bool, as_json: bool, **options
 @json_option
 def cache_attack(target: str, as_json: bool, **options: Any) -> None:
     """Recover the key of a table-based LS-design from emulated address traces."""
-    from fantomlab.assessment import _cache_attack
 
-    result = _cache_attack.cache_attack(target, **options)
+    result = fantomlab.cache_attack(target, **options)
     emit(as_json, result.to_json(), str(result))
 
 

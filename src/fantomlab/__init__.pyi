@@ -1,0 +1,22 @@
+from ._assessment import (
+    assess as assess,
+    cache_attack as cache_attack,
+    compare as compare,
+    cost as cost,
+    cpa as cpa,
+    explain as explain,
+    preprocess as preprocess,
+    profile as profile,
+    snr as snr,
+    success_rate as success_rate,
+    timing as timing,
+    tvla as tvla,
+)
+from ._capture import record as record, simulate as simulate
+from ._core import (
+    FantomlabError as FantomlabError,
+    InputError as InputError,
+    __version__ as __version__,
+)
+from ._datasets import open_dataset as open_dataset
+from ._report import LivePlot as LivePlot

@@ -1,0 +1,101 @@
+from .attacks.attack_points import AttackPoint as AttackPoint
+from .attacks.belief_propagation import (
+    RoundModel as RoundModel,
+    RoundProfile as RoundProfile,
+    round_points as round_points,
+)
+from .attacks.cache_lookups import (
+    Layer as Layer,
+    find_layer as find_layer,
+    find_tables as find_tables,
+    possible_rows as possible_rows,
+)
+from .attacks.cpa import (
+    CPA as CPA,
+    Distinguisher as Distinguisher,
+    Guesses as Guesses,
+    peak_correlation as peak_correlation,
+    shared_leakage as shared_leakage,
+    tied_guesses as tied_guesses,
+    top_guesses as top_guesses,
+)
+from .attacks.direct_cpa import DirectCPA as DirectCPA
+from .attacks.distinguishers import (
+    difference_of_means as difference_of_means,
+    linear_regression as linear_regression,
+)
+from .attacks.leakage_models import (
+    LeakageModel as LeakageModel,
+    each_bit as each_bit,
+    hamming_weight as hamming_weight,
+    sbox_output as sbox_output,
+)
+from .attacks.second_order import (
+    best_pairs as best_pairs,
+    centred_products as centred_products,
+    scan_pairs as scan_pairs,
+)
+from .attacks.templates import (
+    Relevance as Relevance,
+    TemplateModel as TemplateModel,
+    Templates as Templates,
+    combine_shares as combine_shares,
+    perceived_information as perceived_information,
+    points_of_interest as points_of_interest,
+)
+from .checks import (
+    Window as Window,
+    check_traces as check_traces,
+    check_window as check_window,
+    widened as widened,
+)
+from .detection.chi_squared import ChiSquared as ChiSquared
+from .detection.decision import Decision as Decision, Point as Point, decide as decide
+from .detection.evidence import Evidence as Evidence, Limits as Limits
+from .detection.pairs import (
+    DEFAULT_MEMORY as DEFAULT_MEMORY,
+    PairResult as PairResult,
+    PairTTest as PairTTest,
+)
+from .detection.planner import (
+    DEFAULT_ALPHA as DEFAULT_ALPHA,
+    DEFAULT_POWER as DEFAULT_POWER,
+    LEVEL_EFFECTS as LEVEL_EFFECTS,
+    RULES as RULES,
+    check_effect as check_effect,
+    check_rule as check_rule,
+    detectable_effect as detectable_effect,
+    level_per_test as level_per_test,
+    threshold_for as threshold_for,
+    traces_needed as traces_needed,
+)
+from .detection.snr import SNR as SNR, SnrResult as SnrResult
+from .detection.timing import (
+    TimingResult as TimingResult,
+    TimingTest as TimingTest,
+    timing_test as timing_test,
+)
+from .detection.ttest import (
+    HIGHEST_ORDER as HIGHEST_ORDER,
+    TTest as TTest,
+    TTestResult as TTestResult,
+)
+from .detection.tuples import TupleTTest as TupleTTest
+from .keys.cache_keys import (
+    KEY_BITS as KEY_BITS,
+    KeySieve as KeySieve,
+    KeySpace as KeySpace,
+    l_box_of as l_box_of,
+    rows_of as rows_of,
+)
+from .keys.enumeration import enumerate_keys as enumerate_keys, search_keys as search_keys
+from .keys.rank import KeyRank as KeyRank, key_rank as key_rank
+from .signal.alignment import Align as Align
+from .signal.preprocessing import (
+    Crop as Crop,
+    Filter as Filter,
+    Integrate as Integrate,
+    RejectOutliers as RejectOutliers,
+    Step as Step,
+    Stepped as Stepped,
+)

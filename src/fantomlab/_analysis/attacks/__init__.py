@@ -1,0 +1,1 @@
+"""From traces to scores for each part of a key."""

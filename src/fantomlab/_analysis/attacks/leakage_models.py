@@ -1,0 +1,25 @@
+"""Leakage models: from (guesses, values) intermediate values to (predictions, guesses, values)."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fantomlab._core import Array
+
+LeakageModel = Callable[[Array], Array]
+
+
+def sbox_output(sbox: Array) -> Array:
+    """The (guesses, values) table of sbox[value XOR guess]."""
+    every = np.arange(len(sbox))
+    return np.asarray(np.asarray(sbox)[every[:, None] ^ every])
+
+
+def each_bit(values: Array) -> Array:
+    """Every bit as a prediction of its own, for code that keeps the bits in different words."""
+    return np.stack([(values >> bit) & 1 for bit in range(max(int(values.max()).bit_length(), 1))])
+
+
+def hamming_weight(values: Array) -> Array:
+    """One prediction: the number of set bits."""
+    return np.asarray(each_bit(values).sum(axis=0, keepdims=True))

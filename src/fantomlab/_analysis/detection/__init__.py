@@ -1,0 +1,1 @@
+"""Tests for leakage, and the decision on them."""

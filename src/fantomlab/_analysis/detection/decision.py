@@ -1,0 +1,386 @@
+"""From test statistics to a verdict."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fantomlab._analysis.detection.evidence import Census, Evidence, HasEvidence, no_samples
+from fantomlab._analysis.detection.planner import (
+    DEFAULT_ALPHA,
+    DEFAULT_POWER,
+    check_effect,
+    check_rule,
+    detectable_effect,
+    level_per_test,
+    threshold_for,
+    traces_needed,
+)
+from fantomlab._analysis.detection.timing import compare_histograms, describe_classes
+from fantomlab._analysis.detection.welch import critical_value
+from fantomlab._core import Array, Floats, InputError, check_whole, finite, listing, plural
+
+_LEAKS_IN_JSON = 100
+_OFFSET_FEWEST_SAMPLES = 20
+_OFFSET_SHARE = 0.9
+_OFFSET_MEDIAN_T = 2.5
+
+
+class Point(NamedTuple):
+    """One statistic at one place."""
+
+    test: str
+    """ "t-test", "pair", "tuple" or "chi-squared"."""
+    order: int | None
+    samples: tuple[int, ...]
+    t: float
+    """For chi-squared, the normal deviate of its p."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "test": self.test,
+            "order": self.order,
+            "samples": list(self.samples),
+            "t": finite(self.t),
+        }
+
+    def __str__(self) -> str:
+        name = f"order {self.order}" if self.test == "t-test" else self.test
+        size = f"z = {self.t:.1f}" if self.test == "chi-squared" else f"t = {self.t:.1f}"
+        place = "sample" + "s" * (len(self.samples) > 1) + " " + ", ".join(map(str, self.samples))
+        return f"{name} at {place}, {size if math.isfinite(self.t) else 'certain'}"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Decision:
+    verdict: str
+    """ "leak", "no-leak-found" or "inconclusive"."""
+    reasons: list[str]
+    warnings: list[str]
+    rule: str
+    alpha: float
+    tests: int
+    """Points tested, over all samples, orders, pairs and tuples."""
+    traces: tuple[int, int]
+    threshold: float
+    strongest: Point | None
+    """The t-test point of largest finite |t|."""
+    leaks: list[Point]
+    """Strongest first. A test of pairs gives at most its 100,000 strongest."""
+    timing_leak: bool
+    """Whether the length of a trace depends on its group."""
+    untested: list[int]
+    """Samples that are clipped, stuck or too rarely present, or that lack a higher moment."""
+    certain: list[int]
+    """Samples with an infinite t."""
+    constant: list[int]
+    """Samples with one value in all traces."""
+    detectable_effect: float
+    """In standard deviations of the tested quantity, at the least populated tested sample."""
+    power: float
+    setup_offset: bool
+    """Whether one group is offset at nearly every sample, which points to the set-up."""
+
+    @property
+    def max_abs_t(self) -> float:
+        return abs(self.strongest.t) if self.strongest else 0.0
+
+    @property
+    def sample(self) -> int | None:
+        """Where `max_abs_t` is; for a pair or tuple, its first sample."""
+        return self.strongest.samples[0] if self.strongest else None
+
+    def to_json(self) -> dict[str, Any]:
+        """The decision as plain data, with the 100 strongest leaks. An infinite t is null."""
+        return {
+            "verdict": self.verdict,
+            "reasons": self.reasons,
+            "warnings": self.warnings,
+            "max_abs_t": self.max_abs_t,
+            "sample": self.sample,
+            "strongest": self.strongest.to_json() if self.strongest else None,
+            "threshold": self.threshold,
+            "rule": self.rule,
+            "alpha": self.alpha,
+            "tests": self.tests,
+            "traces": sum(self.traces),
+            "traces_per_group": list(self.traces),
+            "leak_count": len(self.leaks),
+            "leaks": [leak.to_json() for leak in self.leaks[:_LEAKS_IN_JSON]],
+            "timing_leak": self.timing_leak,
+            "untested": self.untested,
+            "certain": self.certain,
+            "constant_samples": len(self.constant),
+            "detectable_effect": finite(self.detectable_effect),
+            "power": self.power,
+            "setup_offset": self.setup_offset,
+        }
+
+    def __str__(self) -> str:
+        lines = [f"{self.verdict}: {self.reasons[0]}", *(f"  {r}" for r in self.reasons[1:])]
+        where = f" ({self.strongest})" if self.strongest else ""
+        lines.append(f"  max |t| {self.max_abs_t:.2f}{where}")
+        rate = f", false-alarm rate {self.alpha:g}" if self.rule == "corrected" else ""
+        lines.append(
+            f"  threshold {self.threshold:.2f}: {self.rule} rule, "
+            f"{plural(self.tests, 'test')}{rate}"
+        )
+        return "\n".join(lines + [f"  warning: {warning}" for warning in self.warnings])
+
+
+def decide(
+    results: HasEvidence | Iterable[HasEvidence],
+    *,
+    alpha: float = DEFAULT_ALPHA,
+    looks: int = 1,
+    other_tests: int = 0,
+    rule: str = "corrected",
+    second_set: HasEvidence | Iterable[HasEvidence] | None = None,
+    power: float = DEFAULT_POWER,
+    effect: float | None = None,
+    expect_noise: bool = False,
+    doubts: Iterable[str] = (),
+) -> Decision:
+    """The verdict on the computed results of two-class tests that all saw the same traces.
+
+    `alpha` is the false-alarm rate of the whole evaluation. It is shared equally between `looks`
+    (how often the growing results may be decided), between this call and `other_tests` more like
+    it, and then between all points. The rule "classic" uses a bare 4.5 instead; "two-set" needs
+    4.5 with the same sign in `results` and in `second_set`, the same tests on other traces.
+
+    With no leak, the verdict is inconclusive if samples were clipped or too rarely present, if
+    `effect` (in standard deviations) would not have been found with `power`, if a sample is
+    constant although `expect_noise` says that a converter measured it, or if the caller has
+    `doubts` of its own.
+    """
+    evidence = _gather(results)
+    repeated = _second_set(evidence, second_set, check_rule(rule))
+    census = evidence[0].census.merged(repeated[0].census) if repeated else evidence[0].census
+    tests = sum(part.tests for part in evidence)
+    lengths_vary = np.count_nonzero(census.lengths.sum(axis=0)) > 1
+    shares = check_whole("looks", looks, 1) * (check_whole("other_tests", other_tests, 0) + 1)
+    plan: dict[str, Any] = {
+        "tests": max(tests + int(lengths_vary), 1),
+        "looks": shares,
+        "alpha": alpha,
+        "power": power,
+        "rule": rule,
+    }
+    level = level_per_test(alpha, plan["tests"], shares)
+    threshold = threshold_for(level, min(census.traces), rule)
+
+    leaks: list[Point] = []
+    unconfirmed: list[Point] = []
+    for index, part in enumerate(evidence):
+        over, confirmed = _crossings(part, level, threshold, rule)
+        if repeated:
+            over = confirmed = _in_both(part, over, repeated[index], threshold)
+        leaks += _points(part, confirmed)
+        unconfirmed += _points(part, np.setdiff1d(over, confirmed))
+    leaks.sort(key=lambda point: -abs(point.t))
+
+    coverage = _coverage(evidence, repeated, expect_noise)
+    counts = census.counts()[:, coverage.populated]
+    fewest = (int(counts[0].min()), int(counts[1].min())) if counts.size else (0, 0)
+    smallest = detectable_effect(fewest, **plan)
+    timing_leak, timing_note = _lengths(census, level) if lengths_vary else (False, None)
+
+    gaps = [*doubts, *coverage.gaps]
+    if timing_note and not timing_leak:
+        gaps.append(timing_note)
+    if unconfirmed and not leaks:
+        worst = max(unconfirmed, key=lambda point: abs(point.t))
+        gaps.append(
+            f"{plural(len(unconfirmed), 'point')} over the threshold could be chance ({worst}): "
+            "they rest on few traces or on outliers; capture more, or drop the outliers"
+        )
+    if math.isinf(smallest):
+        gaps.append(f"{fewest[0]:,} and {fewest[1]:,} traces are too few to show any leak")
+    elif effect is not None and smallest > check_effect(effect):
+        gaps.append(
+            f"these traces show effects down to {smallest:.3g} standard deviations; the declared "
+            f"{effect:g} needs {traces_needed(effect, **plan):,} in equal groups"
+        )
+
+    found = []
+    if leaks:
+        found.append(f"{plural(len(leaks), 'point')} over the threshold; strongest: {leaks[0]}")
+    if timing_note and timing_leak:
+        found.append(timing_note)
+    nothing = f"an effect of {smallest:.3g} standard deviations would be found with power {power:g}"
+    offset = _setup_offset(evidence)
+    infinite = [part.samples[np.isinf(part.t)].ravel() for part in evidence]
+    return Decision(
+        verdict="leak" if found else "inconclusive" if gaps else "no-leak-found",
+        reasons=found or gaps or [nothing],
+        warnings=([_OFFSET_WARNING] if offset else []) + (gaps if found else []) + coverage.notes,
+        rule=rule,
+        alpha=alpha,
+        tests=tests,
+        traces=census.traces,
+        threshold=threshold,
+        strongest=_strongest(evidence),
+        leaks=leaks,
+        timing_leak=timing_leak,
+        untested=coverage.untested.tolist(),
+        certain=_union(infinite).tolist(),
+        constant=coverage.constant.tolist(),
+        detectable_effect=smallest,
+        power=power,
+        setup_offset=offset,
+    )
+
+
+_OFFSET_WARNING = (
+    "one group is offset at nearly every sample, which is likely a fault of the set-up; "
+    "check that the groups were interleaved at random and handled alike before the trigger"
+)
+
+
+def _gather(results: HasEvidence | Iterable[HasEvidence]) -> list[Evidence]:
+    evidence: list[Evidence] = []
+    for result in results if isinstance(results, Iterable) else [results]:
+        if not hasattr(result, "evidence"):
+            raise InputError(
+                f"decide takes the compute() of two-class tests, not {type(result).__name__}"
+            )
+        evidence += result.evidence()
+    if not evidence:
+        raise InputError("decide needs at least one result")
+    for part in evidence:
+        if not np.array_equal(part.census.lengths, evidence[0].census.lengths):
+            raise InputError(
+                f"results must come from the same traces, but one has groups of "
+                f"{evidence[0].census.traces} and another of {part.census.traces}"
+            )
+    return evidence
+
+
+def _second_set(
+    evidence: list[Evidence], second_set: HasEvidence | Iterable[HasEvidence] | None, rule: str
+) -> list[Evidence]:
+    if (second_set is None) == (rule == "two-set"):
+        raise InputError("second_set goes with the rule 'two-set', and that rule needs it")
+    if second_set is None:
+        return []
+    repeated = _gather(second_set)
+    if [(e.test, e.order) for e in evidence] != [(e.test, e.order) for e in repeated]:
+        raise InputError("second_set must hold the same tests as results, in the same order")
+    return repeated
+
+
+def _crossings(part: Evidence, level: float, threshold: float, rule: str) -> tuple[Array, Array]:
+    """The points over the threshold, and those of them that chance does not explain."""
+    if rule != "corrected":
+        over = np.flatnonzero(np.abs(part.t) > threshold)
+        return over, over
+    normal = float(critical_value(level))
+    own: Floats | float = normal
+    over = np.flatnonzero(np.abs(part.t) > (normal if part.test == "chi-squared" else threshold))
+    if part.test != "chi-squared":  # late samples of unequal traces have fewer degrees of freedom
+        fewest = part.census.counts().min(axis=0)[part.samples[over].max(axis=1)]
+        own = critical_value(level, np.maximum(fewest - 1, 1))
+    return over, over[(np.abs(part.t[over]) > own) & (np.abs(part.score[over]) > normal)]
+
+
+def _in_both(part: Evidence, over: Array, other: Evidence, threshold: float) -> Array:
+    again = {(p.samples, p.t > 0) for p in _points(other, np.flatnonzero(abs(other.t) > threshold))}
+    return np.compress([(p.samples, p.t > 0) in again for p in _points(part, over)], over)
+
+
+def _points(part: Evidence, chosen: Array) -> list[Point]:
+    rows = zip(part.samples[chosen].tolist(), part.t[chosen].tolist(), strict=True)
+    return [Point(part.test, part.order, tuple(samples), t) for samples, t in rows]
+
+
+def _strongest(evidence: list[Evidence]) -> Point | None:
+    best: list[Point] = []
+    for part in evidence:
+        usable = np.flatnonzero(np.isfinite(part.t))
+        if part.test != "chi-squared" and len(usable):
+            best += _points(part, usable[[np.abs(part.t[usable]).argmax()]])
+    return max(best, key=lambda point: abs(point.t), default=None)
+
+
+class _Coverage(NamedTuple):
+    populated: Array
+    """Samples that enough traces have."""
+    constant: Array
+    untested: Array
+    gaps: list[str]
+    """Why a pass would be unsound."""
+    notes: list[str]
+
+
+def _coverage(evidence: list[Evidence], repeated: list[Evidence], expect_noise: bool) -> _Coverage:
+    both = evidence + repeated
+    covered = _union([part.covered for part in both])
+    populated = covered
+    for part in evidence[:1] + repeated[:1]:
+        enough = np.flatnonzero(part.census.counts().min(axis=0) >= 2)
+        populated = populated[np.isin(populated, enough)]
+    constant = _union([part.constant for part in evidence])
+    if repeated:
+        constant = np.intersect1d(constant, _union([part.constant for part in repeated]))
+    clipped = covered[
+        np.isin(covered, _union([s for p in both for s in (p.census.clipped, p.stuck)]))
+    ]
+    blind_spots = [
+        (clipped, "clipped at the converter's limit; lower the gain"),
+        (
+            np.setdiff1d(constant, clipped) if expect_noise else no_samples(),
+            "stuck at one value, which no measurement should be; check the gain and the probe",
+        ),
+        (
+            covered[~np.isin(covered, populated)],
+            "present in fewer than two traces of a group; capture more or set a window",
+        ),
+    ]
+    undefined = populated[np.isin(populated, _union([part.undefined for part in both]))]
+    notes = []
+    if any(part.test == "t-test" for part in evidence):
+        # A group that is constant, or nearly, differs from the other in mean or variance if at all.
+        if len(undefined):
+            notes.append(_untested(undefined, "too uniform for orders above 2 or chi-squared"))
+    else:
+        blind_spots.append((undefined, "too uniform for chi-squared; add a t-test"))
+    return _Coverage(
+        populated,
+        constant,
+        _union([samples for samples, _ in blind_spots] + [undefined]),
+        [_untested(samples, why) for samples, why in blind_spots if len(samples)],
+        notes,
+    )
+
+
+def _untested(samples: Array, why: str) -> str:
+    return f"{plural(len(samples), 'untested sample')} ({listing(samples)}): {why}"
+
+
+def _lengths(census: Census, level: float) -> tuple[bool, str | None]:
+    """Whether the traces' lengths leak, and what to say about them."""
+    values = np.flatnonzero(census.lengths.sum(axis=0))
+    counts = census.lengths[:, values]
+    comparison = compare_histograms(values.astype(float), counts, level)
+    classes = describe_classes(values, counts, "samples")
+    if comparison.exact_leak or comparison.significant.any():
+        return True, f"timing leak: {classes}"
+    if comparison.one_class_constant:
+        return False, f"possible timing leak: {classes}; capture more"
+    return False, None
+
+
+def _setup_offset(evidence: list[Evidence]) -> bool:
+    for part in evidence:
+        if (part.test, part.order) == ("t-test", 1) and len(part.t) >= _OFFSET_FEWEST_SAMPLES:
+            t = part.t[~np.isin(part.covered, part.census.clipped)]
+            share = max(np.sum(t > 0), np.sum(t < 0)) / max(len(t), 1)
+            if share >= _OFFSET_SHARE and np.median(np.abs(t)) >= _OFFSET_MEDIAN_T:
+                return True
+    return False
+
+
+def _union(arrays: Sequence[Array]) -> Array:
+    return np.flatnonzero(np.bincount(np.concatenate([no_samples(), *arrays])))

@@ -1,0 +1,159 @@
+"""What every two-class test counts, and the common form in which it reaches the decision."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fantomlab._analysis.checks import (
+    Traces,
+    Window,
+    check_labels,
+    check_traces,
+    check_window,
+    widened,
+)
+from fantomlab._core import Array, Floats, InputError, check_threads, in_threads, spans
+
+Limits = tuple[float, float]
+"""The lowest and the highest code of a converter."""
+
+_SAMPLES_PER_TASK = 1 << 23
+_FEWEST_TRACES_PER_TASK = 128
+
+
+def no_samples() -> Array:
+    return np.zeros(0, np.int64)
+
+
+def extremes(traces: Traces, threads: int | None) -> tuple[Floats, Floats]:
+    """The lowest and highest value of each sample."""
+    from fantomlab._analysis.sums import kernels
+
+    def scan(rows: slice) -> tuple[Array, Array]:
+        lengths = traces.lengths[rows]
+        stop = traces.start + int(lengths.max())
+        indices = np.arange(rows.start, rows.stop)
+        array, indices, start = kernels.readable(traces.whole, indices, traces.start, stop)
+        longest = array[indices[lengths.argmax()], start : start + lengths.max()]
+        found = longest.copy(), longest.copy()
+        kernels.track_extremes(array, indices, start, lengths, *found)
+        return found
+
+    low, high = np.full(traces.width, np.inf), np.full(traces.width, -np.inf)
+    tasks = spans(
+        len(traces), max(_FEWEST_TRACES_PER_TASK, _SAMPLES_PER_TASK // max(traces.width, 1))
+    )
+    for lowest, highest in in_threads(scan, tasks, threads, len(traces) * traces.width):
+        reached = slice(len(lowest))
+        low[reached] = np.minimum(low[reached], lowest)
+        high[reached] = np.maximum(high[reached], highest)
+    return low, high
+
+
+@dataclass(frozen=True)
+class Census:
+    """The lengths of each class's traces, and the samples that touched the converter's limits."""
+
+    lengths: Array = field(default_factory=lambda: np.zeros((2, 1), np.int64))
+    """(2, longest + 1) histograms."""
+    clipped: Array = field(default_factory=no_samples)
+
+    @property
+    def traces(self) -> tuple[int, int]:
+        return int(self.lengths[0].sum()), int(self.lengths[1].sum())
+
+    @property
+    def longest(self) -> int:
+        return int(self.lengths.shape[1] - 1)
+
+    def counts(self) -> Array:
+        """(2, longest): how many traces of each class have each sample."""
+        return np.flip(np.cumsum(self.lengths[:, :0:-1], axis=1), axis=1)
+
+    def merged(self, other: "Census") -> "Census":
+        size = max(self.longest, other.longest) + 1
+        lengths = widened(self.lengths, size) + widened(other.lengths, size)
+        return Census(lengths, np.union1d(self.clipped, other.clipped))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """One test's points, flat. Sample indices count from the start of the trace."""
+
+    test: str
+    """ "t-test", "pair", "tuple" or "chi-squared"."""
+    order: int | None
+    tests: int
+    """How many points were tested; a test of very many lists only its strongest."""
+    census: Census
+    samples: Array
+    """(points, samples that a point combines)"""
+    t: Floats
+    score: Floats
+    constant: Array = field(default_factory=no_samples)
+    """Samples that have one value in all traces."""
+    undefined: Array = field(default_factory=no_samples)
+    """Samples that vary, but for which this statistic does not exist."""
+    stuck: Array = field(default_factory=no_samples)
+    """Constant samples at the very limit of their integer type."""
+    covered: Array
+    """Every sample that took part."""
+
+    def evidence(self) -> list["Evidence"]:
+        return [self]
+
+
+class HasEvidence(Protocol):
+    def evidence(self) -> list[Evidence]: ...
+
+
+class TwoClassTest:
+    """The settings and bookkeeping that the two-class accumulators share."""
+
+    def __init__(self, window: Window | None, limits: Limits | None, threads: int | None) -> None:
+        if limits is not None and not (np.shape(limits) == (2,) and limits[0] < limits[1]):
+            raise InputError(f"limits must be (lowest code, highest code), not {limits!r}")
+        self.window = check_window(window)
+        self.limits = None if limits is None else (float(limits[0]), float(limits[1]))
+        self.threads = check_threads(threads)
+        self._census = Census()
+
+    @property
+    def traces(self) -> tuple[int, int]:
+        """How many traces of each group have been added."""
+        return self._census.traces
+
+    def _admit(
+        self, traces: ArrayLike, groups: ArrayLike, lengths: ArrayLike | None
+    ) -> tuple[Traces, list[Array], Census]:
+        """The checked batch, each class's rows, and the census once the batch is in."""
+        batch = check_traces(traces, lengths, self.window, sum(self.traces))
+        labels = check_labels(groups, "groups", len(batch), 2)
+        rows = [np.flatnonzero(labels == group) for group in (0, 1)]
+        size = int(batch.full_lengths.max(initial=0)) + 1
+        histograms = np.stack([np.bincount(batch.full_lengths[r], minlength=size) for r in rows])
+        clipped = no_samples()
+        if self.limits is not None:
+            low, high = extremes(batch, self.threads)
+            clipped = batch.start + np.flatnonzero(
+                (low <= self.limits[0]) | (high >= self.limits[1])
+            )
+        return batch, rows, self._census.merged(Census(histograms, clipped))
+
+    def _tested_span(self) -> Window:
+        """The samples to report on. Refuses what cannot be tested at all."""
+        first, second = self.traces
+        if min(first, second) < 2:
+            raise InputError(
+                f"group 0 has {first} traces and group 1 has {second}; "
+                "a test needs at least 2 in each, and a useful one thousands"
+            )
+        longest = self._census.longest
+        start, stop = self.window or (0, longest)
+        if start >= longest:
+            raise InputError(
+                f"the test starts at sample {start}, but traces have {longest} samples"
+            )
+        return start, min(stop, longest)

@@ -1,0 +1,269 @@
+"""The second-order t-test of every pair of samples in a window, as matrix products."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fantomlab._analysis.checks import Traces, Window, check_mergeable
+from fantomlab._analysis.detection.evidence import Census, Evidence, Limits, TwoClassTest
+from fantomlab._analysis.detection.welch import welch
+from fantomlab._analysis.sums.moments import fill_centre
+from fantomlab._analysis.sums.pair_sums import TILE, CentredPairSums, PairSums, Tile
+from fantomlab._core import (
+    Array,
+    FantomlabError,
+    Floats,
+    InputError,
+    check_whole,
+    in_threads,
+    spans,
+)
+
+DEFAULT_MEMORY = 512 << 20
+_BYTES_PER_TILE = 2 * (2 * TILE) ** 2 * 8
+_DEVIATIONS_PER_PASS = 1 << 22
+_MOST_ROWS_PER_PASS = 4096
+_STRONGEST_KEPT = 100_000
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PairResult:
+    """t of the centred product of two samples, group 0 minus group 1."""
+
+    start: int
+    width: int
+    _tiles: dict[Tile, Floats] = field(repr=False)
+    _evidence: Evidence = field(repr=False)
+
+    @property
+    def pairs(self) -> int:
+        """How many pairs were tested."""
+        return self._evidence.tests
+
+    @cached_property
+    def t(self) -> Floats:
+        """(width, width), symmetric; index i is sample `start` + i. 0 for a pair not tested."""
+        matrix = np.zeros((self.width, self.width))
+        for (row, column), tile in self._tiles.items():
+            matrix[row : row + TILE, column : column + TILE] += tile
+            matrix[column : column + TILE, row : row + TILE] += tile.T
+        return matrix
+
+    def strongest_per_sample(self) -> Floats:
+        """(width,) the largest |t| among the pairs that hold each sample."""
+        peaks = np.zeros(self.width)
+        for corner, tile in self._tiles.items():
+            for first, axis in zip(corner, (1, 0), strict=True):
+                part = peaks[first : first + TILE]
+                np.maximum(part, np.abs(tile).max(axis=axis), out=part)
+        return peaks
+
+    def evidence(self) -> list[Evidence]:
+        """The form that `decide` reads: the 100,000 strongest pairs."""
+        return [self._evidence]
+
+
+class PairTTest(TwoClassTest):
+    """Welch's t-test on (x_i - mean_i)(x_j - mean_j) for all i < j in `window`, in one pass.
+
+    Means are each group's own, over all its traces that have both samples. `max_distance` keeps
+    only pairs with j - i at most that. The sums take about 32 bytes x width^2, in tiles of 256 x
+    256 pairs. A test that needs more than `memory` bytes is refused: `split` cuts it into parts
+    that fit, each of which must see all traces.
+
+    Where the traces can be read twice, give `means`: the (2, width) means that a `TTest` found in
+    the same window of the same traces. That halves time and memory, for traces of equal length.
+
+    The matrix products use the threads of NumPy's BLAS; `threads` governs the rest.
+    """
+
+    def __init__(
+        self,
+        window: Window,
+        *,
+        max_distance: int | None = None,
+        means: ArrayLike | None = None,
+        limits: Limits | None = None,
+        memory: int = DEFAULT_MEMORY,
+        threads: int | None = None,
+    ) -> None:
+        super().__init__(window, limits, threads)
+        if self.window is None:
+            raise InputError("a test of pairs needs a window: (start, stop)")
+        self._start, self._width = self.window[0], self.window[1] - self.window[0]
+        if self._width < 2:
+            raise InputError(f"a test of pairs needs a window of 2 samples or more, not {window}")
+        if max_distance is not None:
+            check_whole("max_distance", max_distance, 1)
+        self.max_distance = max_distance
+        self._distance = max_distance or self._width
+        self.tiles = [
+            (row, column)
+            for row in range(0, self._width, TILE)
+            for column in range(row, min(row + TILE + self._distance, self._width), TILE)
+        ]
+        self.means = None if means is None else np.array(means, np.float64)
+        if self.means is not None and self.means.shape != (2, self._width):
+            raise InputError(f"means must have shape (2, {self._width}), not {self.means.shape}")
+        self._tile_bytes = _BYTES_PER_TILE // (1 if means is None else 2)
+        needed = len(self.tiles) * self._tile_bytes
+        if needed > check_whole("memory", memory, _BYTES_PER_TILE):
+            raise InputError(
+                f"the pairs of {self._width:,} samples need {needed >> 20:,} MiB, more than the "
+                f"{memory >> 20:,} allowed; narrow the window, set max_distance, raise memory, "
+                "or use PairTTest.split"
+            )
+        self._classes = [
+            PairSums(np.zeros(self._width))
+            if self.means is None
+            else CentredPairSums(self.means[g])
+            for g in (0, 1)
+        ]
+        self._half_updated = False
+
+    @classmethod
+    def split(
+        cls, window: Window, *, memory: int = DEFAULT_MEMORY, **options: Any
+    ) -> list["PairTTest"]:
+        """Tests that share the window's pairs, each within `memory`. They are empty until used."""
+        whole = cls(window, memory=1 << 62, **options)
+        most = check_whole("memory", memory, _BYTES_PER_TILE) // whole._tile_bytes
+        parts = []
+        for span in spans(len(whole.tiles), most):
+            parts.append(cls(window, memory=1 << 62, **options))
+            parts[-1].tiles = whole.tiles[span]
+        return parts
+
+    def update(
+        self, traces: ArrayLike, groups: ArrayLike, lengths: ArrayLike | None = None
+    ) -> None:
+        """Add (n, samples) traces with their (n,) groups. Batches of 1,000 or more are fastest."""
+        self._require_whole()
+        batch, rows, census = self._admit(traces, groups, lengths)
+        batch.require_finite()
+        self._half_updated = True
+        for group, sums in enumerate(self._classes):
+            sums.centre = fill_centre(sums.centre, sums.centred_to, batch, rows[group])
+            self._add(sums, batch, rows[group])
+        self._census, self._half_updated = census, False
+
+    def merge(self, other: "PairTTest") -> None:
+        """Add the traces that `other` has seen."""
+        check_mergeable(self, other, "window", "max_distance", "means", "limits", "tiles")
+        self._require_whole()
+        other._require_whole()
+        self._half_updated = True
+        for ours, theirs in zip(self._classes, other._classes, strict=True):
+            ours.absorb(theirs)
+        self._census, self._half_updated = self._census.merged(other._census), False
+
+    def compute(self) -> PairResult:
+        """The statistics so far."""
+        self._require_whole()
+        start, stop = self._tested_span()
+        width = stop - start
+        for sums in self._classes:
+            sums.check()
+        tiles = [tile for tile in self.tiles if tile[1] < width]
+
+        def test_tile(tile: Tile) -> tuple[Floats, Floats, Array]:
+            with np.errstate(over="ignore", invalid="ignore"):
+                terms = [sums.term(tile) for sums in self._classes]
+            if not all(np.isfinite(term.variance).all() for term in terms):
+                raise InputError("the samples overflow when raised to power 4; scale them down")
+            result = welch(*terms)
+            rows, columns = (np.arange(first, min(first + TILE, width)) for first in tile)
+            distance = columns - rows[:, None]
+            wanted = (distance > 0) & (distance <= self._distance)
+            inside = np.s_[: len(rows), : len(columns)]
+            return np.where(wanted, result.t[inside], 0), result.score[inside], wanted
+
+        results, strongest, tests = {}, _Strongest(), 0
+        covered = np.zeros(width, bool)
+        outcomes = in_threads(test_tile, tiles, self.threads, len(tiles) * _BYTES_PER_TILE)
+        for tile, (t, score, wanted) in zip(tiles, outcomes, strict=True):
+            results[tile] = t
+            tests += int(wanted.sum())
+            where = np.nonzero(wanted & (np.abs(t) >= strongest.floor))
+            strongest.add(np.transpose(where) + tile + start, t[where], score[where])
+            for first in tile:
+                covered[first : first + TILE] = True
+        return PairResult(
+            start=start,
+            width=width,
+            _tiles=results,
+            _evidence=strongest.evidence(tests, self._census, start + np.flatnonzero(covered)),
+        )
+
+    def _add(self, sums: PairSums, batch: Traces, rows: Array) -> None:
+        from fantomlab._analysis.sums import kernels
+
+        strips = sorted({first for tile in self.tiles for first in tile})
+        height = min(max(_DEVIATIONS_PER_PASS // (len(strips) * TILE), 1), _MOST_ROWS_PER_PASS)
+        buffers = {
+            first: np.empty((min(height, len(rows)), 2, min(TILE, self._width - first)))
+            for first in strips
+        }
+        rows = rows[np.argsort(batch.lengths[rows], kind="stable")]
+        for span in spans(len(rows), height):
+            block = rows[span]
+            lengths, firsts = np.unique(batch.lengths[block], return_index=True)
+            for length, top, end in zip(lengths, firsts, [*firsts[1:], len(block)], strict=True):
+                totals = sums.by_length.setdefault(int(length), np.zeros((3, self._width)))
+                totals[0, :length] += end - top
+                for first, buffer in buffers.items():
+                    columns = slice(first, first + TILE)
+                    size, at = int(np.clip(length - first, 0, TILE)), self._start + first
+                    added = np.zeros(buffer.shape[1:])
+                    kernels.deviations_and_squares(
+                        *kernels.readable(batch.whole, block[top:end], at, at + size),
+                        np.full(end - top, size),
+                        sums.centre[columns],
+                        buffer[top:end],
+                        added,
+                    )
+                    totals[1:, columns] += added
+            for tile in self.tiles:
+                with np.errstate(over="ignore", invalid="ignore"):
+                    sums.multiply(tile, *(buffers[first][: len(block)] for first in tile))
+
+    def _require_whole(self) -> None:
+        if self._half_updated:
+            raise FantomlabError(
+                "this test of pairs was interrupted halfway through a batch; start a new one"
+            )
+
+
+class _Strongest:
+    """Keeps the points of largest |t| while tiles go by."""
+
+    def __init__(self) -> None:
+        self.floor = 0.0
+        self._parts: list[tuple[Array, ...]] = [(np.zeros((0, 2), np.int64), *np.zeros((2, 0)))]
+
+    def add(self, samples: Array, t: Floats, score: Floats) -> None:
+        self._parts.append((samples, t, score))
+        if sum(len(part[1]) for part in self._parts) > 2 * _STRONGEST_KEPT:
+            self.floor = float(np.abs(self._trim()[1]).min())
+
+    def evidence(self, tests: int, census: Census, covered: Array) -> Evidence:
+        samples, t, score = self._trim()
+        return Evidence(
+            test="pair",
+            order=2,
+            tests=tests,
+            census=census,
+            samples=samples,
+            t=t,
+            score=score,
+            covered=covered,
+        )
+
+    def _trim(self) -> tuple[Array, ...]:
+        columns = [np.concatenate(column) for column in zip(*self._parts, strict=True)]
+        keep = np.argsort(-np.abs(columns[1]), kind="stable")[:_STRONGEST_KEPT]
+        self._parts = [tuple(column[keep] for column in columns)]
+        return self._parts[0]

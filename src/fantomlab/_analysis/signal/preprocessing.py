@@ -1,0 +1,164 @@
+"""Steps that prepare traces for an attack. A step is given samples only, never a label."""
+
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from fantomlab._analysis.checks import check_window
+from fantomlab._core import Array, InputError, check_choice, check_real, check_whole
+
+_SIGMAS_PER_MAD = 1.4826
+_FEWEST_TO_JUDGE = 5
+
+
+class Stepped(NamedTuple):
+    traces: Array
+    lengths: Array
+    kept: Array | None = None
+    """Which of the given traces these are, if not all."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """Describes a transformation; an attack applies it to each batch as that is read."""
+
+    keeps_codes: ClassVar[bool] = False
+    """Whether the samples that come out are still the converter's own."""
+
+    def fit(self, traces: Array, lengths: Array) -> Self:
+        """This step with all that it learns from the first traces, so batches are treated alike."""
+        return self
+
+    def apply(self, traces: Array, lengths: Array) -> Stepped:
+        raise NotImplementedError
+
+    def to_json(self) -> dict[str, Any]:
+        """The step's name and settings."""
+        settings = {f.name: getattr(self, f.name) for f in fields(self) if f.repr}
+        plain = {name: np.asarray(value).tolist() for name, value in settings.items()}
+        return {"step": type(self).__name__, **plain}
+
+
+@dataclass(frozen=True)
+class Crop(Step):
+    """Keep samples `start` to `stop` - 1."""
+
+    start: int
+    stop: int
+    keeps_codes = True
+
+    def __post_init__(self) -> None:
+        check_window((self.start, self.stop))
+
+    def apply(self, traces: Array, lengths: Array) -> Stepped:
+        if self.stop > traces.shape[1]:
+            raise InputError(f"{self} runs past the traces, which have {traces.shape[1]} samples")
+        inside = np.clip(lengths.astype(np.int64) - self.start, 0, self.stop - self.start)
+        return Stepped(traces[:, self.start : self.stop], inside)
+
+
+@dataclass(frozen=True)
+class Integrate(Step):
+    """Sum each clock cycle's samples, from sample `phase`. A cycle need not be a whole number."""
+
+    samples_per_cycle: float
+    phase: int = field(default=0, kw_only=True)
+
+    def __post_init__(self) -> None:
+        check_real("samples_per_cycle", self.samples_per_cycle, 1, 1e9)
+        check_whole("phase", self.phase, 0)
+
+    def apply(self, traces: Array, lengths: Array) -> Stepped:
+        cycles = int((traces.shape[1] - self.phase) / self.samples_per_cycle)
+        if cycles < 1:
+            raise InputError(f"{self} finds no whole cycle in {traces.shape[1]} samples")
+        edges = self.phase + np.rint(np.arange(cycles + 1) * self.samples_per_cycle).astype(int)
+        sums = np.add.reduceat(traces[:, : edges[-1]], edges[:-1], axis=1, dtype=np.float64)
+        return Stepped(sums, np.searchsorted(edges[1:], lengths, side="right"))
+
+
+@dataclass(frozen=True)
+class Filter(Step):
+    """A Butterworth filter from SciPy, run forwards and backwards so that no peak moves.
+
+    `kind` is lowpass, highpass, bandpass or bandstop. `cutoff` is in cycles a sample, below 0.5,
+    and is a pair for a band. For any other design, give kind "sos" and its second-order sections.
+    """
+
+    kind: str
+    cutoff: Any
+    order: int = field(default=4, kw_only=True)
+
+    def __post_init__(self) -> None:
+        check_choice("kind", self.kind, ("lowpass", "highpass", "bandpass", "bandstop", "sos"))
+        check_whole("order", self.order, 1, 32)
+        self._sections()
+
+    def _sections(self) -> Array:
+        from scipy import signal
+
+        try:
+            if self.kind != "sos":
+                return np.asarray(
+                    signal.butter(self.order, self.cutoff, self.kind, fs=1, output="sos")
+                )
+            sections = np.array(self.cutoff, np.float64)
+            signal.sosfilt(sections, [0.0])
+            return sections
+        except (ValueError, TypeError, IndexError) as error:
+            raise InputError(f"no {self.kind} filter has cutoff {self.cutoff!r}: {error}") from None
+
+    def apply(self, traces: Array, lengths: Array) -> Stepped:
+        from scipy import signal
+
+        sections, filtered = self._sections(), np.zeros(traces.shape)
+        for length in np.unique(lengths[lengths > 0]).tolist():
+            rows = lengths == length
+            margin = min(length - 1, 6 * len(sections) + 3)
+            samples = traces[rows, :length].astype(np.float64)
+            filtered[rows, :length] = signal.sosfiltfilt(sections, samples, padlen=margin)
+        return Stepped(filtered, lengths)
+
+
+@dataclass(frozen=True)
+class RejectOutliers(Step):
+    """Drop traces that lie unusually far from the median trace.
+
+    The limit is `sigmas` robust standard deviations above the first traces' median distance.
+    """
+
+    sigmas: float = 6.0
+    limit: float | None = field(default=None, kw_only=True)
+    """The largest root-mean-square distance that is kept; learnt unless given."""
+    typical: Array | None = field(default=None, kw_only=True, repr=False, compare=False)
+    keeps_codes = True
+
+    def __post_init__(self) -> None:
+        check_real("sigmas", self.sigmas, 0, 1e9, strict=True)
+        if self.limit is not None:
+            check_real("limit", self.limit, 0, np.inf)
+
+    def fit(self, traces: Array, lengths: Array) -> Self:
+        if len(traces) < _FEWEST_TO_JUDGE:
+            raise InputError(f"outliers take {_FEWEST_TO_JUDGE} traces to tell, not {len(traces)}")
+        fitted = replace(self, typical=np.median(traces[:, : max(lengths.min(), 1)], axis=0))
+        if self.limit is not None:
+            return fitted
+        distances = fitted._distances(traces, lengths)
+        middle = np.median(distances)
+        spread = _SIGMAS_PER_MAD * np.median(np.abs(distances - middle))
+        return replace(fitted, limit=float(middle + self.sigmas * spread))
+
+    def apply(self, traces: Array, lengths: Array) -> Stepped:
+        if self.typical is None or self.limit is None:
+            return self.fit(traces, lengths).apply(traces, lengths)
+        kept = np.flatnonzero(self._distances(traces, lengths) <= self.limit)
+        return Stepped(traces[kept], lengths[kept], kept)
+
+    def _distances(self, traces: Array, lengths: Array) -> Array:
+        assert self.typical is not None
+        width = len(self.typical)
+        present = np.arange(width) < lengths[:, None]
+        squares = np.where(present, traces[:, :width] - self.typical.astype(np.float64), 0) ** 2
+        return np.asarray(np.sqrt(squares.sum(axis=1) / np.maximum(present.sum(axis=1), 1)))

@@ -1,0 +1,1 @@
+"""The running sums behind the statistics, and their kernels."""

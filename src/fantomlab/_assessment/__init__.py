@@ -1,0 +1,5 @@
+"""Tests, attacks and plans: from a source of traces to a result."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

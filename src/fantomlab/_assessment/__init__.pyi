@@ -1,0 +1,21 @@
+from .attacks.cache import CacheAttackResult as CacheAttackResult, cache_attack as cache_attack
+from .attacks.cpa import CpaResult as CpaResult, cpa as cpa
+from .attacks.profiled import (
+    Profile as Profile,
+    ProfiledResult as ProfiledResult,
+    profile as profile,
+)
+from .attacks.result import check_search as check_search
+from .attacks.source import AttackSource as AttackSource, preprocess as preprocess
+from .attacks.success import SuccessResult as SuccessResult, success_rate as success_rate
+from .constant_time.timing import timing as timing
+from .inspect.compare import compare as compare
+from .inspect.comparison import Comparison as Comparison
+from .inspect.cost import Cost as Cost, cost as cost
+from .inspect.demo import run_demo as run_demo
+from .inspect.doctor import diagnose as diagnose
+from .inspect.explain import explain as explain
+from .leakage.labels import snr as snr
+from .leakage.tvla import TvlaResult as TvlaResult, tvla as tvla
+from .plan.assess import assess as assess
+from .plan.result import Assessment as Assessment

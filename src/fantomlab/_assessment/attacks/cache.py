@@ -1,0 +1,258 @@
+"""`fantomlab.cache_attack`: key recovery from the emulator's address traces."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from fantomlab._analysis import (
+    KEY_BITS,
+    KeySieve,
+    KeySpace,
+    Layer,
+    find_layer,
+    find_tables,
+    l_box_of,
+    possible_rows,
+    rows_of,
+)
+from fantomlab._assessment.constant_time.secrets import NO_LEAKAGE
+from fantomlab._capture import (
+    BUILD_OPTIONS,
+    Campaign,
+    Inputs,
+    Schedule,
+    Target,
+    combine,
+    load_image,
+    open_emulator,
+)
+from fantomlab._catalogue import get_model
+from fantomlab._ciphers import Cipher
+from fantomlab._core import (
+    RESULT_VERSION,
+    Array,
+    Bytes,
+    BytesLike,
+    Displayed,
+    InputError,
+    check_choice,
+    check_flag,
+    check_known,
+    check_whole,
+    plural,
+)
+from fantomlab._emulator import AddressTraces, Tracker, address_traces
+from fantomlab._firmware import find_key
+from fantomlab._target import FLASH_BASE, RAM_BASE, Image
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_OBSERVERS = {"access": "of each access", "layer": "touched in each layer"}
+_SPARE_PROFILING_RUNS = 10
+_WORTH_COMPILING = 1 << 21
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class CacheAttackResult(Displayed):
+    target: str
+    observation: str
+    """What the attacker saw, in words."""
+    key: bytes | None
+    """Found by the attack, and checked on a plaintext and its ciphertext."""
+    first_round_bits: float
+    last_round_bits: float
+    key_bits: float
+    """Learned from both rounds, before any search. With many keys left, it is a lower bound."""
+    reason: str
+    settings: dict[str, Any]
+
+    def to_json(self) -> dict[str, Any]:
+        """The result as plain data."""
+        fields = {name: value for name, value in vars(self).items() if name != "key"}
+        key = self.key.hex() if self.key else None
+        return {"version": RESULT_VERSION, "source": "emulated", "key": key, **fields}
+
+    def __str__(self) -> str:
+        outcome = f"key {self.key.hex()}" if self.key else "no key"
+        return (
+            f"{outcome}: {self.reason} ({self.target}, emulated, seed {self.settings['seed']})\n"
+            f"Seen: {self.observation}.\n"
+            f"Key bits learned: {self.first_round_bits:.1f} from the first round, "
+            f"{self.last_round_bits:.1f} from the last, {self.key_bits:.1f} from both."
+        )
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the key bits that each round gave away."""
+        from fantomlab._report import plot_cache_attack
+
+        return plot_cache_attack(self, ax)
+
+
+def cache_attack(
+    target: Target,
+    *,
+    line_bytes: int = 1,
+    observer: str = "access",
+    encryptions: int = 1,
+    shared_key: bool = True,
+    first_share_only: bool = False,
+    search_bits: int = 24,
+    seed: int | None = None,
+    key: BytesLike | None = None,
+    **options: Any,
+) -> CacheAttackResult:
+    """Recover the key of an emulated LS-design from the addresses of its L-box look-ups.
+
+    The attacker knows the image and each plaintext and ciphertext, and sees addresses in lines of
+    `line_bytes`: that of each load if `observer` is "access", or only the set that each L layer
+    touched if it is "layer". Up to 2 ** `search_bits` keys that remain are tried.
+
+    For masked targets, `shared_key=False` puts the whole key into the first share, and
+    `first_share_only` limits the attacker to the first share's look-ups and output.
+    `options` choose the build, as on the command line.
+    """
+    check_known("option", options, BUILD_OPTIONS)
+    check_whole("line_bytes", line_bytes, 1, 4096)
+    if line_bytes & line_bytes - 1:
+        raise InputError(f"line_bytes must be a power of two, such as 16 or 64, not {line_bytes}")
+    check_choice("observer", observer, _OBSERVERS)
+    check_whole("encryptions", encryptions, 1, 10_000)
+    check_whole("search_bits", search_bits, 0, 40)
+    check_flag("shared_key", shared_key)
+    check_flag("first_share_only", first_share_only)
+    victim = _Victim(load_image(target, options), seed, key)
+    schedule, cipher, image = victim.schedule, victim.cipher, victim.image
+    if not schedule.harness.masked and (first_share_only or not shared_key):
+        raise InputError(f"{image.name} is not masked; leave the options about shares out")
+
+    first, last = victim.profile(first_share_only)
+    sieve = KeySieve(cipher)
+    for number in range(encryptions if last.fields else 1):
+        inputs, outputs, traces = victim.run(schedule, number, 1, shared_key)
+        plaintext, ciphertext = inputs.plaintexts[0], combine(outputs)[0]
+        early, late = (
+            possible_rows(
+                layer, traces.addresses[0] // line_bytes, line_bytes, ordered=observer == "access"
+            )
+            for layer in (first, last)
+        )
+        sieve.see_first_round(early, plaintext)
+        sieve.see_last_round(late, outputs[0, 0] if first_share_only else ciphertext)
+
+    space = KeySpace(sieve)
+    left = space.size()
+    found = _search(cipher, space, plaintext, ciphertext) if left <= 1 << search_bits else None
+    # The true key only scores the attack: bits of something else are not bits of the key.
+    on_track = sieve.admits(np.frombuffer(schedule.key, np.uint8))
+    lines = "exact addresses" if line_bytes == 1 else f"{line_bytes}-byte lines"
+    return CacheAttackResult(
+        target=image.name,
+        observation=f"{lines} {_OBSERVERS[observer]}, in {plural(encryptions, 'encryption')}"
+        + ", of the first share only" * first_share_only,
+        key=None if found is None else found.tobytes(),
+        first_round_bits=sieve.first_round_bits * on_track,
+        last_round_bits=sieve.last_round_bits * on_track,
+        key_bits=KEY_BITS - math.log2(left) if on_track else 0.0,
+        reason=_reason(bool(last.fields), on_track, found is not None, left),
+        settings={
+            "image": image.provenance,
+            "seed": schedule.seed,
+            "line_bytes": int(line_bytes),
+            "observer": observer,
+            "encryptions": int(encryptions),
+            "shared_key": shared_key,
+            "first_share_only": first_share_only,
+            "search_bits": int(search_bits),
+        },
+    )
+
+
+def _search(cipher: Cipher, space: KeySpace, plaintext: Bytes, ciphertext: Bytes) -> Bytes | None:
+    tried = 0
+    for keys in space.candidates():
+        tried += len(keys)
+        if tried < _WORTH_COMPILING:
+            hits = np.flatnonzero((cipher.encrypt(plaintext, keys) == ciphertext).all(axis=1))
+            hit = int(hits[0]) if len(hits) else None
+        else:
+            hit = find_key(cipher.name, keys, plaintext, ciphertext)
+        if hit is not None:
+            return np.array(keys[hit])
+    return None
+
+
+def _reason(looks_up: bool, on_track: bool, found: bool, left: int) -> str:
+    if not looks_up:
+        return "no load's address depends on a secret"
+    if not on_track:
+        return "the look-ups give only a share of the key, which is fresh in each encryption"
+    if found:
+        return "read off directly" if left == 1 else f"found among at most {left:,} candidates"
+    if left == 1 << KEY_BITS:
+        return "what was seen rules out no key"
+    return (
+        f"up to 2^{math.log2(left):.1f} keys are left; see more encryptions, or raise search_bits"
+    )
+
+
+class _Runs(NamedTuple):
+    inputs: Inputs
+    output_shares: Bytes
+    traces: AddressTraces
+
+
+class _Victim:
+    def __init__(self, image: Image, seed: int | None, key: BytesLike | None) -> None:
+        self.image, self.cipher = image, _ls_design(image)
+        self.schedule = Schedule.create(image, seed=seed, key=key)
+        bench = open_emulator(image, {})
+        Campaign(bench, self.schedule).batch(range(1))  # checks that it computes the cipher
+        self._machine, self._tracker = bench.machine, Tracker(bench.machine)
+
+    def run(self, schedule: Schedule, first: int, count: int, shared_key: bool = True) -> _Runs:
+        inputs, machine = schedule.draw(first, count), self._machine
+        stimuli, keys = inputs.stimuli, inputs.stimuli.key_shares
+        if not shared_key:
+            keys = np.zeros_like(keys)
+            keys[:, 0] = inputs.keys
+        jobs = machine.jobs(stimuli.plaintext_shares, keys, stimuli.tweaks, stimuli.mask_seeds)
+        outputs = machine.run(jobs, NO_LEAKAGE).outputs.reshape(count, machine.harness.shares, -1)
+        return _Runs(inputs, outputs, address_traces(self._tracker, machine, jobs))
+
+    def profile(self, first_share_only: bool) -> tuple[Layer, Layer]:
+        """The first and last layers' look-ups, learnt on the attacker's copy, with other keys."""
+        cipher, own = self.cipher, replace(self.schedule, inputs="random-key", run=1)
+        inputs, outputs, traces = self.run(own, 0, 2 * own.harness.shares + _SPARE_PROFILING_RUNS)
+        l_box = l_box_of(cipher)
+        memories = {FLASH_BASE: self.image.flash, RAM_BASE: self._machine.launch.snapshot.ram}
+        tables = find_tables(l_box, memories, np.where(traces.secret, traces.addresses, 0))
+
+        def layer(states: Array, last: bool) -> Layer:
+            return find_layer(tables, traces.addresses, states, rounds=cipher.rounds, last=last)
+
+        first = layer(
+            rows_of(cipher.intermediate("round1.sbox_out", inputs.plaintexts, inputs.keys)), False
+        )
+        images = outputs ^ inputs.stimuli.key_shares
+        images = images[:, 0] if first_share_only else combine(images)
+        last = layer(np.argsort(l_box)[rows_of(images)], True)
+        if traces.secret.any() and not last.fields:
+            raise InputError(
+                f"{self.image.name} has secret addresses, but the attack knows only L-box tables "
+                "of 16 or 256 entries, read alike in every round; see `fantomlab timing`"
+            )
+        return first._replace(fields=()) if first_share_only else first, last
+
+
+def _ls_design(image: Image) -> Cipher:
+    cipher = get_model(image.cipher) if image.cipher else None
+    if cipher is None or "round1.lbox_out" not in cipher.intermediate_names or cipher.tweak_size:
+        found = f"is {image.cipher}" if cipher else "names no cipher"
+        raise InputError(
+            f"{image.name} {found}, and the attack is on Fantomas and Robin; "
+            "for your own file, give the cipher's name"
+        )
+    return cipher

@@ -1,0 +1,335 @@
+"""Profiled attacks: learn a device's leakage from traces with known keys, then attack others."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fantomlab._analysis import (
+    AttackPoint,
+    LeakageModel,
+    Relevance,
+    RoundModel,
+    RoundProfile,
+    Step,
+    Stepped,
+    TemplateModel,
+    Templates,
+    Window,
+    combine_shares,
+    each_bit,
+    hamming_weight,
+    perceived_information,
+    points_of_interest,
+    round_points,
+    sbox_output,
+)
+from fantomlab._assessment.attacks.result import (
+    DEFAULT_SEARCH,
+    AttackResult,
+    check_search,
+    conclude,
+)
+from fantomlab._assessment.attacks.source import AttackSource, described, filled
+from fantomlab._assessment.run.source import Source, required
+from fantomlab._ciphers import Cipher, LsDesign
+from fantomlab._core import (
+    RESULT_VERSION,
+    Array,
+    Displayed,
+    Floats,
+    InputError,
+    check_choice,
+    check_threads,
+    check_whole,
+    spans,
+)
+from fantomlab._datasets import Batch
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_METHODS = ("templates", "shares", "propagation")
+_MODELS = {"value": None, "weight": hamming_weight, "bits": each_bit}
+_FEWEST_TRACES = 20
+_MOST_HELD_OUT = 1000
+_TRACES_PER_CLASS = 20
+_TRACES_PER_POINT = 10
+_MOST_POINTS = 256
+_SAMPLES_PER_PASS = 4096
+_TRACES_TO_FIND_A_ROUND = 8192
+_ROWS_PER_PASS = 256
+
+
+@dataclass(frozen=True)
+class _Labels:
+    """The values that are profiled, and how they follow from a guess."""
+
+    point: AttackPoint
+    method: str
+
+    def table(self) -> Array:
+        """(guesses, known values) the label of an attacked trace."""
+        if self.method == "templates":
+            return self.point.table()
+        return sbox_output(np.arange(len(self.point.cipher.sbox)))
+
+    def known(self, batch: Batch) -> Array:
+        blocks = required(batch, self.point.needs, "a profiled attack")
+        if self.method == "shares":
+            return self.point.cipher.to_sbox_values(blocks)
+        return self.point.values(blocks, batch.tweaks)
+
+    def secret(self, batch: Batch) -> Array:
+        """(n, S-boxes) labels of profiling traces."""
+        guesses = self.point.guesses(required(batch, "keys", "profiling"))
+        return np.asarray(self.table()[guesses, self.known(batch)], np.uint8)
+
+    def profiled(self, batch: Batch) -> Array:
+        """`secret`, or (n, shares * S-boxes) its shares."""
+        if self.method != "shares":
+            return self.secret(batch)
+        if batch.plaintext_shares is None or batch.key_shares is None:
+            raise InputError(
+                "profiling on shares needs the shares of plaintext and key, and these traces "
+                "have none; capture them from a masked target, or use method 'templates'"
+            )
+        shares = self.point.cipher.to_sbox_values(batch.plaintext_shares ^ batch.key_shares)
+        return shares.reshape(len(batch), -1)
+
+    def posteriors(self, model: TemplateModel | RoundModel, traces: Array) -> Floats:
+        """(S-boxes, traces, labels) logs."""
+        logs = model.log_probabilities(traces)
+        if self.method != "shares":
+            return logs
+        cipher = self.point.cipher
+        parts = cipher.to_sbox_values(np.zeros(cipher.block_size, np.uint8)).size
+        return combine_shares(logs.reshape(-1, parts, *logs.shape[1:]))
+
+
+@dataclass(frozen=True)
+class Rescale(Step):
+    """From one capture's converter codes to another's."""
+
+    gain: float
+    offset: float
+
+    def apply(self, traces: Array, lengths: Array) -> Stepped:
+        return Stepped(traces * self.gain + self.offset, lengths)
+
+
+def _units(source: object) -> tuple[float, float] | None:
+    scale, offset = getattr(source, "scale", None), getattr(source, "offset", None)
+    return None if scale is None or offset is None else (scale, offset)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ProfiledResult(AttackResult):
+    """`scores` are natural logarithms of likelihoods."""
+
+    profile: "Profile"
+
+    def to_json(self) -> dict[str, Any]:
+        return {**super().to_json(), "profile": self.profile.to_json()}
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw how far each S-box's top guess leads the others."""
+        from fantomlab._report import plot_scores
+
+        return plot_scores(self, ax)
+
+    def _method(self) -> str:
+        return str(self.profile)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Profile(Displayed):
+    """What was learnt about a device."""
+
+    method: str
+    model: str
+    points: list[Array]
+    """The samples that are used, for each profiled variable."""
+    perceived_information: Floats
+    """(S-boxes,) bits that one held-out trace gave about each; at most 8."""
+    standard_error: Floats
+    traces: int
+    source: str
+    _labels: _Labels
+    _fitted: TemplateModel | RoundModel
+    _steps: list[Step]
+    _units: tuple[float, float] | None
+
+    def attack(
+        self, source: Source, *, search: int = DEFAULT_SEARCH, progress: bool = False
+    ) -> ProfiledResult:
+        """Recover the key of other traces of the same code, preprocessed as the profiled ones."""
+        check_search(search)
+        data = AttackSource(source)
+        steps, ours, theirs = self._steps, self._units, _units(data.raw)
+        if ours and theirs and ours != theirs:
+            steps = [Rescale(theirs[0] / ours[0], (theirs[1] - ours[1]) / ours[0]), *steps]
+        data = AttackSource(data.raw, steps, fitted=True, progress=progress)
+        labels, model, samples = self._labels, self._fitted, np.unique(np.concatenate(self.points))
+        if (named := getattr(data.raw, "cipher", None)) not in (None, labels.point.cipher.name):
+            raise InputError(f"the profile is of {labels.point.cipher.name}, not of {named}")
+        if samples[-1] >= data.samples:
+            raise InputError(
+                f"the profile uses sample {samples[-1]}, but these traces have {data.samples}; "
+                "profile the same code with the same settings"
+            )
+        table, count = labels.table(), 0
+        scores = np.zeros((len(self.perceived_information), len(table)))
+        for batch in data.batches("attack"):
+            traces, values = filled(batch, samples, data.filler), labels.known(batch)
+            count += len(batch)
+            if isinstance(model, RoundModel):
+                scores = model.propagate(traces, values, scores)
+                continue
+            for rows in spans(len(batch), _ROWS_PER_PASS):
+                logs = labels.posteriors(model, traces[rows])
+                scores += np.take_along_axis(logs, table.T[values[rows].T], axis=2).sum(axis=1)
+        outcome = conclude(data, labels.point, scores, search, progress)
+        return ProfiledResult(**outcome, traces=count, profile=self)
+
+    def to_json(self) -> dict[str, Any]:
+        """The profile's settings and quality, without the templates."""
+        return {
+            "version": RESULT_VERSION,
+            "method": self.method,
+            "model": self.model,
+            "traces": self.traces,
+            "source": self.source,
+            "points": [len(points) for points in self.points],
+            "perceived_information": self.perceived_information.tolist(),
+            "standard_error": self.standard_error.tolist(),
+        }
+
+    def __str__(self) -> str:
+        bits = self.perceived_information
+        return (
+            f"method '{self.method}', model '{self.model}', profiled on {self.traces:,} "
+            f"{self.source} traces\n  perceived information {bits.min():.3f} to {bits.max():.3f} "
+            f"bits a trace and S-box (standard error {self.standard_error.max():.3f})"
+        )
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw each S-box's perceived information."""
+        from fantomlab._report import plot_information
+
+        return plot_information(self, ax)
+
+
+def profile(
+    source: Source,
+    *,
+    method: str = "templates",
+    cipher: str | Cipher | None = None,
+    round: str = "first",
+    model: str | LeakageModel | None = None,
+    points: int | None = None,
+    window: Window | None = None,
+    steps: Sequence[Step] = (),
+    threads: int | None = None,
+    cluster: Any = None,
+    progress: bool = False,
+) -> Profile:
+    """Learn the leakage of traces whose keys are recorded, and best drawn afresh for each trace.
+
+    `method` is "templates" (of each S-box), "shares" (templates of each share of the first key
+    addition, for masked targets) or "propagation" (belief propagation, for LS-designs). A
+    template's `model` is "value" (a mean for each value; the default from 5,120 traces), "weight"
+    or "bits". `points` limits the samples of each template, which are chosen by SNR. The first
+    fifth of the traces, at most 1,000, measures the perceived information before it is learnt from.
+    """
+    check_choice("method", method, _METHODS)
+    check_threads(threads)
+    data = AttackSource(
+        source, steps, window=window, secrets=True, progress=progress, cluster=cluster
+    )
+    target = data.cipher(cipher)
+    labels = _Labels(AttackPoint(target, round), method)
+    if method != "templates" and round != "first":
+        raise InputError(f"method '{method}' attacks the first round only; use 'templates'")
+    if data.count < _FEWEST_TRACES:
+        raise InputError(f"profiling needs at least {_FEWEST_TRACES} traces, not {data.count}")
+    keys = required(data.head, "keys", "profiling")
+    if target.bitsliced and method != "shares" and (keys == keys[0]).all():
+        logging.getLogger(__name__).warning(
+            "the profiling traces share one key, so the plaintext's own leakage will be taken for "
+            "the S-box's; capture them with random keys"
+        )
+    held = min(data.count // 5, _MOST_HELD_OUT)
+    most = min((data.count - held) // _TRACES_PER_POINT, _MOST_POINTS)
+    most = most if points is None else check_whole("points", points, 1)
+
+    new: Callable[[], Any]
+    if method == "propagation":
+        if not isinstance(target, LsDesign) or model is not None:
+            raise InputError("method 'propagation' is for LS-designs, and takes no model")
+        name, chosen = "wires", [_round_points(data, target, labels, held, most)]
+        samples = chosen[0]
+        new = partial(RoundProfile, target, np.arange(len(samples)))
+    else:
+        classes = len(target.sbox)
+        if model is None:
+            plenty = data.count >= _TRACES_PER_CLASS * classes and method == "templates"
+            model = "value" if plenty else "bits" if target.bitsliced else "weight"
+        if not callable(model):
+            check_choice("model", model, _MODELS)
+        name = getattr(model, "__name__", "custom") if callable(model) else model
+        basis = model if callable(model) else _MODELS[model]
+        relevance = partial(Relevance, classes, basis, threads)
+        chosen = _template_points(data, relevance, labels, held, most)
+        samples = np.unique(np.concatenate(chosen))
+        places = [np.searchsorted(samples, own) for own in chosen]
+        new = partial(Templates, places, classes=classes, model=basis)
+
+    feed = partial(_feed, labels, samples, data.filler)
+    learner = data.fold("profiling", new, feed, held)
+    unseen = described(data, list(data.batches("validation", 0, held)))
+    fitted, traces = learner.compute(), filled(unseen, samples, data.filler)
+    logs = [labels.posteriors(fitted, traces[rows]) for rows in spans(len(traces), _ROWS_PER_PASS)]
+    bits, errors = perceived_information(np.concatenate(logs, axis=1), labels.secret(unseen))
+    feed(learner, unseen)
+    return Profile(
+        method=method,
+        model=name,
+        points=chosen,
+        perceived_information=bits,
+        standard_error=errors,
+        traces=learner.traces,
+        source=data.origin,
+        _labels=labels,
+        _fitted=learner.compute(),
+        _steps=data.steps,
+        _units=_units(data.raw),
+    )
+
+
+def _feed(labels: _Labels, samples: Array, filler: Array, learner: Any, batch: Batch) -> None:
+    learner.update(filled(batch, samples, filler), labels.profiled(batch))
+
+
+def _template_points(
+    data: AttackSource, new: Callable[[], Relevance], labels: _Labels, held: int, most: int
+) -> list[Array]:
+    window, pieces = np.arange(*data.window), []
+    for span in spans(len(window), _SAMPLES_PER_PASS):
+        feed = partial(_feed, labels, window[span], data.filler)
+        pieces.append(data.fold("SNR", new, feed, held).compute(len(window)))
+    snr, significant = (np.hstack(arrays) for arrays in zip(*pieces, strict=True))
+    return [window[own] for own in points_of_interest(snr, significant, most)]
+
+
+def _round_points(
+    data: AttackSource, cipher: LsDesign, labels: _Labels, held: int, most: int
+) -> Array:
+    window, traces, inputs = np.arange(*data.window), [], []
+    for batch in data.batches("SNR", held, held + _TRACES_TO_FIND_A_ROUND):
+        traces.append(filled(batch, window, data.filler))
+        inputs.append(labels.secret(batch))
+    return np.asarray(window[round_points(cipher, np.vstack(traces), np.vstack(inputs), most)])

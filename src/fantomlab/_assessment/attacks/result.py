@@ -1,0 +1,174 @@
+"""From scores to a checked key, and what every attack's result says about it."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fantomlab._analysis import (
+    AttackPoint,
+    KeyRank,
+    key_rank,
+    search_keys,
+    tied_guesses,
+    top_guesses,
+)
+from fantomlab._assessment.attacks.source import AttackSource
+from fantomlab._ciphers import cipher_names, get_cipher
+from fantomlab._core import (
+    RESULT_VERSION,
+    Array,
+    Bytes,
+    BytesLike,
+    Displayed,
+    FantomlabError,
+    Floats,
+    as_bytes,
+    check_whole,
+    progress_bar,
+)
+
+DEFAULT_SEARCH = 1 << 16
+_LARGEST_SEARCH = 1 << 36
+_KEYS_WORTH_COMPILING = 1 << 20
+_TIES_SHOWN = 8
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class AttackResult(Displayed):
+    key: bytes
+    """The verified key, or else the best guess."""
+    verified: bool | None
+    """Whether the key encrypts a recorded plaintext to its ciphertext; None without such a pair."""
+    keys_tried: int
+    """How many keys were checked, in order of score."""
+    scores: Floats
+    """(S-boxes, guesses); an S-box takes a byte of the key in AES, a column in an LS-design."""
+    traces: int
+    source: str
+    steps: list[dict[str, Any]]
+    """The preprocessing, with the settings that it chose."""
+    _point: AttackPoint
+
+    @property
+    def cipher(self) -> str:
+        return self._point.cipher.name
+
+    @property
+    def round(self) -> str:
+        return self._point.round
+
+    @property
+    def ties(self) -> dict[int, list[int]]:
+        """For each S-box whose top score is shared, the guesses that share it."""
+        return tied_guesses(self.scores)
+
+    def rank(self, key: BytesLike) -> KeyRank:
+        """Bounds on how many keys score at least as well as this one."""
+        known = as_bytes(key, "key", self._point.cipher.key_size)
+        return key_rank(self.scores, self._point.guesses(known))
+
+    def to_json(self) -> dict[str, Any]:
+        """The result as plain data, without scores and curves."""
+        return {
+            "version": RESULT_VERSION,
+            "key": self.key.hex(),
+            "verified": self.verified,
+            "keys_tried": self.keys_tried,
+            "ties": [{"sbox": part, "guesses": tied} for part, tied in self.ties.items()],
+            "traces": self.traces,
+            "cipher": self.cipher,
+            "round": self.round,
+            "source": self.source,
+            "steps": self.steps,
+        }
+
+    def __str__(self) -> str:
+        if self.verified is None:
+            missing = "ciphertext" if self.round == "first" else "plaintext"
+            headline = f"best guess {self.key.hex()}: not verified, as there is no {missing}"
+        elif self.verified:
+            rank = f" (candidate {self.keys_tried:,})" * (self.keys_tried > 1)
+            headline = f"key {self.key.hex()}: verified against a ciphertext{rank}"
+        else:
+            others = f", as are the next {self.keys_tried - 1:,}" * (self.keys_tried > 1)
+            headline = f"no key found: best guess {self.key.hex()} is wrong{others}"
+        where = ", last round" * (self.round == "last")
+        lines = [
+            headline,
+            f"  {self.cipher}{where}, {self.traces:,} {self.source} traces, {self._method()}",
+        ]
+        for step in self.steps:
+            settings = [f"{k} {v}" for k, v in step.items() if k != "step" and v is not None]
+            lines.append(f"  after {step['step']}: {', '.join(settings)}")
+        for part, tied in self.ties.items():
+            shown = " ".join(f"{guess:02x}" for guess in tied[:_TIES_SHOWN])
+            more = " ..." * (len(tied) > _TIES_SHOWN)
+            lines.append(f"  S-box {part}: {len(tied)} guesses tie ({shown}{more})")
+        return "\n".join(lines)
+
+    def _method(self) -> str:
+        raise NotImplementedError
+
+
+def check_search(search: int) -> None:
+    check_whole("search", search, 1, _LARGEST_SEARCH)
+
+
+def conclude(
+    data: AttackSource, point: AttackPoint, scores: Floats, search: int, progress: bool = False
+) -> dict[str, Any]:
+    """The fields of an `AttackResult` but `traces`, after trying up to `search` keys."""
+    guesses = top_guesses(scores).argmax(axis=1)
+    verified, tried = None, 0
+    if data.known is not None:
+        check = _KeyCheck(point, *data.known)
+        verified, tried = check(guesses[None]) is not None, 1
+        if not verified and search > 1:
+            with progress_bar(progress, "key search", search, unit="keys") as bar:
+
+                def counted(band: Array) -> int | None:
+                    bar.update(len(band))
+                    return check(band)
+
+                found, tried = search_keys(scores, counted, search)
+            verified, guesses = found is not None, guesses if found is None else found
+    return {
+        "key": point.keys(guesses).tobytes(),
+        "verified": verified,
+        "keys_tried": tried,
+        "scores": scores,
+        "source": data.origin,
+        "steps": data.described_steps(),
+        "_point": point,
+    }
+
+
+class _KeyCheck:
+    """Tries guesses in the reference model, and in compiled code once the search grows long."""
+
+    def __init__(
+        self, point: AttackPoint, plaintext: Bytes, ciphertext: Bytes, tweak: Bytes | None
+    ) -> None:
+        self._point, self._pair, self._tweak = point, (plaintext, ciphertext), tweak
+        self._tried = 0
+        name = point.cipher.name
+        self._compiled = (
+            tweak is None and name in cipher_names() and get_cipher(name) is point.cipher
+        )
+
+    def __call__(self, guesses: Array) -> int | None:
+        cipher, keys = self._point.cipher, self._point.keys(guesses)
+        self._tried += len(keys)
+        if self._compiled and self._tried > _KEYS_WORTH_COMPILING:
+            from fantomlab._firmware import find_key
+
+            try:
+                return find_key(cipher.name, keys, *self._pair)
+            except FantomlabError as error:
+                logging.getLogger(__name__).warning("searching in the slower model: %s", error)
+                self._compiled = False
+        outputs = cipher.encrypt(self._pair[0], keys, self._tweak)
+        hits = np.flatnonzero((outputs == self._pair[1]).all(axis=1))
+        return int(hits[0]) if len(hits) else None

@@ -1,0 +1,195 @@
+"""Success rate and guessing entropy against the number of traces.
+
+After Standaert, Malkin and Yung, "A Unified Framework for the Analysis of Side-Channel Key
+Recovery Attacks". This is the only place where an attacked trace's key is read.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fantomlab._analysis import KeyRank
+from fantomlab._assessment.attacks.cpa import cpa
+from fantomlab._assessment.attacks.result import AttackResult
+from fantomlab._assessment.attacks.source import AttackSource, described, without_secrets
+from fantomlab._assessment.run.source import Source, required, take
+from fantomlab._core import (
+    RESULT_VERSION,
+    Array,
+    Bytes,
+    Displayed,
+    Floats,
+    InputError,
+    check_real,
+    check_whole,
+    plural,
+    progress_bar,
+)
+from fantomlab._datasets import Batch, Dataset
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class SuccessResult(Displayed):
+    counts: list[int]
+    ranks: list[list[KeyRank]]
+    """For each experiment, the true key's rank at each count."""
+    keys: int
+    """How many different keys the experiments had."""
+    key_bits: int
+    budget: int
+    confidence: float
+    source: str
+
+    @property
+    def success_rate(self) -> Floats:
+        """(counts,) the share of experiments whose key is surely among the best `budget`."""
+        return np.asarray(self._successes() / len(self.ranks))
+
+    @property
+    def success_interval(self) -> Floats:
+        """(counts, 2) Clopper and Pearson's exact interval."""
+        from scipy import stats
+
+        tests = [stats.binomtest(int(k), len(self.ranks)) for k in self._successes()]
+        return np.array([test.proportion_ci(self.confidence) for test in tests])
+
+    @property
+    def guessing_entropy(self) -> Floats:
+        """(counts,) the mean of log2 of the whole key's rank, in bits."""
+        return np.asarray(self._bits().mean(axis=0))
+
+    @property
+    def entropy_interval(self) -> Floats:
+        """(counts, 2) Student's interval; the whole range after a single experiment."""
+        from scipy import stats
+
+        runs, margin = len(self.ranks), np.full(len(self.counts), np.inf)
+        if runs > 1:
+            margin = stats.t.ppf((1 + self.confidence) / 2, runs - 1) * stats.sem(self._bits())
+        return np.asarray(
+            np.clip(self.guessing_entropy[:, None] + np.outer(margin, [-1, 1]), 0, self.key_bits)
+        )
+
+    def traces_needed(self, rate: float = 0.9) -> int | None:
+        """The lowest count from which the success rate stays at `rate` or above, if any."""
+        check_real("rate", rate, 0, 1)
+        first = 1 + max(np.flatnonzero(self.success_rate < rate), default=-1)
+        return self.counts[first] if first < len(self.counts) else None
+
+    def to_json(self) -> dict[str, Any]:
+        """The curves as plain data."""
+        curves = ("success_rate", "success_interval", "guessing_entropy", "entropy_interval")
+        return {
+            "version": RESULT_VERSION,
+            "source": self.source,
+            "experiments": len(self.ranks),
+            "keys": self.keys,
+            "budget": self.budget,
+            "confidence": self.confidence,
+            "traces_needed": self.traces_needed(),
+            "counts": self.counts,
+            **{name: getattr(self, name).tolist() for name in curves},
+        }
+
+    def __str__(self) -> str:
+        needed = self.traces_needed()
+        lines = [
+            f"90 % success from {needed:,} {self.source} traces"
+            if needed
+            else f"under 90 % success with {self.counts[-1]:,} {self.source} traces",
+            f"  {plural(len(self.ranks), 'experiment')}, {plural(self.keys, 'key')}; success is a "
+            f"rank of at most {self.budget:,}; {100 * self.confidence:g} % intervals",
+            "     traces  success rate         guessing entropy (bits)",
+        ]
+        curves = self.success_rate, self.success_interval, self.guessing_entropy
+        for count, rate, rates, bits, span in zip(
+            self.counts, *curves, self.entropy_interval, strict=True
+        ):
+            lines.append(
+                f"  {count:9,}  {rate:.2f} ({rates[0]:.2f} to {rates[1]:.2f})  "
+                f"{bits:5.1f} ({span[0]:.1f} to {span[1]:.1f})"
+            )
+        return "\n".join(lines)
+
+    def plot(self, ax: "Axes | None" = None, *, label: str | None = None) -> "Axes":
+        """Draw the guessing entropy, with the success rate unless a `label` asks for one curve."""
+        from fantomlab._report import plot_success
+
+        return plot_success(self, ax, label)
+
+    def _successes(self) -> Array:
+        found = [[rank.upper <= self.budget for rank in run] for run in self.ranks]
+        return np.asarray(np.sum(found, axis=0))
+
+    def _bits(self) -> Floats:
+        return np.array([[rank.bits for rank in run] for run in self.ranks])
+
+
+def success_rate(
+    sources: Source | Iterable[Source],
+    counts: Sequence[int],
+    *,
+    attack: Callable[[Batch], AttackResult] | None = None,
+    budget: int = 1,
+    confidence: float = 0.95,
+    progress: bool = False,
+) -> SuccessResult:
+    """Run `attack` (by default, CPA) on many disjoint sets of traces, and rank each true key.
+
+    The traces of each recorded key are cut into sets of `max(counts)`. Each set is an experiment,
+    whose first traces are attacked for each count, with keys, shares and masks removed. It is a
+    success if at most `budget` keys score as well as the true one; a tie beyond that fails.
+    """
+    if np.ndim(counts) != 1 or not len(counts):
+        raise InputError(
+            f"counts must be a list of trace counts, such as [10, 100], not {counts!r}"
+        )
+    sizes = sorted({check_whole("each count", count, 1) for count in counts})
+    check_whole("budget", budget, 1)
+    check_real("confidence", confidence, 0, 1, strict=True)
+    attack = attack or partial(cpa, search=1)
+    single = isinstance(sources, str | os.PathLike | Dataset | Batch)
+    ranks, keys, origins = [], set(), set()
+    with progress_bar(progress, "experiments", 0, unit="sets") as bar:
+        for source in [sources] if single else sources:  # type: ignore[union-attr]
+            data = AttackSource(source, secrets=True)  # type: ignore[arg-type]
+            origins.add(data.origin)
+            for key, traces in _disjoint_sets(data, sizes[-1]):
+                ranks.append([attack(take(traces, slice(size))).rank(key) for size in sizes])
+                keys.add(key.tobytes())
+                bar.update()
+    if not ranks:
+        raise InputError(f"no key has {sizes[-1]:,} traces; lower the counts, or capture more")
+    return SuccessResult(
+        counts=sizes,
+        ranks=ranks,
+        keys=len(keys),
+        key_bits=8 * len(keys.pop()),
+        budget=budget,
+        confidence=confidence,
+        source=" and ".join(sorted(origins)),
+    )
+
+
+def _disjoint_sets(data: AttackSource, size: int) -> Iterator[tuple[Bytes, Batch]]:
+    waiting: dict[bytes, list[Batch]] = {}
+    for batch in data.batches("reading"):
+        recorded = required(batch, "keys", "a success rate")
+        keys, owners = np.unique(recorded, return_inverse=True, axis=0)
+        for index, key in enumerate(keys):
+            own = batch if len(keys) == 1 else take(batch, owners.ravel() == index)
+            parts = waiting.setdefault(key.tobytes(), [])
+            while len(own):
+                missing = size - sum(map(len, parts))
+                parts.append(take(own, slice(missing)))
+                own = take(own, slice(missing, None))
+                if len(parts[-1]) == missing:
+                    yield key, without_secrets(described(data, parts))
+                    parts.clear()

@@ -1,0 +1,1 @@
+"""Timing tests and secret tracking."""

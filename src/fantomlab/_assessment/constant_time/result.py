@@ -1,0 +1,115 @@
+"""The outcome of `fantomlab.timing`: measured times and tracked secrets under one verdict."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from fantomlab._analysis import TimingResult
+from fantomlab._assessment.constant_time.secrets import SecretTracking
+from fantomlab._core import RESULT_VERSION, Displayed, FantomlabError
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_UNCOUNTED = "nothing counted the cycles, so whether they vary is unknown"
+_UNTRACKED = dict.fromkeys(
+    ("secret_addresses", "secret_branches", "secret_latencies", "secret_selects", "coverage")
+)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class TimingReport(Displayed):
+    target: str
+    source: str
+    """ "emulated", "measured" (on a board), "host" or "imported"."""
+    times: TimingResult | None
+    """None if the bench could not count cycles."""
+    secrets: SecretTracking | None = None
+    """None for the host and for a file of timings."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    doubts: tuple[str, ...] = ()
+    """Reasons why finding nothing would prove nothing."""
+
+    @property
+    def _parts(self) -> list[tuple[str, str]]:
+        """The verdict and reason of each part."""
+        parts = [("inconclusive", doubt) for doubt in self.doubts]
+        if self.times is None:
+            parts.append(("inconclusive", _UNCOUNTED))
+        elif self.times.verdict == "leak":
+            parts.append(("leak", "time varies with the secrets"))
+        else:
+            parts.append((self.times.verdict, self.times.reason))
+        return parts + ([(self.secrets.verdict, self.secrets.reason)] if self.secrets else [])
+
+    @property
+    def verdict(self) -> str:
+        """ "leak", "no-leak-found" or "inconclusive"."""
+        found = {verdict for verdict, _ in self._parts}
+        return next(each for each in ("leak", "inconclusive", "no-leak-found") if each in found)
+
+    @property
+    def reason(self) -> str:
+        reason = "; ".join(text for verdict, text in self._parts if verdict == self.verdict)
+        unseen = self.verdict == "leak" and self.cycles_constant
+        return reason + ", although every run took the same time" * bool(unseen)
+
+    @property
+    def cycles_constant(self) -> bool | None:
+        """Whether every run took the same time; None if that is unknown."""
+        if self.times is None or self.times.counter_fault or (self.doubts and self.times.constant):
+            return None
+        return self.times.constant
+
+    def to_json(self) -> dict[str, Any]:
+        """The result as plain data. What was not tracked or not counted is None."""
+        return {
+            "version": RESULT_VERSION,
+            "target": self.target,
+            "source": self.source,
+            "verdict": self.verdict,
+            "reason": self.reason,
+            "cycles_constant": self.cycles_constant,
+            **(
+                self.secrets.to_json()
+                if self.secrets
+                else _UNTRACKED | {"findings": [], "gaps": []}
+            ),
+            "times": self.times.to_json() if self.times else None,
+            "seed": self.settings.get("schedule", {}).get("seed"),
+            "settings": self.settings,
+        }
+
+    def __str__(self) -> str:
+        seed = self.settings.get("schedule", {}).get("seed")
+        origin = self.source + f", seed {seed}" * (seed is not None)
+        lines = [f"{self.verdict}: {self.reason} ({self.target}, {origin})"]
+        if self.times is None:
+            lines.append(f"Time: {_UNCOUNTED}.")
+        else:
+            first, second = self.times.measurements
+            lines.append(f"Time, over {first:,} and {second:,} runs: {self.times.reason}.")
+        if self.secrets is None:
+            lines.append("Secrets were not tracked: branches and addresses may depend on them.")
+        else:
+            lines.append(f"Secrets, tracked on the emulator: {self.secrets.reason}.")
+            lines += [f"  {line}" for line in self.secrets.lines()]
+        return "\n".join(lines)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw both classes' distributions."""
+        return self._counted().plot(ax)
+
+    def figure(self) -> "Figure":
+        """The distributions, above |t| against the number of measurements."""
+        from fantomlab._report import timing_figure
+
+        return timing_figure(self._counted(), f"{self.target}: {self.verdict}")
+
+    def _counted(self) -> TimingResult:
+        if self.times is None:
+            raise FantomlabError(f"there is nothing to plot: {_UNCOUNTED}")
+        return self.times
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        return super()._repr_mimebundle_(**options) if self.times else {"text/plain": str(self)}

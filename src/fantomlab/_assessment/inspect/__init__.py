@@ -1,0 +1,1 @@
+"""Commands that describe a target or the lab itself."""

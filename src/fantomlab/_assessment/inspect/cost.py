@@ -1,0 +1,216 @@
+"""What a target costs: cycles, flash, RAM and randomness."""
+
+import ctypes
+import hashlib
+import io
+import os
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from elftools.elf.elffile import ELFFile
+
+from fantomlab._capture import MOST_CALLS, Target, load_image, measure_calls
+from fantomlab._catalogue import LS_DESIGNS, host_only_sources, shipped_sources
+from fantomlab._core import RESULT_VERSION, Displayed, InputError, check_choice, resource, store
+from fantomlab._firmware import HostCipher, open_host
+from fantomlab._target import HOST, STOCK_HARNESS, Image
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+OPERATIONS = ("encrypt", "decrypt", "cbc-encrypt", "cbc-decrypt", "ctr")
+MESSAGE_SIZE = 224
+"""Of the modes' messages on a board: an even number of blocks."""
+
+_HOST_MESSAGE_SIZE = 1 << 16
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Cost(Displayed):
+    """Of one call. What cannot be known is None: a foreign image has no symbols, for example."""
+
+    target: str
+    operation: str
+    source: str
+    """"emulated" for the cycle model, "measured" for the host."""
+    core: str
+    shares: int
+    message_bytes: int
+    cycles: int
+    """The mean over random inputs, rounded; on the host, the best of several runs."""
+    cycles_range: tuple[int, int] | None = None
+    cycles_without_random: int | None = None
+    flash_bytes: int | None = None
+    """The target's own code and tables."""
+    stack_bytes: int | None = None
+    ram_bytes: int | None = None
+    """The stack and the variables, with those of the mask generator."""
+    random_bytes: int | None = None
+
+    @property
+    def cycles_per_byte(self) -> float:
+        return self.cycles / self.message_bytes
+
+    def to_json(self) -> dict[str, Any]:
+        return {"version": RESULT_VERSION, **asdict(self), "cycles_per_byte": self.cycles_per_byte}
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the bytes of flash, RAM and randomness, under the cycle count."""
+        from fantomlab._report import plot_cost
+
+        return plot_cost(self, ax)
+
+    def __str__(self) -> str:
+        low, high = self.cycles_range or (self.cycles, self.cycles)
+        cycles = f"{self.cycles:,}" + (f" (from {low:,} to {high:,})" if low != high else "")
+        alone = self.cycles_without_random if self.random_bytes else None
+        rows = {
+            "cycles": cycles,
+            "cycles per byte": f"{self.cycles_per_byte:,.2f}",
+            "cycles without the generator": alone,
+            "flash bytes": self.flash_bytes,
+            "RAM bytes": self.ram_bytes,
+            "  of which stack": self.stack_bytes,
+            "random bytes": self.random_bytes,
+        }
+        shares = f", {self.shares} shares" if self.shares > 1 else ""
+        title = f"{self.target}{shares}: {self.operation}, {self.message_bytes:,} bytes"
+        lines = [
+            f"  {name:<30}{value if isinstance(value, str) else f'{value:,}'}"
+            for name, value in rows.items()
+            if value is not None
+        ]
+        return "\n".join([f"{title}, on {self.core} ({self.source})", *lines])
+
+
+def cost(target: Target, *, operation: str | None = None, **options: Any) -> Cost:
+    """By default of one block, or of CTR for a variant that takes several blocks at once."""
+    name = os.fspath(target)
+    shipped = name in shipped_sources() | host_only_sources()
+    operation = operation or ("ctr" if shipped and "-x" in name else "encrypt")
+    check_choice("operation", operation, OPERATIONS)
+    if options.get("board") == HOST:
+        return _host_cost(open_host(name, options), operation)
+
+    image = load_image(target, options)
+    if operation != "encrypt":
+        if not shipped or image.cipher not in LS_DESIGNS:
+            raise InputError(f"{image.name} has no {operation}; leave operation out")
+        image = _operation_image(image, operation, options)
+    usages = measure_calls(image, options, MOST_CALLS)
+    harness, cycles = image.harness or STOCK_HARNESS, [usage.cycles for usage in usages]
+    figures = Cost(
+        target=image.name,
+        operation=operation,
+        source="emulated",
+        core=image.core,
+        shares=harness.shares,
+        message_bytes=harness.block_size,
+        cycles=round(sum(cycles) / len(cycles)),
+        cycles_range=(min(cycles), max(cycles)),
+    )
+    if "__target_end" not in image.symbols:
+        return replace(figures, flash_bytes=len(image.flash))
+
+    symbols, first = image.symbols, usages[0]
+    # Reads of the RNG in the target's own code cannot be told from its other work.
+    separable = first.rng_reads <= first.generator_calls
+    code = symbols["__target_end"] - symbols["__target_start"]
+    initial_values = symbols["__data_end"] - symbols["__data_start"]
+    return replace(
+        figures,
+        cycles_without_random=figures.cycles - first.generator_cycles if separable else None,
+        flash_bytes=code + initial_values - (operation != "encrypt" and _entry_size(image)),
+        stack_bytes=first.stack_bytes,
+        ram_bytes=first.stack_bytes + symbols["__target_bss_end"] - symbols["__data_start"],
+        random_bytes=4 * max(first.rng_reads, first.generator_calls),
+    )
+
+
+def count_cycles(target: Target, **options: Any) -> int:
+    """The modelled cycles of one call, with all its waiting for the RNG."""
+    return measure_calls(load_image(target, options), options, 1)[0].cycles
+
+
+def _operation_image(plain: Image, operation: str, options: Mapping[str, Any]) -> Image:
+    """The same variant, under an entry point that calls another of its functions.
+
+    A masked mode takes an unshared message, which is share 0 of the block. The tweak is the IV.
+    """
+    assert plain.harness is not None
+    source, masked = shipped_sources()[plain.name], plain.harness.masked
+    entry = "target_encrypt" + "_masked" * masked
+    macros = {"LS_PREFIX": "ls"} | {define.removeprefix("-D"): "" for define in source.defines}
+    if operation == "decrypt":
+        function, arguments = "ls_decrypt" + "_masked" * masked, "out, in, key"
+    else:
+        macros |= {"TARGET_BLOCK_SIZE": str(MESSAGE_SIZE), "TARGET_TWEAK_SIZE": "16"}
+        function = "ls_" + operation.replace("-", "_")
+        arguments = (
+            f"(uint8_t *)out, (uint8_t *)in, {MESSAGE_SIZE}, (uint8_t *)tweak, (uint8_t *)key"
+        )
+    shares = "[SHARES]" * masked
+    text = "".join(f"#define {macro} {value}\n" for macro, value in macros.items()) + (
+        f'#include "{(resource("firmware").parent / source.path).as_posix()}"\n'
+        f"#undef {entry}\n"
+        f"void {entry}(uint8_t out{shares}[TARGET_BLOCK_SIZE],"
+        f" const uint8_t in{shares}[TARGET_BLOCK_SIZE],"
+        f" const uint8_t key{shares}[16] TARGET_TWEAK_PARAMETER)\n{{\n"
+        f"    __typeof__({function}) *function = {function};\n"
+        '    __asm__("" : "+r"(function)); /* So that it is not specialised for this length. */\n'
+        f"    function({arguments});\n}}\n"
+    )
+    tag = hashlib.sha256(text.encode()).hexdigest()[:16]
+    path = store(f"{plain.name.replace('/', '-')}-{operation}-{tag}.c", text.encode())
+    return replace(load_image(path, {**options, "cipher": None}), name=plain.name)
+
+
+def _entry_size(image: Image) -> int:
+    elf: Any = ELFFile(io.BytesIO(image.elf_content or b""))
+    symbols = elf.get_section_by_name(".symtab").iter_symbols()
+    return sum(entry["st_size"] for entry in symbols if entry.name.startswith("target_encrypt"))
+
+
+def best_time(work: Callable[[], object], seconds: float = 0.2) -> float:
+    """The shortest of the runs that fit in about that time, and of at least three."""
+    times: list[float] = []
+    while len(times) < 3 or sum(times) < seconds:
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def _host_cost(host: HostCipher, operation: str) -> Cost:
+    """Seconds become cycles by a chain of dependent additions, timed just after."""
+    harness, library = host._harness, host._library
+    random = partial(np.random.default_rng(0).integers, 256, dtype=np.uint8)
+    method, key = getattr(host, operation.replace("-", "_")), random(size=harness.key_size)
+    if operation in ("encrypt", "decrypt"):
+        calls, size = _HOST_MESSAGE_SIZE // harness.output_size, harness.block_size
+        work = partial(method, random(size=(calls, size)), key)
+    else:
+        calls, size = 1, _HOST_MESSAGE_SIZE // harness.shares // 16 * 16
+        work = partial(method, random(size=size), key, bytes(16))
+    drawn = ctypes.c_uint64.in_dll(library, "binding_words_drawn")
+    drawn.value = 0
+    work()
+    words = drawn.value
+    seconds = best_time(work)
+    hertz = 200_000 / best_time(
+        partial(library.binding_count_cycles, ctypes.c_uint64(200_000)), 0.02
+    )
+    return Cost(
+        target=host.name,
+        operation=operation,
+        source="measured",
+        core=HOST,
+        shares=harness.shares,
+        message_bytes=size,
+        cycles=round(seconds * hertz / calls),
+        random_bytes=4 * words // calls,
+    )

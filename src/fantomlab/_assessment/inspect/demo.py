@@ -1,0 +1,152 @@
+"""The demonstration: three Fantomas variants, from source to a report."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from matplotlib.axes import Axes
+
+from fantomlab._analysis import timing_test
+from fantomlab._assessment.attacks.cpa import cpa
+from fantomlab._assessment.inspect.explain import explain
+from fantomlab._assessment.leakage.tvla import tvla
+from fantomlab._capture import choose_seed, encrypt_over_uart, record
+from fantomlab._core import FantomlabError, InputError, progress_bar
+from fantomlab._datasets import Dataset
+from fantomlab._firmware import load_target
+from fantomlab._report import figure_uri
+
+_VARIANTS = ("table", "ct", "masked")
+_TRACES = 4_000
+# Key, plaintext and ciphertext, from the FELICS test vectors.
+_KNOWN_ANSWERS = (
+    (
+        "00112233445566778899aabbccddeeff",
+        "000102030405060708090a0b0c0d0e0f",
+        "10219a0486518afe60d262b883491356",
+    ),
+    ("ff" * 16, "00" * 16, "3c32bf7c318d95bd95b7b67f2ac02ca3"),
+)
+
+
+@dataclass(frozen=True)
+class Finding:
+    target: str
+    test: str
+    outcome: str
+    detail: str
+    draw: Callable[[Axes], object] | None = None
+
+
+@dataclass(frozen=True)
+class Demo:
+    seed: int
+    findings: list[Finding]
+    report: Path
+
+    def to_json(self) -> dict[str, Any]:
+        names = ("target", "test", "outcome", "detail")
+        findings = [{name: getattr(finding, name) for name in names} for finding in self.findings]
+        return {
+            "report": str(self.report),
+            "source": "emulated",
+            "seed": self.seed,
+            "findings": findings,
+        }
+
+    def __str__(self) -> str:
+        rows = [("Target", "Test", "Result", "Detail")]
+        rows += [(f.target, f.test, f.outcome, f.detail) for f in self.findings]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        title = (
+            f"Emulated STM32F303, seed {self.seed}. An emulated pass does not clear a real chip."
+        )
+        return "\n".join([title, "", *table, "", f"Report: {self.report}"])
+
+
+def run_demo(out: Path, *, seed: int | None = None, progress: bool = True) -> Demo:
+    """Datasets and report go into `out`, or into a new folder inside it if that is in use."""
+    seed = choose_seed(seed)
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file; the demo needs a folder")
+    if out.exists() and any(out.iterdir()):
+        out = next(path for n in count(2) if not (path := out / f"run-{n}").exists())
+    out.mkdir(parents=True, exist_ok=True)
+    findings = []
+    with progress_bar(progress, "build and boot", len(_VARIANTS), unit="images") as bar:
+        for variant in _VARIANTS:
+            findings.append(_known_answers(f"fantomas/{variant}"))
+            bar.update()
+    for variant in _VARIANTS:
+        findings += _evaluate(variant, out, seed, progress)
+    findings.sort(key=lambda finding: _VARIANTS.index(finding.target.partition("/")[2]))
+
+    demo = Demo(seed, findings, out / "report.html")
+    figures = []
+    with progress_bar(progress, "report", len(findings), unit="findings") as bar:
+        for finding in findings:
+            if finding.draw:
+                figures.append((f"{finding.target}: {finding.test}", figure_uri(finding.draw)))
+            bar.update()
+    demo.report.write_text(render("demo.html", demo=demo, figures=figures), encoding="utf-8")
+    return demo
+
+
+def _known_answers(target: str) -> Finding:
+    image = load_target(target)
+    for key, plaintext, expected in _KNOWN_ANSWERS:
+        if (found := encrypt_over_uart(image, plaintext, key).tobytes().hex()) != expected:
+            raise FantomlabError(f"{target} answers {found} over its UART, not {expected}")
+    detail = f"{len(_KNOWN_ANSWERS)} vectors over the UART, {len(image.flash):,}-byte image"
+    return Finding(target, "known answers", "correct", detail)
+
+
+def _evaluate(variant: str, out: Path, seed: int, progress: bool) -> Iterator[Finding]:
+    target = f"fantomas/{variant}"
+    rounds = explain(target, bytes(16), bytes(16), seed=seed).regions()
+
+    def capture(name: str, inputs: str, **options: Any) -> Dataset:
+        path = out / f"{variant}-{name}.zarr"
+        return record(
+            target, path, inputs=inputs, traces=_TRACES, seed=seed, progress=progress, **options
+        )
+
+    for model in ("value", "pipeline") if variant == "masked" else ("pipeline",):
+        data = capture(f"tvla-{model}", "fixed-vs-random", model=model)
+        result = tvla(data, progress=progress)
+        detail = (
+            f"max |t| {result.max_abs_t:.1f}, threshold {result.threshold:.1f}, "
+            f"{len(data):,} traces"
+        )
+        yield Finding(
+            target,
+            f"TVLA, {model} model",
+            result.verdict,
+            detail,
+            partial(result.plot, regions=rounds),
+        )
+
+    if variant != "masked":
+        attack = cpa(capture("cpa", "random"), progress=progress)
+        outcome = "key recovered" if attack.verified else "key not found"
+        detail = attack.to_json()["key"] + ", fits the ciphertext" * bool(attack.verified)
+        yield Finding(target, "CPA", outcome, detail, partial(attack.plot, regions=rounds))
+
+    yield _timing(target, "timing", data)
+    if variant == "table":
+        # The same code on a chip with a cache, which also shows that the test can fail.
+        options = {"board": "stm32f4", "wait_states": 5, "data_cache": True}
+        yield _timing(target, "timing, F4 with cache", capture("f4", "fixed-vs-random", **options))
+
+
+def _timing(target: str, test: str, data: Dataset) -> Finding:
+    cycles, groups = data.cycles, data.groups
+    assert cycles is not None
+    assert groups is not None
+    result = timing_test(cycles, groups, noise_free=True, source="emulated", unit="cycles")
+    span = f"always {cycles[0]:,}" if result.constant else f"{cycles.min():,} to {cycles.max():,}"
+    return Finding(target, test, result.verdict, f"{span} cycles", result.plot)

@@ -1,0 +1,122 @@
+"""Checks a set-up link by link, and says what to do about the first one that is broken."""
+
+import importlib.metadata
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from fantomlab._capture import ChipWhispererBench, device_errors, model_of, open_device
+from fantomlab._ciphers import get_cipher
+from fantomlab._core import FantomlabError
+from fantomlab._emulator import EmulatedBoard
+from fantomlab._firmware import connect, find_toolchain, load_target
+from fantomlab._target import Image
+
+_TRIAL_TARGET = "fantomas/table"
+_TESTED_LIBRARY = "6.0.0"
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    status: str
+    """"ok", "note" (the lab works without it) or "problem"."""
+    detail: str
+
+
+def diagnose(
+    target: str | os.PathLike[str] | None = None,
+    *,
+    flash: bool = False,
+    serial_number: str | None = None,
+    **options: Any,
+) -> Iterator[Finding]:
+    """Findings, as they are made. Only with `flash` is the attached target overwritten."""
+    # First, so that a wrong argument is refused before anything else is tried.
+    image = load_target(target, **options) if target else None
+    yield _try("compiler", _check_compiler)
+    yield _try("gcc", lambda: f"arm-none-eabi-gcc {find_toolchain('gcc', 'm4').version}", "note")
+    yield _try("emulator", _check_emulator)
+    try:
+        device = open_device(serial_number)
+    except FantomlabError as error:
+        wanted = flash or target or serial_number
+        advice = "" if "emulator" in str(error) else ". The emulator needs none: --bench emulator"
+        yield Finding("scope", "problem" if wanted else "note", f"{error}{advice}")
+        return
+    try:
+        with device_errors():
+            yield from _check_bench(device, image, flash, options)
+    except FantomlabError as error:
+        yield Finding("bench", "problem", str(error))
+    finally:
+        device.dis()
+
+
+def _try(check: str, action: Callable[[], str], failure: str = "problem") -> Finding:
+    try:
+        return Finding(check, "ok", action())
+    except (FantomlabError, OSError) as error:
+        return Finding(check, failure, str(error))
+
+
+def _check_compiler() -> str:
+    image = load_target(_TRIAL_TARGET)
+    return f"zig {image.provenance['version']} builds {image.name}"
+
+
+def _check_emulator() -> str:
+    image = load_target(_TRIAL_TARGET)
+    client = connect(EmulatedBoard(image), image)
+    job = bytes(range(client.harness.job_size))
+    client.send(job)
+    if client.receive() != get_cipher("fantomas").encrypt(job[:16], job[16:32]).tobytes():
+        raise FantomlabError("the emulated board gives a wrong answer; install fantomlab again")
+    return "an emulated board boots and gives the known answer"
+
+
+def _check_bench(
+    device: Any, image: Image | None, flash: bool, options: dict[str, Any]
+) -> Iterator[Finding]:
+    model = model_of(device)
+    yield Finding(
+        "scope",
+        "ok",
+        f"ChipWhisperer {model.name}, serial {device.sn}, firmware {device.fw_version_str}",
+    )
+    version = importlib.metadata.version("chipwhisperer")
+    if version != _TESTED_LIBRARY:
+        yield Finding(
+            "library", "note", f"chipwhisperer is {version}, not the tested {_TESTED_LIBRARY}"
+        )
+    if image is None and not flash:
+        advice = "not examined; --flash overwrites it with a trial image, and checks a capture"
+        yield Finding("target", "note", advice)
+        return
+    if image is None:
+        board: dict[str, Any] = {"board": "stm32f0"} if model.name == "Nano" else {}
+        image = load_target(_TRIAL_TARGET, **options | board)
+    bench = ChipWhispererBench(image, scope=device, flash=flash)
+    facts = [f"{image.name} speaks SimpleSerial {bench.client.protocol}"]
+    if identity := bench.client.identity:
+        facts += [f"build {identity.build_id.hex()}", "external clock", f"RNG {identity.rng}"]
+    facts += ["known answer correct"] if image.cipher else []
+    yield Finding("target", "ok", ", ".join(facts))
+    samples = (bench.operation_cycles or 0) * bench.signal.samples_per_cycle
+    yield Finding(
+        "trigger",
+        "ok",
+        f"{bench.operation_cycles} cycles by the {bench.counter}'s count; "
+        f"{-(-samples // bench.scope.capacity)} capture(s) per trace",
+    )
+    if not bench.clips:
+        yield Finding("signal", "ok", "no clipping")
+    elif (gain := bench.suggest_gain()) is not None:
+        yield Finding(
+            "signal", "problem", f"the ADC clips at {bench.scope.gain:g} dB; use gain {gain:g}"
+        )
+    else:
+        yield Finding(
+            "signal", "problem", "the ADC clips; check the measurement cable and the shunt"
+        )

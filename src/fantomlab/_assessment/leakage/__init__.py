@@ -1,0 +1,1 @@
+"""Two-class tests, and the lines behind their leaks."""

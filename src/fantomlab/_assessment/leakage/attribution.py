@@ -1,0 +1,243 @@
+"""From leaking samples of emulated traces to source lines and causes."""
+
+import math
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from fantomlab._analysis import Decision, Point
+from fantomlab._assessment.plan.runs import Run
+from fantomlab._capture import Campaign, EmulatedBench
+from fantomlab._core import Array, Floats, finite, ordered_map
+from fantomlab._emulator import SampleMap, Term, describe_cause
+from fantomlab._target import Location
+
+_TRACE_COUNTS = (2_048, 8_192, 32_768)
+_LONG_TRACE_CYCLES = 100_000
+_LONG_TRACE_COUNTS = tuple(256 << 2 * step for step in range(4))
+_CLEAR_T = 5.0
+_MOST_LINES = 200
+
+
+@dataclass(frozen=True, kw_only=True)
+class Leak:
+    """A source line that leaks, described by its strongest point.
+
+    Without debug information `file` and `line` are None, and each instruction is its own leak.
+    """
+
+    file: str | None
+    line: int | None
+    function: str
+    inlined_from: list[str]
+    source: str | None
+    """The text of the line."""
+    address: int
+    instruction: str
+    cause: str
+    terms: list[str]
+    test: str
+    samples: list[int]
+    t: float
+    points: int
+    """How many leaking points belong to this line."""
+    rounds: list[int]
+
+    @property
+    def place(self) -> str:
+        located = Location(self.function, self.file, self.line)
+        return located.place if self.file else f"{self.address:#010x}"
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"t": finite(self.t)}
+
+    def __str__(self) -> str:
+        size = f"|t| {abs(self.t):.1f}" if math.isfinite(self.t) else "certain"
+        return f"{self.place} ({self.test}, {size}) `{self.instruction}`: {self.cause}"
+
+
+def attribute(
+    bench: EmulatedBench, run: Run, found: Decision, timing_t: float | None, threads: int | None
+) -> list[Leak]:
+    """Group the leaking points by line. `timing_t` is None if time does not leak."""
+    campaign = Campaign(bench, run.schedule)
+    probe = run.schedule.draw(0, 64)
+    row = 0 if probe.groups is None else int(probe.groups.argmin())
+    sample_map = bench.sample_map(probe.stimuli, row)
+
+    def cycle_of(sample: int) -> int:
+        cycle = sample_map.cycle(sample - bench.options.jitter // 2)
+        return min(max(cycle, 0), len(sample_map.path) - 1)
+
+    lines: dict[object, list[Point]] = {}
+    places: dict[int, object] = {}
+    for point in found.leaks:
+        address = sample_map.path[cycle_of(point.samples[-1])].instruction.address
+        if address not in places:
+            location = bench.image.locate(address)
+            places[address] = (location.file, location.line) if location.line else address
+        lines.setdefault(places[address], []).append(point)
+    groups = list(lines.values())
+
+    cycles = [[cycle_of(sample) for sample in group[0].samples] for group in groups]
+    counts = _replay_counts(bench, sum(found.traces))
+    causes = _isolate(campaign, bench, run, groups[:_MOST_LINES], cycles, counts, threads)
+    leaks = []
+    for index, (group, at) in enumerate(zip(groups, cycles, strict=True)):
+        point, terms = group[0], causes[index] if index < len(causes) else []
+        leaks.append(
+            _leak(
+                sample_map,
+                at[-1],
+                cause=_in_words(sample_map, at[-1], terms),
+                terms=[term.label for _, term in terms],
+                test=f"order {point.order}" if point.test == "t-test" else point.test,
+                samples=list(point.samples),
+                t=point.t,
+                points=len(group),
+                rounds=sorted({sample_map.rounds[cycle_of(p.samples[-1])] for p in group} - {0}),
+            )
+        )
+    if timing_t is not None:
+        leaks = _divergence(campaign, bench, timing_t) + leaks
+    return leaks
+
+
+def _leak(sample_map: SampleMap, cycle: int, **details: Any) -> Leak:
+    instruction = sample_map.path[cycle].instruction
+    location = sample_map.image.locate(instruction.address)
+    return Leak(
+        file=location.file,
+        line=location.line,
+        function=location.function,
+        inlined_from=[str(caller) for caller in location.inlined_from],
+        source=location.text(),
+        address=instruction.address,
+        instruction=instruction.text,
+        **details,
+    )
+
+
+_Cause = list[tuple[int, Term]]
+"""The cycles and terms that together leak."""
+
+
+def _in_words(sample_map: SampleMap, own_cycle: int, cause: _Cause) -> str:
+    def one(cycle: int, term: Term) -> str:
+        text = describe_cause(sample_map, cycle, term)
+        if cycle == own_cycle:
+            return text
+        instruction = sample_map.path[cycle].instruction
+        return f"{text} (in `{instruction.text}`, {sample_map.image.locate(instruction.address)})"
+
+    parts = dict.fromkeys(one(cycle, term) for cycle, term in reversed(cause))
+    return "; together with ".join(parts) or "no single term explains it"
+
+
+def _replay_counts(bench: EmulatedBench, traces: int) -> tuple[int, ...]:
+    """Long traces are replayed only until they outnumber the noisy ones that showed the leak."""
+    if not bench.machine.is_batch:
+        return (128,)
+    if bench.machine.typical_cycles < _LONG_TRACE_CYCLES:
+        return _TRACE_COUNTS
+    return _LONG_TRACE_COUNTS[: 1 + sum(count < traces for count in _LONG_TRACE_COUNTS)]
+
+
+def _isolate(
+    campaign: Campaign,
+    bench: EmulatedBench,
+    run: Run,
+    groups: list[list[Point]],
+    cycles: list[list[int]],
+    counts: tuple[int, ...],
+    threads: int | None,
+) -> list[_Cause]:
+    """Replay traces with one term at a time and no noise, and see which terms tell the classes."""
+    columns = sorted({cycle for at in cycles[: len(groups)] for cycle in at})
+    terms = [term for term in Term if bench.weights[term]]
+
+    def replay(span: range) -> tuple[Array, Array]:
+        inputs = run.schedule.draw(span.start, len(span))
+        values = np.zeros((len(columns), len(terms), len(span)), np.int16)
+        for index, term in enumerate(terms):
+            traces = bench.contribution(inputs.stimuli, term)
+            present = [column for column in columns if column < traces.shape[1]]
+            values[: len(present), index] = traces[:, present].T
+        classes = run.classes.of(campaign.acquire(inputs)) if run.classes else inputs.groups
+        return values, np.asarray(classes)
+
+    causes: list[_Cause] = [[] for _ in groups]
+    parts: list[tuple[Array, Array]] = []
+    done = 0
+    for count in counts:
+        if all(causes):
+            break
+        parts += ordered_map(replay, campaign.spans(done, count), campaign.threads(threads))
+        done = count
+        values, classes = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
+
+        def at(cycle: int, values: Array = values) -> dict[tuple[int, Term], Array]:
+            return {(cycle, t): v for t, v in zip(terms, values[columns.index(cycle)], strict=True)}
+
+        for index, group in enumerate(groups):
+            causes[index] = causes[index] or _best_cause(group[0], cycles[index], at, classes)
+    return causes
+
+
+def _best_cause(
+    point: Point,
+    cycles: list[int],
+    values_at: Callable[[int], dict[tuple[int, Term], Array]],
+    classes: Array,
+) -> _Cause:
+    """The product of terms, one from each cycle, whose mean differs most between the classes."""
+    series = {
+        cycle: {k: v for k, v in values_at(cycle).items() if v.min() < v.max()} for cycle in cycles
+    }
+    # A leak of order k at one sample is a product of k of its terms, or shows at a lower order.
+    shapes = [cycles] if len(cycles) > 1 else [cycles * k for k in range(1, (point.order or 2) + 1)]
+    members = [classes == 0, classes == 1]
+    for shape in shapes[:4] if len(cycles) <= 4 else []:
+        best, best_t = [], _CLEAR_T
+        choices = {tuple(sorted(keys)) for keys in product(*(series[cycle] for cycle in shape))}
+        for keys in sorted(choices):
+            first, second = (_product([series[k[0]][k][m] for k in keys]) for m in members)
+            error = math.sqrt(first.var() / len(first) + second.var() / len(second))
+            t = abs(first.mean() - second.mean()) / max(error, 1e-12)
+            if t > best_t:
+                best, best_t = list(keys), t
+        if best:
+            return best
+    return []
+
+
+def _product(factors: list[Array]) -> Floats:
+    if len(factors) == 1:
+        return factors[0].astype(np.float64)
+    return np.asarray(np.prod([factor - factor.mean() for factor in factors], axis=0))
+
+
+def _divergence(campaign: Campaign, bench: EmulatedBench, t: float) -> list[Leak]:
+    """The first instruction at which a fast and a slow trace part."""
+    for span in campaign.spans(0, _TRACE_COUNTS[-1] if bench.machine.is_batch else 128):
+        stimuli = campaign.schedule.draw(span.start, len(span)).stimuli
+        cycles = bench.acquire(stimuli).cycles
+        if cycles.min() == cycles.max():
+            continue
+        fast, slow = (bench.sample_map(stimuli, int(r)) for r in (cycles.argmin(), cycles.argmax()))
+        pairs = enumerate(zip(fast.path, slow.path, strict=False))
+        cycle = next((i for i, (a, b) in pairs if a != b), len(fast.path))
+        same = (
+            cycle < len(fast.path) and fast.path[cycle].instruction == slow.path[cycle].instruction
+        )
+        cycle -= not same
+        cause = (
+            f"execution time: {cycles.min():,} to {cycles.max():,} cycles; inputs first differ here"
+        )
+        details = {"terms": [], "test": "timing", "t": t, "points": 1}
+        sample, rounds = cycle * fast.samples_per_cycle, sorted({fast.rounds[cycle]} - {0})
+        return [_leak(fast, cycle, cause=cause, samples=[sample], rounds=rounds, **details)]
+    return []

@@ -1,0 +1,110 @@
+"""Classes drawn from a cipher's intermediate values: specific tests and SNR."""
+
+import re
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fantomlab._analysis import SNR, SnrResult, Window
+from fantomlab._assessment.run.source import Source, TraceSource, required
+from fantomlab._ciphers import Cipher
+from fantomlab._core import Array, Bytes, InputError, spans
+from fantomlab._datasets import Batch
+
+SAMPLES_PER_PASS = 8192
+"""With 16 x 256 classes, their sums take 256 MiB."""
+
+_SPECIFIC = re.compile(
+    r"(?P<name>[\w.]+):(?:bit(?P<bit>\d+)|byte(?P<byte>\d+)(?:=(?P<value>\w+))?)"
+)
+_WEIGHTS = np.array([value.bit_count() for value in range(256)], np.uint8)
+_PUBLIC = ("plaintext", "ciphertext")
+LEFT_OUT = 2
+
+
+def states(batch: Batch, name: str, cipher: Cipher | None) -> Bytes:
+    """The value called `name` in each trace; `cipher` is None for a public one."""
+    if cipher is None:
+        return required(batch, f"{name}s", f"a test on the {name}")
+    plaintexts = required(batch, "plaintexts", f"computing {name}")
+    return cipher.intermediate(
+        name, plaintexts, required(batch, "keys", f"computing {name}"), batch.tweaks
+    )
+
+
+@dataclass(frozen=True)
+class SpecificClasses:
+    """NAME:bitN, NAME:byteN (weight under 4 against over 4) or NAME:byteN=VALUE."""
+
+    name: str
+    byte: int
+    table: Array
+    """The class of each value of that byte, or `LEFT_OUT`."""
+    cipher: Cipher | None
+
+    @classmethod
+    def parse(cls, text: str, source: TraceSource, cipher: str | None) -> "SpecificClasses":
+        match = _SPECIFIC.fullmatch(text)
+        if not match:
+            raise InputError(
+                f"specific must be NAME:bitN, NAME:byteN or NAME:byteN=VALUE, as in "
+                f"round1.sbox_out:bit0, not {text!r}"
+            )
+        model = None if match["name"] in _PUBLIC else source.cipher(cipher)
+        values = np.arange(256)
+        if match["bit"]:
+            byte, bit = divmod(int(match["bit"]), 8)
+            return cls(match["name"], byte, (values >> bit) & 1, model)
+        if match["value"] is None:
+            table = np.where(_WEIGHTS == 4, LEFT_OUT, _WEIGHTS > 4)
+        else:
+            table = (values != _byte_value(match["value"])).astype(int)
+        return cls(match["name"], int(match["byte"]), table, model)
+
+    def of(self, batch: Batch) -> Array:
+        state = states(batch, self.name, self.cipher)
+        if self.byte >= state.shape[1]:
+            size = state.shape[1]
+            raise InputError(f"{self.name} has bytes 0 to {size - 1} and bits 0 to {8 * size - 1}")
+        return np.asarray(self.table[state[:, self.byte]])
+
+
+def _byte_value(text: str) -> int:
+    if re.fullmatch(r"0x[0-9a-fA-F]{1,2}|\d{1,3}", text):
+        value = int(text, 16 if "x" in text else 10)
+        if value < 256:
+            return value
+    raise InputError(f"a byte's value must be 0 to 255, or 0x00 to 0xff, not {text!r}")
+
+
+def snr(
+    source: Source,
+    *,
+    intermediate: str = "round1.sbox_out",
+    weights: bool = False,
+    cipher: str | None = None,
+    window: Window | None = None,
+    threads: int | None = None,
+    progress: bool = False,
+) -> SnrResult:
+    """The SNR of each byte of an intermediate value, or of "plaintext" or "ciphertext".
+
+    With `weights`, the classes are the bytes' nine Hamming weights, which need fewer traces.
+    """
+    data = TraceSource(source)
+    model = None if intermediate in _PUBLIC else data.cipher(cipher)
+    start, stop = data.window(window)
+    parts = []
+    for span in spans(stop, SAMPLES_PER_PASS, start):
+        accumulator = SNR(window=(span.start, span.stop), threads=threads)
+        for batch in data.batches("SNR", progress, scale=4):
+            labels = states(batch, intermediate, model)
+            accumulator.update(batch.traces, _WEIGHTS[labels] if weights else labels, batch.lengths)
+        parts.append(accumulator.compute())
+    return replace(
+        parts[0],
+        snr=np.concatenate([part.snr for part in parts], axis=1),
+        nicv=np.concatenate([part.nicv for part in parts], axis=1),
+        source=data.origin,
+        labels=f"the {'byte weights' if weights else 'bytes'} of {intermediate}",
+    )

@@ -1,0 +1,1 @@
+"""A whole evaluation: runs, controls and a verdict."""

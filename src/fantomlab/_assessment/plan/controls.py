@@ -1,0 +1,112 @@
+"""Checks that the evaluation could have seen a leak, and sees none where there is none."""
+
+import logging
+import sys
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from fantomlab._analysis import Decision
+from fantomlab._assessment.leakage.tvla import TvlaResult
+from fantomlab._capture import Bench, EmulatedBench, EmulatorOptions, Schedule
+from fantomlab._ciphers import cipher_names, get_cipher
+from fantomlab._core import FantomlabError
+from fantomlab._emulator import Region
+
+_PARTS = 8
+_SHORTEST_PART = 100
+_FEWEST_DEPENDENT_SAMPLES = 16
+_PROBES = 8
+
+
+@dataclass(frozen=True)
+class Control:
+    name: str
+    passed: bool
+    finding: str
+    result: TvlaResult
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where things happen in a trace. On a real board, it is what the cycle model expects."""
+
+    bands: list[Region]
+    """For figures."""
+    must_leak: list[Region]
+    """Where the masks-off control has to find a leak."""
+
+
+def find_layout(bench: Bench, schedule: Schedule, samples: int) -> Layout:
+    whole = [Region("the operation", 0, sys.maxsize)]
+    try:
+        twin = EmulatedBench(bench.image, _quiet_options(bench))
+        inputs = schedule.draw(0, _PROBES)
+        sample_map = twin.sample_map(inputs.stimuli)
+    except FantomlabError as error:
+        logging.getLogger(__name__).warning("cannot locate the rounds: %s", error)
+        return Layout([], whole)
+    rounds = sample_map.regions("round")
+    parts = rounds or _busy_parts(twin, schedule)
+    if bench.image.direct_rng:  # with masks, which the figures show, it waits for the RNG
+        sample_map = twin.sample_map(replace(inputs.stimuli, masks_on=True))
+        rounds = sample_map.regions("round")
+    cycles = len(sample_map.path)
+    stretch = bench.signal.samples_per_cycle if bench.emulated else samples / cycles
+
+    def scaled(regions: list[Region]) -> list[Region]:
+        return [Region(name, int(a * stretch), int(b * stretch)) for name, a, b in regions]
+
+    bands = rounds or [r for r in sample_map.regions("function") if r.stop - r.start > cycles / 50]
+    return Layout(scaled(bands), scaled(parts) or whole)
+
+
+def _quiet_options(bench: Bench) -> EmulatorOptions:
+    if not isinstance(bench, EmulatedBench):
+        return EmulatorOptions(noise=0)
+    return replace(bench.options, noise=0, samples_per_cycle=1, jitter=0, drift=0)
+
+
+def _busy_parts(twin: EmulatedBench, schedule: Schedule) -> list[Region]:
+    """Without round marks: equal parts of the trace, less those that ignore the plaintext."""
+    inputs = schedule.draw(0, _PROBES)
+    same_masks = (
+        twin.acquire(schedule.share(0, plaintexts, inputs.keys)).traces
+        for plaintexts in (inputs.plaintexts, inputs.plaintexts ^ np.uint8(0x5B))
+    )
+    first, second = same_masks
+    cycles = min(first.shape[1], second.shape[1])
+    dependent = (first[:, :cycles] != second[:, :cycles]).any(axis=0)
+    cipher = twin.image.cipher
+    parts = get_cipher(cipher).rounds if cipher and cipher in cipher_names() else _PARTS
+    count = min(parts, cycles // _SHORTEST_PART)
+    edges = np.linspace(0, cycles, count + 1).astype(int).tolist()
+    return [
+        Region(f"part {number} of {count}", start, stop)
+        for number, (start, stop) in enumerate(pairwise(edges), 1)
+        if dependent[start:stop].sum() >= _FEWEST_DEPENDENT_SAMPLES
+    ]
+
+
+def quiet_regions(decision: Decision, layout: Layout) -> list[str]:
+    leaking = np.array([point.samples[0] for point in decision.leaks], np.int64)
+    return [name for name, a, b in layout.must_leak if not ((a <= leaking) & (leaking < b)).any()]
+
+
+def judge_masks_off(result: TvlaResult, layout: Layout) -> Control:
+    quiet, traces = quiet_regions(result, layout), sum(result.traces)
+    if quiet:
+        finding = f"no first-order leak in {', '.join(quiet)} after {traces:,} traces"
+    else:
+        names = [region.label for region in layout.must_leak]
+        where = names[0] if len(names) == 1 else f"each of {names[0]} to {names[-1]}"
+        finding = f"leaks in {where}, as it must, at {traces:,} traces"
+    return Control("masks off", not quiet, finding, result)
+
+
+def judge_random_against_random(result: TvlaResult) -> Control:
+    passed = result.verdict != "leak"
+    quiet = f"quiet at {sum(result.traces):,} traces, max |t| {result.max_abs_t:.2f}"
+    alarm = f"classes with the same inputs differ ({result.reasons[0]})"
+    return Control("random-vs-random", passed, quiet if passed else alarm, result)

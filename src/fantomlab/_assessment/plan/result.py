@@ -1,0 +1,147 @@
+"""The result of `assess`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fantomlab._analysis import TimingResult
+from fantomlab._assessment.attacks.cpa import CpaResult
+from fantomlab._assessment.leakage.attribution import Leak
+from fantomlab._assessment.leakage.tvla import TvlaResult
+from fantomlab._assessment.plan.controls import Control
+from fantomlab._core import RESULT_VERSION, Displayed, finite
+from fantomlab._emulator import Region
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_LEAKS_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class RunResult:
+    name: str
+    power: TvlaResult
+    timing: TimingResult
+    retries: dict[str, int]
+    """Repeated acquisitions, by class."""
+
+    @property
+    def leaks(self) -> bool:
+        return self.power.verdict == "leak" or self.timing_leaks
+
+    @property
+    def timing_leaks(self) -> bool:
+        return self.power.timing_leak or self.timing.verdict == "leak"
+
+    def to_json(self) -> dict[str, Any]:
+        timing = self.timing.to_json()
+        return {
+            "name": self.name,
+            **self.power.to_json(),
+            "timing": timing,
+            "retries": self.retries,
+        }
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Assessment(Displayed):
+    verdict: str
+    """ "leak", "no-leak-found" or "inconclusive"."""
+    reasons: list[str]
+    notes: list[str]
+    """Warnings, and what the verdict does not cover."""
+    target: str
+    source: str
+    """ "emulated" or "measured"."""
+    runs: list[RunResult]
+    """Those that were made: the first leak ends the plan."""
+    controls: list[Control]
+    leaks: list[Leak]
+    """By source line, strongest first. Only emulated traces can be traced to lines."""
+    attack: CpaResult | None
+    """First-order CPA on the first round, if the cipher is known."""
+    regions: list[Region]
+    plan: dict[str, Any]
+    provenance: dict[str, Any]
+    report: Path | None = None
+
+    @property
+    def traces(self) -> int:
+        """The most that one run took."""
+        return max(sum(run.power.traces) for run in self.runs)
+
+    @property
+    def detectable_effect(self) -> float:
+        """In standard deviations: what every run would have found with the plan's power."""
+        return max(run.power.detectable_effect for run in self.runs)
+
+    @property
+    def attack_finding(self) -> str:
+        if self.attack is None:
+            return "none was made"
+        outcome = "recovered" if self.attack.verified else "did not find"
+        return f"first-order CPA {outcome} the key with {self.attack.traces:,} traces"
+
+    @property
+    def _strongest(self) -> TvlaResult:
+        return max(self.runs, key=lambda run: (run.leaks, run.power.max_abs_t)).power
+
+    def to_json(self) -> dict[str, Any]:
+        """The result as plain data, without the curves."""
+        return {
+            "version": RESULT_VERSION,
+            "verdict": self.verdict,
+            "reasons": self.reasons,
+            "notes": self.notes,
+            "target": self.target,
+            "source": self.source,
+            "traces": self.traces,
+            "max_abs_t": self._strongest.max_abs_t,
+            "threshold": self._strongest.threshold,
+            "detectable_effect": finite(self.detectable_effect),
+            "power": self.plan["power"],
+            "leaks": [leak.to_json() for leak in self.leaks],
+            "controls": [
+                {
+                    "name": control.name,
+                    "passed": control.passed,
+                    "finding": control.finding,
+                    "traces": sum(control.result.traces),
+                    "max_abs_t": control.result.max_abs_t,
+                }
+                for control in self.controls
+            ],
+            "runs": [run.to_json() for run in self.runs],
+            "attack": self.attack.to_json() if self.attack else None,
+            "plan": self.plan,
+            "provenance": self.provenance,
+            "report": str(self.report) if self.report else None,
+        }
+
+    def __str__(self) -> str:
+        lines = [f"{self.verdict}: {self.target}, {self.source}", *(f"  {r}" for r in self.reasons)]
+        for run in self.runs:
+            power = run.power
+            lines.append(
+                f"  run {run.name}: {sum(power.traces):,} traces, "
+                f"max |t| {power.max_abs_t:.2f}, threshold {power.threshold:.2f}"
+            )
+        for control in self.controls:
+            state = "passed" if control.passed else "FAILED"
+            lines.append(f"  control {control.name}, {state}: {control.finding}")
+        if self.attack:
+            lines.append(f"  attack: {self.attack_finding}")
+        if self.leaks:
+            lines += [
+                "Leaking lines, strongest first:",
+                *(f"  {x}" for x in self.leaks[:_LEAKS_SHOWN]),
+            ]
+            if len(self.leaks) > _LEAKS_SHOWN:
+                lines.append(f"  and {len(self.leaks) - _LEAKS_SHOWN} more")
+        lines += [f"Note: {note}" for note in self.notes]
+        return "\n".join(lines + [f"Report: {self.report}"] * bool(self.report))
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw t along the trace for the run that comes closest to a leak, or leaks."""
+        return self._strongest.plot(ax, regions=self.regions)

@@ -1,0 +1,1 @@
+"""The loop that feeds a source to an accumulator."""

@@ -1,0 +1,393 @@
+"""The bench for a ChipWhisperer and an STM32 target."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from numbers import Integral
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fantomlab._capture.bench import Acquisition, Signal, Stimuli, TransientFaultError
+from fantomlab._capture.chipwhisperer.scope import Scope, UsbFaultError, device_errors, open_device
+from fantomlab._catalogue import get_reference
+from fantomlab._core import Array, Bytes, FantomlabError, InputError
+from fantomlab._firmware import ProtocolError, connect
+from fantomlab._target import SEED_SIZE, STOCK_HARNESS, Image
+
+_log = logging.getLogger(__name__)
+_Result = TypeVar("_Result")
+
+_SET_UP_ATTEMPTS = 4
+_FAILURES_BEFORE_RECONNECTING = 3
+_FIRST_WINDOW_CYCLES = 256
+_SPARE_MS = 5000
+_GAIN_STEP_DB = 3.0
+_COUNTER_SLACK = 16
+"""Cycles by which the target's own count may differ from the trigger pulse."""
+_LONGEST_TRACE = 1 << 28
+
+
+@dataclass(frozen=True)
+class _Run:
+    codes: Array
+    output: bytes
+    cycles: int
+    """Zero if nothing can count them."""
+
+
+class ChipWhispererBench:
+    """Sets up the scope, flashes `image`, and checks its identity and a known answer.
+
+    Traces cover the whole trigger pulse. An operation longer than the scope's buffer is repeated
+    with the same inputs and masks, one window at a time, or streamed with `stream=True`.
+    `window_cycles` keeps only that many cycles from the start. `gain` is in dB. A `scope` that
+    you pass in stays connected after `close`.
+    """
+
+    emulated = False
+    batch_size = 1
+
+    def __init__(
+        self,
+        image: Image,
+        *,
+        scope: Any = None,
+        serial_number: str | None = None,
+        gain: float | None = None,
+        samples_per_cycle: int | None = None,
+        clock_hz: float | None = None,
+        window_cycles: int | None = None,
+        stream: bool = False,
+        flash: bool = True,
+    ) -> None:
+        if image.core != image.board.core:
+            raise InputError(
+                f"core {image.core} is for the emulator only: {image.board.name} has a "
+                f"Cortex-{image.board.core.upper()}; leave core out"
+            )
+        if window_cycles is not None:
+            if not isinstance(window_cycles, Integral) or int(window_cycles) < 1:
+                raise InputError(f"window_cycles must be at least 1, not {window_cycles!r}")
+            window_cycles = int(window_cycles)
+        self.image = image
+        self.clipped_traces = 0
+        self._harness = image.harness or STOCK_HARNESS
+        self._cipher = get_reference(image.cipher) if image.cipher else None
+        self._window_cycles = window_cycles
+        self._longest = _FIRST_WINDOW_CYCLES
+        self._failures = 0
+        self._told: set[str] = set()
+        self._counter_checked = False
+        self._counter_skew: int | None = None
+        self._owned = open_device(serial_number) if scope is None else None
+        try:
+            with device_errors():
+                self.scope = Scope(
+                    self._owned if scope is None else scope,
+                    image.board,
+                    gain=gain,
+                    samples_per_cycle=samples_per_cycle,
+                    clock_hz=clock_hz,
+                    stream=stream,
+                )
+                self._set_up(flash)
+        except BaseException:
+            self.close()
+            raise
+
+    def _set_up(self, flash: bool) -> None:
+        levels = 1 << self.scope.model.bits
+        self.signal = Signal(
+            scale=1 / levels,
+            offset=-0.5,
+            limits=(0, levels - 1),
+            samples_per_cycle=self.scope.samples_per_cycle,
+        )
+        self.counter: str | None = "scope"
+        """Who counts the cycles of an operation: "scope", "target" or nobody."""
+        if self.scope.is_nano:
+            self._stop_trusting_scope("the Nano cannot time the trigger")
+        self.scope.configure()
+        if flash:
+            self.scope.flash(self.image.hex)
+        self._restart()
+
+        self._probe, expected = self._known_answer()
+        runs = [self._persist(lambda: self._run(self._probe, 0, 0)) for _ in range(3)]
+        self._check_answers(runs, expected)
+        if self.counter == "scope":
+            self._check_counter([run.cycles for run in runs])
+        run = self._persist(lambda: self._record(self._probe))
+        self.operation_cycles = run.cycles or None
+        for _ in range(3 if self.scope.is_nano else 0):
+            if self._clips(run.codes):
+                self.scope.reset_phase()
+                self._restart()
+                run = self._persist(lambda: self._record(self._probe))
+        self.clips = self._clips(run.codes)
+        if self.clips:
+            self._tell_of_clipping(self.suggest_gain())
+
+    def settings(self) -> dict[str, Any]:
+        return {
+            "bench": "chipwhisperer",
+            "scope": self.scope.model.name,
+            "gain_db": self.scope.gain,
+            "clock_hz": self.scope.clock_hz,
+            "samples_per_cycle": self.scope.samples_per_cycle,
+            "adc_bits": self.scope.model.bits,
+            "stream": self.scope.stream,
+            "window_cycles": self._window_cycles,
+            "cycle_counter": self.counter,
+        }
+
+    def acquire(self, stimuli: Stimuli) -> Acquisition:
+        runs = [self._guard(self._record, job.tobytes()) for job in self._jobs(stimuli)]
+        self._failures = 0
+        lengths = np.array([len(run.codes) for run in runs], np.int64)
+        traces = np.zeros((len(runs), lengths.max(initial=0)), np.int16)
+        for trace, run in zip(traces, runs, strict=True):
+            trace[: len(run.codes)] = run.codes
+            if self._clips(run.codes):
+                self.clipped_traces += 1
+                gain = self.scope.gain
+                self._tell_of_clipping(None if gain is None else gain - _GAIN_STEP_DB)
+        outputs = np.frombuffer(bytearray().join(run.output for run in runs), np.uint8)
+        return Acquisition(
+            traces=traces,
+            lengths=lengths,
+            cycles=np.array([run.cycles for run in runs], np.int64),
+            output_shares=outputs.reshape(-1, self._harness.shares, self._harness.block_size),
+        )
+
+    def recover(self) -> None:
+        """Reset the target and drop stale replies; after repeated failures, reconnect the scope."""
+        if self._failures < _FAILURES_BEFORE_RECONNECTING:
+            try:
+                return self._guard(self._restart)
+            except TransientFaultError:
+                pass
+        try:
+            self._guard(self.scope.reconnect)
+            self._guard(self._restart)
+        except TransientFaultError as error:
+            raise FantomlabError(f"the bench does not recover: {error}") from error
+        self._failures = 0
+
+    def close(self) -> None:
+        device, self._owned = self._owned, None
+        if device is not None:
+            try:
+                with device_errors():
+                    device.dis()
+            except UsbFaultError as error:
+                _log.warning("while disconnecting, %s", error)
+
+    def suggest_gain(self) -> float | None:
+        """The gain in dB, this one or lower, at which a trial trace keeps clear of the limits."""
+        if self.scope.gain is None or self.scope.model.gain_db is None:
+            return None
+        levels = 1 << self.scope.model.bits
+        try:
+            for gain in np.arange(self.scope.gain, self.scope.model.gain_db[0], -_GAIN_STEP_DB):
+                self.scope.set_gain(gain)
+                codes = self._persist(lambda: self._record(self._probe)).codes
+                # Other inputs will peak higher than the trial's.
+                if 0.05 * levels < codes.min() <= codes.max() < 0.95 * levels:
+                    return float(gain)
+        finally:
+            self.scope.set_gain(self.scope.gain)
+        return None
+
+    def _restart(self) -> None:
+        self.scope.wait_for_lock()
+        self.scope.reset_target()
+        self.client = connect(self.scope.port, self.image, set_baud=self.scope.set_baud)
+
+    def _guard(self, action: Callable[..., _Result], *arguments: Any) -> _Result:
+        """Turn what a retry may cure into a TransientFaultError, and count it."""
+        try:
+            with device_errors():
+                return action(*arguments)
+        except (TransientFaultError, ProtocolError) as error:
+            self._failures += (
+                _FAILURES_BEFORE_RECONNECTING if isinstance(error, UsbFaultError) else 1
+            )
+            raise TransientFaultError(str(error)) from error
+
+    def _persist(self, action: Callable[[], _Result]) -> _Result:
+        """Retry during set-up, where no campaign loop does."""
+        for _ in range(_SET_UP_ATTEMPTS):
+            try:
+                result = self._guard(action)
+            except TransientFaultError as error:
+                failure = error
+                self.recover()
+            else:
+                self._failures = 0
+                return result
+        raise FantomlabError(
+            f"{_SET_UP_ATTEMPTS} trial captures in a row failed: {failure}; check the cables, and "
+            f"that the firmware raises PA{self.image.board.trigger_pin}, wired to TIO4"
+        )
+
+    def _jobs(self, stimuli: Stimuli) -> Bytes:
+        if self.image.harness is None:
+            return np.hstack([stimuli.plaintext_shares[:, 0], stimuli.key_shares[:, 0]])
+        return self.image.harness.pack(
+            stimuli.plaintext_shares,
+            stimuli.key_shares,
+            stimuli.tweaks,
+            stimuli.mask_seeds,
+            stimuli.masks_on,
+        )
+
+    def _known_answer(self) -> tuple[bytes, bytes | None]:
+        """A fixed job, and its output if the cipher is known."""
+        harness, random = self._harness, np.random.default_rng(0)
+        stimuli = Stimuli(
+            first=0,
+            noise_seed=0,
+            plaintext_shares=random.integers(0, 256, (1, harness.shares, harness.block_size), "u1"),
+            key_shares=random.integers(0, 256, (1, harness.shares, harness.key_size), "u1"),
+            tweaks=random.integers(0, 256, (1, harness.tweak_size), "u1"),
+            mask_seeds=random.integers(1, 256, (1, SEED_SIZE), "u1"),
+            masks_on=True,
+        )
+        job = self._jobs(stimuli).tobytes()
+        if self._cipher is None:
+            return job, None
+        block = np.bitwise_xor.reduce(stimuli.plaintext_shares[0])
+        key = np.bitwise_xor.reduce(stimuli.key_shares[0])
+        return job, self._cipher.encrypt(block, key, stimuli.tweaks[0]).tobytes()
+
+    def _check_answers(self, runs: list[_Run], expected: bytes | None) -> None:
+        for run in runs:
+            shares = np.frombuffer(run.output, np.uint8).reshape(self._harness.shares, -1)
+            answer = np.bitwise_xor.reduce(shares).tobytes()
+            expected = expected or answer
+            if answer != expected:
+                origin = self.image.cipher or "its own first answer"
+                raise FantomlabError(
+                    f"the target fails the known-answer test: it gives {answer.hex()}, and "
+                    f"{origin} is {expected.hex()}; check the cipher's name, clock and supply"
+                )
+
+    def _check_counter(self, counts: list[int]) -> None:
+        """Three equal runs. Old bitstreams add each pulse to the last; others read nothing."""
+        self._counter_checked = True
+        steps = [after - before for before, after in pairwise(counts)]
+        piles_up = min(steps) > 1 and max(steps) < 1.1 * min(steps) + 2
+        if piles_up or min(counts) <= 0:
+            reason = (
+                f"the scope's trigger counter is faulty (three equal runs took {counts} cycles)"
+            )
+            self._stop_trusting_scope(reason)
+            _log.warning("%s, and is not used; update the scope's firmware", reason)
+        elif self.image.harness:
+            own = self._persist(self._own_count)
+            if own is not None and abs(own - counts[-1]) <= _COUNTER_SLACK:
+                self._counter_skew = own - counts[-1]
+
+    def _own_count(self) -> int | None:
+        self.client.send(self._probe)
+        self.client.receive()
+        return self.client.last_cycles()
+
+    def _stop_trusting_scope(self, reason: str) -> None:
+        self.counter = "target" if self.image.harness else None
+        if self.counter is None and self._window_cycles is None:
+            raise InputError(
+                f"{reason}, so the length of {self.image.name}'s operation is unknown; "
+                "give window_cycles (`fantomlab cost` estimates it)"
+            )
+
+    def _record(self, job: bytes) -> _Run:
+        """The whole operation, or its first `window_cycles`, in as many captures as that takes."""
+        capacity = self.scope.capacity
+        for _ in range(2):
+            first = self._run(job, 0, self._samples_of(self._longest))
+            wanted = self._samples_wanted(first.cycles)
+            if len(first.codes) >= min(wanted, capacity):
+                break
+        else:
+            raise TransientFaultError("the operation outgrew its window twice")
+        parts = [first.codes]
+        for offset in range(capacity, wanted, capacity):
+            run = self._run(job, offset, wanted - offset)
+            if run.output != first.output or abs(run.cycles - first.cycles) > 1:
+                raise TransientFaultError("the runs of one trace differ in output or in length")
+            parts.append(run.codes)
+        return _Run(np.concatenate(parts)[:wanted], first.output, first.cycles)
+
+    def _samples_of(self, cycles: int) -> int:
+        return min(cycles, self._window_cycles or cycles) * self.scope.samples_per_cycle
+
+    def _samples_wanted(self, counted: int) -> int:
+        """The length of the trace of an operation. Later windows open wide enough for it."""
+        cycles = counted or self._window_cycles or 0
+        wanted, step = self._samples_of(cycles), self.scope.samples_per_cycle
+        limit = self.scope.capacity if self.scope.is_nano else _LONGEST_TRACE
+        if wanted > limit:
+            raise InputError(
+                f"a trace of {wanted // step} cycles is beyond the {limit // step} that the "
+                f"{self.scope.model.name} can record; set window_cycles to at most that"
+            )
+        if not counted or wanted < counted * step:
+            self._tell(
+                "cut",
+                f"traces hold the first {self._window_cycles} cycles of an operation of "
+                f"{counted or 'unknown length'}: what leaks later is not seen",
+            )
+        if wanted > self.scope.capacity and self.image.harness is None:
+            self._tell(
+                "joined",
+                "each trace is joined from several runs; that is sound only if the firmware "
+                "draws no randomness of its own",
+            )
+        self._longest = max(self._longest, cycles)
+        return wanted
+
+    def _run(self, job: bytes, offset: int, samples: int) -> _Run:
+        """One operation and one capture."""
+        self.scope.set_window(offset, samples)
+        self.client.send(job, before_start=self.scope.arm)
+        codes = self.scope.capture()
+        expected_ms = int(1000 * self._longest / self.scope.clock_hz)
+        output = self.client.receive(timeout_ms=_SPARE_MS + expected_ms)
+        return _Run(codes, output, self._count_cycles())
+
+    def _count_cycles(self) -> int:
+        if self.counter is None:
+            return 0
+        if self.counter == "target":
+            if not (cycles := self.client.last_cycles()):
+                raise FantomlabError("the operation is too long for the target's 24-bit counter")
+            return cycles
+        cycles = self.scope.trigger_cycles()
+        # A miscount would pass for a timing leak, so a count needs a second witness.
+        if self._counter_skew is not None and (own := self.client.last_cycles()) is not None:
+            if abs(own - self._counter_skew - cycles) > 1:
+                raise TransientFaultError(
+                    f"counter fault: the scope counted {cycles} cycles, and the target {own}"
+                )
+            return own - self._counter_skew
+        if cycles <= 0 and self._counter_checked:
+            raise TransientFaultError(f"counter fault: the scope counted {cycles} cycles")
+        return cycles
+
+    def _clips(self, codes: Array) -> bool:
+        return bool(codes.min() <= 0 or codes.max() >= (1 << self.scope.model.bits) - 1)
+
+    def _tell_of_clipping(self, gain: float | None) -> None:
+        advice = (
+            "check the measurement cable and the shunt" if gain is None else f"try gain {gain:g}"
+        )
+        self._tell("clipping", f"the ADC clips, which can hide a leak; {advice}")
+
+    def _tell(self, topic: str, notice: str) -> None:
+        if topic not in self._told:
+            self._told.add(topic)
+            _log.warning(notice)

@@ -1,0 +1,122 @@
+"""The emulated bench."""
+
+from dataclasses import asdict
+from typing import Any
+
+from fantomlab._capture.bench import Acquisition, Signal, Stimuli
+from fantomlab._capture.emulated.options import EmulatorOptions
+from fantomlab._core import Array, Bytes, InputError
+from fantomlab._emulator import LANES, WIDTH, Machine, Probe, SampleMap, Term, only
+from fantomlab._isa import Timing, default_rng_period
+from fantomlab._target import Image
+
+_BATCH_BYTES = 32 << 20  # with fewer traces, the statistics' cost for each batch shows
+_LARGEST_BATCH_BYTES = 256 << 20
+_MOST_TRACES = 16 * LANES
+_REFERENCE_BATCH = 8
+
+
+def _tables(image: Image) -> range:
+    """The addresses of the target's constant data."""
+    if "__target_tables_start" not in image.symbols:
+        raise InputError(
+            f"uncached_tables cannot find the tables of {image.name}; "
+            "give its source, or an .elf file from `fantomlab build`"
+        )
+    return range(image.symbols["__target_tables_start"], image.symbols["__target_end"])
+
+
+def timing_model(image: Image, options: EmulatorOptions) -> Timing:
+    if image.board.name != "stm32f4":
+        if options.wait_states:
+            raise InputError("wait_states and data_cache model the STM32F4: choose board stm32f4")
+        if options.rng_period is not None:
+            raise InputError("rng_period models the STM32F4's RNG: choose board stm32f4")
+    uncached = _tables(image) if options.uncached_tables else range(0)
+    period = default_rng_period(image) if options.rng_period is None else int(options.rng_period)
+    return Timing(image.core, options.wait_states, options.data_cache, uncached, period)
+
+
+class EmulatedBench:
+    """Several threads may acquire at once."""
+
+    emulated = True
+
+    def __init__(self, image: Image, options: EmulatorOptions) -> None:
+        self.image, self.options = image, options
+        self.weights = options.term_weights
+        self.machine = Machine(
+            image,
+            timing_model(image, options),
+            max_cycles=options.max_cycles,
+            batch=options.engine == "batch",
+        )
+        self._probe = probe = Probe(
+            noise=options.noise,
+            adc_bits=options.adc_bits,
+            gain=options.gain,
+            samples_per_cycle=options.samples_per_cycle,
+            jitter=options.jitter,
+            drift=options.drift,
+            largest_sum=32 * sum(self.weights),
+        )
+        self.signal = Signal(
+            scale=probe.scale,
+            offset=probe.offset,
+            limits=probe.limits,
+            samples_per_cycle=probe.samples_per_cycle,
+        )
+        self.trace_bytes = 2 * (
+            self.machine.typical_cycles * probe.samples_per_cycle + probe.jitter
+        )
+        tiles = max(1, _BATCH_BYTES // (LANES * self.trace_bytes))
+        fitting = max(1, _LARGEST_BATCH_BYTES // self.trace_bytes)
+        if fitting > WIDTH:
+            fitting -= fitting % WIDTH  # part of a vector takes as long as a whole one
+        self.batch_size = min(tiles * LANES, _MOST_TRACES, fitting)
+        if not self.machine.is_batch:
+            self.batch_size = _REFERENCE_BATCH
+
+    def settings(self) -> dict[str, Any]:
+        settings = asdict(self.options)
+        del settings["engine"], settings["max_cycles"]  # they never change a trace
+        del settings["rng_period"]  # kept only if it acts, so that older campaigns still resume
+        if period := self.machine.launch.timing.rng_period:
+            settings["rng_period"] = period
+        weights = {term.label: self.weights[term] for term in Term if self.weights[term]}
+        return {"bench": "emulator", **settings, "weights": weights, "core": self.image.core}
+
+    def acquire(self, stimuli: Stimuli) -> Acquisition:
+        execution = self.machine.run(self._jobs(stimuli), self.weights)
+        traces, lengths = self._probe.measure(
+            execution.traces, execution.cycles, stimuli.noise_seed, stimuli.first
+        )
+        return Acquisition(
+            traces=traces,
+            lengths=lengths,
+            cycles=execution.cycles,
+            output_shares=execution.outputs.reshape(len(stimuli), self.machine.harness.shares, -1),
+        )
+
+    def contribution(self, stimuli: Stimuli, term: Term) -> Array:
+        """(n, cycles): this term's part of each noise-free sample."""
+        return self.machine.run(self._jobs(stimuli), only(term, self.weights[term])).traces
+
+    def sample_map(self, stimuli: Stimuli, row: int = 0) -> SampleMap:
+        path = self.machine.path(self._jobs(stimuli)[row])
+        return SampleMap(self.image, path, self.options.samples_per_cycle)
+
+    def _jobs(self, stimuli: Stimuli) -> Bytes:
+        return self.machine.jobs(
+            stimuli.plaintext_shares,
+            stimuli.key_shares,
+            stimuli.tweaks,
+            stimuli.mask_seeds,
+            stimuli.masks_on,
+        )
+
+    def recover(self) -> None:
+        """Every job starts from the snapshot, so there is nothing to recover from."""
+
+    def close(self) -> None:
+        """Nothing is held open."""

@@ -1,0 +1,115 @@
+"""Captures a campaign into a dataset on disk."""
+
+import atexit
+import logging
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from fantomlab._capture.campaign import Campaign, capture_doubts
+from fantomlab._capture.schedule import Schedule
+from fantomlab._capture.setup import Target, load_image, open_bench
+from fantomlab._core import BytesLike, InputError, check_whole, progress_bar, refuse_existing
+from fantomlab._datasets import Batch, Dataset, DatasetWriter, open_dataset
+
+
+def record(
+    target: Target,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    traces: int,
+    inputs: str = "random",
+    seed: int | None = None,
+    key: BytesLike | None = None,
+    fixed: BytesLike | None = None,
+    tweak: BytesLike | None = None,
+    intermediate: str | None = None,
+    masks: bool = True,
+    resume: bool = False,
+    threads: int | None = None,
+    progress: bool = True,
+    on_batch: Callable[[Batch], object] | None = None,
+    **options: Any,
+) -> Dataset:
+    """Capture `traces` traces of `target` into a new dataset at `out`, and open it.
+
+    Without `out`, the dataset is temporary: it is deleted when Python exits.
+    `inputs` is "random", "random-key", "fixed-vs-random", "fixed-vs-random-key", "semi-fixed"
+    or "random-vs-random". The key and the fixed input come from the seed unless given.
+    With `resume`, an interrupted capture is completed, or a finished one extended; the seed
+    may then be left out. `on_batch` sees each batch once it is stored, for example a `LivePlot`.
+    `options` choose the build and the bench, as on the command line.
+    """
+    check_whole("traces", traces, 1)
+    out = _temporary_path() if out is None else Path(out)
+    image = load_image(target, options)
+    resume = resume and out.exists()
+    if resume:
+        stored = open_dataset(out)
+        if len(stored) > traces:
+            raise InputError(f"{out} already holds {len(stored)} traces, more than {traces}")
+        seed = stored.settings.get("schedule", {}).get("seed") if seed is None else seed
+    else:
+        refuse_existing(out, "choose another name, or resume it if it is an unfinished capture")
+    schedule = Schedule.create(
+        image,
+        inputs=inputs,
+        seed=seed,
+        key=key,
+        fixed=fixed,
+        tweak=tweak,
+        intermediate=intermediate,
+        masks=masks,
+    )
+    with closing(open_bench(image, options)) as bench:
+        campaign = Campaign(bench, schedule)
+        campaign.threads(threads)  # a bad count is refused before anything is written
+        with _open_writer(campaign, out, resume) as writer:
+            campaign.retries = dict(writer.provenance.get("retries", {}))
+            with progress_bar(
+                progress, f"capture {image.name}", traces, initial=len(writer)
+            ) as bar:
+                for batch in campaign.batches(len(writer), traces, threads):
+                    writer.update_provenance({"retries": campaign.retries})
+                    for doubt in capture_doubts(batch, bench.signal):
+                        writer.update_provenance({"unfit_for_tvla": doubt})
+                    writer.append(batch)
+                    bar.update(len(batch))
+                    if on_batch:
+                        on_batch(batch)
+    if campaign.retries:
+        counts = ", ".join(f"{name}: {count}" for name, count in sorted(campaign.retries.items()))
+        logging.getLogger(__name__).warning("some traces were retried (%s)", counts)
+    return open_dataset(out)
+
+
+def _temporary_path() -> Path:
+    folder = tempfile.mkdtemp(prefix="fantomlab-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder, "traces.zarr")
+
+
+def _open_writer(campaign: Campaign, out: Path, resume: bool) -> DatasetWriter:
+    bench = campaign.bench
+    settings = {
+        "image": bench.image.sha256,
+        "cipher": bench.image.cipher,
+        "bench": bench.settings(),
+        "schedule": campaign.schedule.settings(),
+    }
+    if resume:
+        return DatasetWriter.resume(out, settings=settings)
+    return DatasetWriter.create(
+        out,
+        source=campaign.source,
+        cipher=bench.image.cipher,
+        scale=bench.signal.scale,
+        offset=bench.signal.offset,
+        limits=bench.signal.limits,
+        provenance=campaign.provenance(),
+        settings=settings,
+    )

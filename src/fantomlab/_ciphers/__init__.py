@@ -1,0 +1,5 @@
+"""NumPy reference models with named intermediate values."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

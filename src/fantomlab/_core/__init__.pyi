@@ -1,0 +1,46 @@
+from .arrays import (
+    Array as Array,
+    Bytes as Bytes,
+    BytesLike as BytesLike,
+    Floats as Floats,
+    as_bytes as as_bytes,
+)
+from .cache import cache_folder as cache_folder, store as store
+from .checks import (
+    check_choice as check_choice,
+    check_flag as check_flag,
+    check_known as check_known,
+    check_real as check_real,
+    check_whole as check_whole,
+    is_whole as is_whole,
+)
+from .errors import (
+    FantomlabError as FantomlabError,
+    InputError as InputError,
+    import_extra as import_extra,
+)
+from .files import (
+    publish as publish,
+    refuse_existing as refuse_existing,
+    staging_folder as staging_folder,
+    sync_folder as sync_folder,
+)
+from .progress import progress_bar as progress_bar
+from .resources import resource as resource, source_digest as source_digest
+from .result import Displayed as Displayed
+from .threads import (
+    check_threads as check_threads,
+    in_threads as in_threads,
+    ordered_map as ordered_map,
+    spans as spans,
+    usable_cores as usable_cores,
+)
+from .version import __version__ as __version__
+from .wording import (
+    RESULT_VERSION as RESULT_VERSION,
+    UNKNOWN_SOURCE as UNKNOWN_SOURCE,
+    Regions as Regions,
+    finite as finite,
+    listing as listing,
+    plural as plural,
+)

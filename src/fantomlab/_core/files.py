@@ -1,0 +1,57 @@
+"""Creating files and folders so that they appear whole or not at all."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from fantomlab._core.errors import InputError
+
+
+def sync_folder(folder: Path) -> None:
+    """Make renames in `folder` survive a power cut, where the system offers that."""
+    with suppress(OSError):  # Windows and some network file systems cannot sync a folder.
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def refuse_existing(path: Path, advice: str = "choose another name") -> None:
+    """An empty folder counts as free, since nothing in it can be lost."""
+    if path.is_symlink() or (path.exists() and (not path.is_dir() or any(path.iterdir()))):
+        raise InputError(f"{path} already exists and is never overwritten; {advice}")
+
+
+@contextmanager
+def staging_folder(path: Path) -> Iterator[Path]:
+    """A scratch folder beside `path`, so on its file system. It is removed afterwards."""
+    path = path.resolve()
+    folder = path.with_name(f"{path.name[:100]}.partial-{secrets.token_hex(4)}")
+    try:
+        folder.mkdir(parents=True)
+    except (NotADirectoryError, FileExistsError, PermissionError) as error:
+        raise InputError(f"cannot create {path}: {error.strerror}; choose another place") from None
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def publish(staged: Path, path: Path) -> None:
+    """Move a finished file or folder to `path`, unless something has appeared there."""
+    refuse_existing(path)
+    path = path.resolve()
+    if path == Path.cwd():
+        raise InputError(f"{path} is the current folder; name a new one inside it")
+    if path.is_dir():
+        path.rmdir()
+    try:
+        staged.rename(path)
+    except OSError:
+        refuse_existing(path)
+        raise
+    sync_folder(path.parent)

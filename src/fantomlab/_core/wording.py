@@ -1,0 +1,33 @@
+"""What results share: their place of origin, strict JSON, and wording."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from fantomlab._core.arrays import Array
+
+RESULT_VERSION = 1
+UNKNOWN_SOURCE = "unlabelled"
+
+Regions = Sequence[tuple[str, int, int]]
+"""Bands to mark in a figure: (label, first sample, sample after the last)."""
+
+
+def finite(value: float | None) -> float | None:
+    """JSON has no infinity."""
+    return float(value) if value is not None and math.isfinite(value) else None
+
+
+def listing(samples: Array, most: int = 6) -> str:
+    """Sorted indices as "3, 7-9, 20 and 14 more"."""
+    runs = np.split(samples, np.flatnonzero(np.diff(samples) != 1) + 1)
+    shown = ", ".join(
+        f"{run[0]}" if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs[:most]
+    )
+    rest = sum(len(run) for run in runs[most:])
+    return f"{shown} and {rest:,} more" if rest else shown
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + "s" * (count != 1)

@@ -1,0 +1,8 @@
+from .batch import Batch as Batch
+from .exchange.downloads import fetch as fetch, read_catalogue as read_catalogue
+from .exchange.exporting import export_traces as export_traces
+from .exchange.importing import import_traces as import_traces
+from .exchange.scared import scared_selection_function as scared_selection_function
+from .exchange.timing_csv import read_timings as read_timings
+from .store.dataset import Dataset as Dataset, open_dataset as open_dataset
+from .store.writer import DatasetWriter as DatasetWriter

@@ -1,0 +1,1 @@
+"""Traces from and for other programs."""

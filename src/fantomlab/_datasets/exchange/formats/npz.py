@@ -1,0 +1,65 @@
+"""NumPy's .npz, and its unzipped twin: a folder of .npy files named for what they hold."""
+
+import zipfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from fantomlab._core import Array
+from fantomlab._datasets.exchange.formats.base import Request, Table, TraceSet
+from fantomlab._datasets.exchange.formats.named import DESCRIPTION, role_of, trace_set
+from fantomlab._datasets.exchange.formats.npy import PICKLED, open_npy
+from fantomlab._datasets.exchange.formats.outgoing import Outgoing
+from fantomlab._datasets.exchange.formats.tree import ZIP_MAGIC, Tree, zip_names
+
+NAME = "npz"
+OPTIONS = ("variable", "traces_in")
+
+
+def _names(path: Path) -> list[str]:
+    names = [file.name for file in sorted(path.iterdir())] if path.is_dir() else zip_names(path)
+    return [name.removesuffix(".npy") for name in names if name.endswith(".npy")]
+
+
+def recognises(path: Path, head: bytes) -> bool:
+    if path.is_dir():
+        return any(role_of(name) == "traces" for name in _names(path))
+    return head.startswith(ZIP_MAGIC) and bool(_names(path))
+
+
+def arrays(path: Path, request: Request) -> dict[str, Table | str]:
+    tree = Tree(path, request)
+    return {
+        name: open_npy(tree.require(f"{name}.npy"), tree.label(f"{name}.npy")) or PICKLED
+        for name in _names(path)
+    }
+
+
+def read(path: Path, request: Request) -> list[TraceSet]:
+    named = arrays(path, request)
+    description = named.pop(DESCRIPTION, "")
+    found = trace_set(named, path, request)
+    if not isinstance(description, str) and description.shape == (1,):
+        found.description = str(description[:][0])
+    return [found]
+
+
+def write_npy(
+    file: IO[bytes], shape: tuple[int, ...], dtype: np.dtype[Any], blocks: Iterable[Array]
+) -> None:
+    header = {"descr": npy.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
+    npy.write_array_header_1_0(file, header)
+    for block in blocks:
+        file.write(block.tobytes())
+
+
+def write(data: Outgoing, path: Path) -> None:
+    with zipfile.ZipFile(path, "x") as archive:
+        for name, array in data.arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                write_npy(file, array.shape, array.dtype, data.blocks(name))
+        with archive.open(f"{DESCRIPTION}.npy", "w") as file:
+            npy.write_array(file, np.array(data.description), allow_pickle=False)

@@ -1,0 +1,332 @@
+"""Writing a dataset so that no failure loses a committed trace.
+
+A commit puts the chunks on disk, then each array's shape, then the header with the new count.
+Every file is flushed under a scratch name and renamed into place, and a rewritten chunk keeps its
+earlier rows. So at any instant the header describes traces that are all there.
+"""
+
+import json
+import logging
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+
+import filelock
+import numpy as np
+
+from fantomlab._core import (
+    Array,
+    FantomlabError,
+    InputError,
+    publish,
+    refuse_existing,
+    staging_folder,
+    sync_folder,
+)
+from fantomlab._datasets.batch import Batch
+from fantomlab._datasets.store.chunks import METADATA, ChunkedArray, checksum
+from fantomlab._datasets.store.dataset import Dataset
+from fantomlab._datasets.store.header import SOURCES, Header
+from fantomlab._datasets.store.layout import Rows, check_alike, chunks_of, plan_layout, stored_rows
+
+_COMMIT_BYTES = 64 << 20
+_COMMIT_SECONDS = 1.0
+# Zarr readers warn of unknown files in a group, but ignore them in an array's folder.
+_LOCK = Path("lengths", "writer.lock")
+_SCRATCH = Path("lengths", "writer.scratch")
+
+
+@dataclass(frozen=True)
+class _State:
+    """Replaced in one assignment, so that Ctrl-C never finds the writer half updated."""
+
+    header: Header
+    layout: dict[str, ChunkedArray]
+    pending: tuple[Rows, ...] = ()
+    pending_traces: int = 0
+    pending_bytes: int = 0
+
+
+class DatasetWriter:
+    """Appends traces to a dataset. Get one from `create` or `resume`, and use it in a `with`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.absolute()
+        Header.read(path)
+        (self.path / _LOCK).parent.mkdir(exist_ok=True)
+        # The system drops this lock when its process dies, so it cannot go stale.
+        self._lock = filelock.FileLock(self.path / _LOCK, timeout=0, thread_local=False)
+        try:
+            self._lock.acquire()
+        except filelock.Timeout:
+            raise InputError(
+                f"dataset {path} is being written by another writer; wait for it, or stop it"
+            ) from None
+        self._state = _State(Header.read(path), {})
+        self._committed_at = time.monotonic()
+
+    @classmethod
+    def create(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        source: str,
+        cipher: str | None = None,
+        scale: float = 1.0,
+        offset: float = 0.0,
+        limits: Sequence[float] | None = None,
+        provenance: Mapping[str, Any] | None = None,
+        settings: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """Start a dataset. `settings` holds everything that must be equal for `resume`."""
+        path = Path(path)
+        if source not in SOURCES:
+            raise InputError(f"source must be one of {', '.join(SOURCES)}, not {source!r}")
+        refuse_existing(path, "choose another name, or resume it if it is an unfinished capture")
+        header = Header(
+            committed=0,
+            samples=0,
+            arrays=[],
+            source=source,
+            cipher=cipher,
+            scale=_as_json(float(scale), "scale"),
+            offset=_as_json(float(offset), "offset"),
+            limits=_as_json(limits, "limits"),
+            provenance=_as_json(dict(provenance or {}), "provenance"),
+            settings=_as_json(dict(settings or {}), "settings"),
+        )
+        try:
+            with staging_folder(path) as folder:
+                (folder / _SCRATCH).parent.mkdir()
+                _put(folder, folder / METADATA, _encode(header.metadata()))
+                sync_folder(folder)
+                publish(folder, path)
+        except OSError as error:
+            raise FantomlabError(f"cannot create dataset {path}: {error.strerror}") from error
+        return cls(path)
+
+    @classmethod
+    def resume(cls, path: str | os.PathLike[str], *, settings: Mapping[str, Any]) -> Self:
+        """Go on after the last committed trace, having checked the settings and every chunk."""
+        writer = cls(Path(path))
+        try:
+            header = writer._state.header
+            differences = list(_differences(header.settings, _as_json(dict(settings), "settings")))
+            if differences:
+                raise InputError(
+                    f"cannot resume {path} with other settings: {'; '.join(differences)}; "
+                    "use the same settings, or start a new dataset"
+                )
+            Dataset(path)._verify()
+            layout = {
+                name: ChunkedArray.open(writer.path / name, header.committed)
+                for name in header.arrays
+            }
+            writer._state = _State(header, layout)
+            with writer._reporting_disk_errors():
+                writer._drop_uncommitted()
+        except BaseException:
+            writer._lock.release()
+            raise
+        return writer
+
+    def __len__(self) -> int:
+        """Traces appended so far, committed or not."""
+        state = self._state
+        return state.header.committed + state.pending_traces
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        return dict(self._state.header.provenance)
+
+    def append(self, batch: Batch) -> None:
+        """Add a copy of `batch`. Commits once a second has passed or 64 MB are waiting."""
+        self._require_open()
+        rows = stored_rows(batch)
+        if not len(batch):
+            return
+        state = self._state
+        if state.layout:
+            kinds = {name: (a.dtype, a.chunk_shape[1:]) for name, a in state.layout.items()}
+            check_alike(rows, kinds)
+        elif state.pending:
+            check_alike(rows, {n: (a.dtype, a.shape[1:]) for n, a in state.pending[0].items()})
+        state = self._state = replace(
+            state,
+            pending=(*state.pending, rows),
+            pending_traces=state.pending_traces + len(batch),
+            pending_bytes=state.pending_bytes + sum(array.nbytes for array in rows.values()),
+        )
+        overdue = time.monotonic() - self._committed_at >= _COMMIT_SECONDS
+        if overdue or state.pending_bytes >= _COMMIT_BYTES:
+            self.commit()
+
+    def update_provenance(self, entries: Mapping[str, Any]) -> None:
+        """Add or replace entries. They are stored with the next commit."""
+        self._require_open()
+        state = self._state
+        provenance = state.header.provenance | _as_json(dict(entries), "provenance")
+        self._state = replace(state, header=replace(state.header, provenance=provenance))
+
+    def commit(self) -> None:
+        """Make everything appended so far durable. If this fails, it can be called again."""
+        self._require_open()
+        state = self._state
+        header, layout = state.header, state.layout
+        with self._reporting_disk_errors():
+            if state.pending:
+                layout = layout or plan_layout(self.path, state.pending)
+                header = replace(
+                    header,
+                    committed=len(self),
+                    samples=max(header.samples, *(r["traces"].shape[1] for r in state.pending)),
+                    arrays=list(layout),
+                )
+                self._write_chunks(layout)
+                self._write_shapes(header, layout)
+            _put(self.path, self.path / METADATA, _encode(header.metadata()))
+            sync_folder(self.path)
+        self._state = _State(header, layout)
+        self._committed_at = time.monotonic()
+
+    def close(self) -> None:
+        """Commit, and let another writer in."""
+        if self._lock.is_locked:
+            try:
+                self.commit()
+            finally:
+                self._lock.release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        try:
+            self.close()
+        except FantomlabError as failure:
+            if error is None:
+                raise
+            if not isinstance(error.__cause__, OSError):
+                logging.getLogger(__name__).warning("%s", failure)
+
+    def _require_open(self) -> None:
+        if not self._lock.is_locked:
+            raise FantomlabError(f"the writer of {self.path} is closed; resume it to add more")
+
+    @contextmanager
+    def _reporting_disk_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise FantomlabError(
+                f"cannot write to dataset {self.path}: {error.strerror or error}; its first "
+                f"{self._state.header.committed} traces are safe, so make room and resume"
+            ) from error
+
+    def _write_chunks(self, layout: dict[str, ChunkedArray]) -> None:
+        state = self._state
+        committed = state.header.committed
+        for name, array in layout.items():
+            array.folder.mkdir(exist_ok=True)
+            parts = [rows[name] for rows in state.pending]
+            if committed % array.rows:
+                parts.insert(0, self._last_rows(name, committed % array.rows))
+            for path, chunk in chunks_of(array, parts, committed // array.rows):
+                _put(self.path, path, chunk.data, checksum(chunk))
+
+    def _last_rows(self, name: str, count: int) -> Array:
+        stop = self._state.header.committed
+        return Dataset(self.path)._arrays[name][stop - count : stop]
+
+    def _write_shapes(self, header: Header, layout: dict[str, ChunkedArray]) -> None:
+        for name, array in layout.items():
+            row_shape = (header.samples,) if name == "traces" else array.chunk_shape[1:]
+            metadata = array.metadata((header.committed, *row_shape))
+            _put(self.path, array.folder / METADATA, _encode(metadata))
+            sync_folder(array.folder)
+        sync_folder(self.path)
+
+    def _drop_uncommitted(self) -> None:
+        """Remove what an interrupted commit left, so that plain Zarr readers never meet it."""
+        header, layout = self._state.header, self._state.layout
+        for name in Batch.__dataclass_fields__:
+            if name not in layout:
+                (self.path / name / METADATA).unlink(missing_ok=True)
+            for path in (self.path / name).glob("c.*"):
+                position = path.name.split(".")[1:]
+                if all(map(str.isdecimal, position)) and self._is_uncommitted(name, position):
+                    path.unlink()
+        self._write_shapes(header, layout)
+
+    def _is_uncommitted(self, name: str, position: list[str]) -> bool:
+        array = self._state.layout.get(name)
+        if array is None:
+            return True
+        rows = self._state.header.committed - int(position[0]) * array.rows
+        if name == "traces" and 0 < rows < array.rows:
+            longest = int(self._last_rows("lengths", rows).max())
+            return int(position[1]) * array.chunk_shape[1] >= max(longest, 1)
+        return rows <= 0
+
+
+def _put(dataset: Path, path: Path, *parts: bytes | memoryview) -> None:
+    scratch = dataset / _SCRATCH
+    try:
+        with scratch.open("wb") as file:
+            file.writelines(parts)
+            file.flush()
+            os.fsync(file.fileno())
+        _replace(scratch, path)
+    except OSError:
+        scratch.unlink(missing_ok=True)
+        raise
+
+
+def _replace(scratch: Path, path: Path) -> None:
+    # Windows refuses to replace a file during the moment in which a reader has it open.
+    for _ in range(100 if os.name == "nt" else 0):
+        try:
+            scratch.replace(path)
+            return
+        except PermissionError:
+            time.sleep(0.02)
+    scratch.replace(path)
+
+
+def _encode(metadata: dict[str, Any]) -> bytes:
+    return json.dumps(metadata, indent=1).encode() + b"\n"
+
+
+def _as_json(value: Any, name: str) -> Any:
+    """`value` as it will read back from disk: lists for tuples, Python numbers for NumPy's."""
+
+    def plain(item: object) -> object:
+        if isinstance(item, np.generic | np.ndarray):
+            return item.tolist()
+        if isinstance(item, Path):
+            return str(item)
+        raise TypeError(f"found a {type(item).__name__}")
+
+    try:
+        return json.loads(json.dumps(value, allow_nan=False, default=plain))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be finite JSON data: {error}") from None
+
+
+def _differences(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for name in sorted(old.keys() | new.keys()):
+        before, now = old.get(name), new.get(name)
+        if isinstance(before, dict) and isinstance(now, dict):
+            yield from _differences(before, now, f"{prefix}{name}.")
+        elif before != now:
+            yield f"{prefix}{name} was {before!r} and is now {now!r}"

@@ -1,0 +1,5 @@
+"""Executes a firmware image and gives its leakage, cycle by cycle."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

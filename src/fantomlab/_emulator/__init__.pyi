@@ -1,0 +1,32 @@
+from .batch.counter import CountingEngine as CountingEngine, Usage as Usage
+from .batch.simd import WIDTH as WIDTH
+from .engine import Buffers as Buffers, Cycle as Cycle, Launch as Launch
+from .faults import (
+    HIGHEST_MAX_CYCLES as HIGHEST_MAX_CYCLES,
+    MAX_CYCLES as MAX_CYCLES,
+    UnsupportedError as UnsupportedError,
+)
+from .leakage.causes import describe_cause as describe_cause
+from .leakage.model import (
+    Term as Term,
+    Weights as Weights,
+    model_weights as model_weights,
+    only as only,
+)
+from .leakage.probe import Probe as Probe
+from .leakage.sample_map import Region as Region, SampleMap as SampleMap
+from .lowering.microcode import LANES as LANES
+from .machine import (
+    Machine as Machine,
+    random_inputs as random_inputs,
+    run_to_trigger as run_to_trigger,
+)
+from .tracking.addresses import AddressTraces as AddressTraces, address_traces as address_traces
+from .tracking.tracker import (
+    ADDRESS as ADDRESS,
+    BRANCH as BRANCH,
+    LATENCY as LATENCY,
+    SELECT as SELECT,
+    Tracker as Tracker,
+)
+from .unicorn.board import EmulatedBoard as EmulatedBoard

@@ -1,0 +1,1 @@
+"""The compiled engines, which run micro-operations."""

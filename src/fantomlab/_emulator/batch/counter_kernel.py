@@ -1,0 +1,207 @@
+"""Runs the micro-operations for one job, and counts what it uses. Nothing is recorded.
+
+Emulated addresses become indices in `_ram_word` and in the read of flash alone, after a check.
+"""
+
+from collections.abc import Callable
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from fantomlab._core import Array
+from fantomlab._emulator.batch.kernel_memory import is_peripheral, random_word
+from fantomlab._emulator.batch.simd import helper, kernel
+from fantomlab._emulator.faults import Fault
+from fantomlab._emulator.lowering.microcode import (
+    FLAG_C,
+    FLAG_N,
+    FLAG_V,
+    FLAG_Z,
+    IMMEDIATE,
+    NEXT_PC,
+    RNG_READY,
+    Op,
+    Status,
+)
+from fantomlab._emulator.peripherals import RNG_DR, RNG_SR
+from fantomlab._isa import WORD
+from fantomlab._target import CCM_BASE, FLASH_BASE, RAM_BASE
+
+_int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+# Numba spends time on negative indices unless the type rules them out.
+_index: Callable[[Any], int] = np.uint64  # type: ignore[assignment]
+
+
+class Tally(IntEnum):
+    """The kernel's scalars."""
+
+    # Set by the caller.
+    MAX_CYCLES = 0
+    RAM_WORDS = 1
+    TRIGGER_PORT = 2
+    TRIGGER_BIT = 3
+    RNG_RUNNING = 4
+    RNG_PERIOD = 5
+    GENERATOR = 6  # the address of random_word
+    TARGET_END = 7
+    STACK_FLOOR = 8
+    # Kept by the kernel.
+    LOWEST_STORE = 9  # from the floor up
+    CYCLES = 10
+    RNG_READS = 11
+    GENERATOR_CALLS = 12
+    GENERATOR_CYCLES = 13
+    GENERATOR_SINCE = 14  # zero outside the generator
+    INSTRUCTION = 15
+    DETAIL = 16
+
+
+@helper
+def _compute(op: int, a: int, b: int) -> int:
+    """The rarer operations. The caller keeps the low word."""
+    if op == Op.SHIFT_SIGNED:
+        return (a << 32 >> 32) >> min(b, 31)
+    if op == Op.MULTIPLY:
+        return a * b
+    if op == Op.MULTIPLY_HIGH:
+        return a * b >> 32
+    if op == Op.DIVIDE:
+        return a // b if b else 0
+    result = 0
+    for bit in range(32):
+        if op == Op.LEADING_ZEROS:
+            result += a >> bit == 0
+        else:
+            result |= (a >> bit & 1) << 31 - bit
+    return result
+
+
+@helper
+def _ram_word(main_words: int, words: int, address: int) -> int:
+    """The index of the word that holds `address`, or -1 if it is not in RAM."""
+    word = (address - RAM_BASE) >> 2
+    if 0 <= word < main_words:
+        return word
+    word = ((address - CCM_BASE) >> 2) + main_words
+    return word if main_words <= word < words else -1
+
+
+@helper
+def _note_jump(tally: Array, address: int, cycles: int) -> None:
+    """The generator runs from its entry until the target goes on."""
+    since = tally[Tally.GENERATOR_SINCE.value]
+    if not since and address == tally[Tally.GENERATOR.value]:
+        tally[Tally.GENERATOR_CALLS.value] += 1
+        tally[Tally.GENERATOR_SINCE.value] = cycles
+    elif since and address < tally[Tally.TARGET_END.value]:
+        tally[Tally.GENERATOR_CYCLES.value] += cycles - since
+        tally[Tally.GENERATOR_SINCE.value] = 0
+
+
+@kernel
+def count(code: Array, entries: Array, work: Array, ram: Array, flash: Array, tally: Array) -> int:
+    """Run lane 0 from its NEXT_PC until the trigger falls. Returns a `Status` or a `Fault`.
+
+    After `Status.NOT_LOWERED`, another call carries on.
+    """
+    cycles, instruction = tally[Tally.CYCLES.value], tally[Tally.INSTRUCTION.value]
+    main_words, floor = tally[Tally.RAM_WORDS.value], tally[Tally.STACK_FLOOR.value]
+    position = detail = 0  # `code` starts with a jump
+    while True:
+        at = _index(position)
+        op, target, extra = code[at, 0], _index(code[at, 1]), code[at, 5]
+        position += 1
+        if op == Op.CYCLE:
+            cycles += 1
+            continue
+        if op == Op.BEGIN:
+            instruction = extra
+            continue
+        a = _int64(work[_index(code[at, 2])])
+        b = code[at, 4] if code[at, 3] == IMMEDIATE else _int64(work[_index(code[at, 3])])
+
+        if op == Op.COPY or op == Op.LATCH:
+            work[target] = b
+        elif op == Op.AND:
+            work[target] = a & b
+        elif op == Op.OR:
+            work[target] = a | b
+        elif op == Op.XOR:
+            work[target] = a ^ b
+        elif op == Op.ADD:
+            work[target] = a + b
+        elif op == Op.SUB:
+            work[target] = a - b
+        elif op == Op.SHIFT_LEFT:
+            work[target] = a << min(b, 32)
+        elif op == Op.SHIFT_RIGHT:
+            work[target] = a >> min(b, 32)
+        elif op == Op.ROTATE:
+            work[target] = a >> (b & 31) | a << 32 - (b & 31)
+        elif op == Op.EQUAL:
+            work[target] = WORD if a == b else 0
+        elif op == Op.BELOW:
+            work[target] = WORD if a < b else 0
+        elif op == Op.NARROW:
+            position += 0 if a else extra
+        elif op == Op.WIDEN:
+            pass
+        elif op == Op.ADD_FLAGS:
+            total = _int64(work[target])
+            work[FLAG_N] = work[FLAG_Z] = total
+            work[FLAG_C], work[FLAG_V] = a & b | (a | b) & ~total, (a ^ total) & (b ^ total)
+        elif op == Op.CHECK:
+            if a:
+                status, detail = extra, b
+                break
+        elif op == Op.LOAD:
+            word = _ram_word(main_words, len(ram), a)
+            if word >= 0:
+                work[target] = ram[_index(word)]
+            elif 0 <= a - FLASH_BASE < 4 * len(flash):
+                work[target] = flash[_index((a - FLASH_BASE) >> 2)]
+            elif not tally[Tally.RNG_RUNNING.value] or a & ~3 not in (RNG_SR, RNG_DR):
+                status = Status.UNSUPPORTED.value if is_peripheral(a) else Fault.READ.value
+                detail = a
+                break
+            elif a & ~3 == RNG_SR:
+                work[target] = cycles - extra >= work[RNG_READY]
+            elif cycles - extra < work[RNG_READY]:
+                status, detail = Fault.EARLY_RANDOM.value, tally[Tally.RNG_PERIOD.value]
+                break
+            else:
+                work[target] = random_word(work, 0, cycles - extra + tally[Tally.RNG_PERIOD.value])
+                tally[Tally.RNG_READS.value] += 1
+        elif op == Op.STORE:
+            word = _ram_word(main_words, len(ram), a)
+            if word >= 0:
+                ram[_index(word)] = ram[_index(word)] & ~work[_index(extra)] | b
+                if floor <= a < tally[Tally.LOWEST_STORE.value]:
+                    tally[Tally.LOWEST_STORE.value] = a
+            elif a == tally[Tally.TRIGGER_PORT.value] and b == tally[Tally.TRIGGER_BIT.value] << 16:
+                status = Status.DONE.value
+                break
+            elif a != tally[Tally.TRIGGER_PORT.value] or b != tally[Tally.TRIGGER_BIT.value]:
+                status = Status.UNSUPPORTED.value if is_peripheral(a) else Fault.WRITE.value
+                detail = a
+                break
+        elif op == Op.JUMP:
+            detail = _int64(work[NEXT_PC])
+            halfword = (detail - FLASH_BASE) >> 1
+            if not detail & 1 or not 0 <= halfword < len(entries) or entries[halfword] < 0:
+                status = Status.NOT_LOWERED.value
+                break
+            if cycles > tally[Tally.MAX_CYCLES.value]:
+                status, detail = Fault.ENDLESS.value, tally[Tally.MAX_CYCLES.value]
+                break
+            _note_jump(tally, detail & ~1, cycles)
+            position = entries[halfword]
+        else:
+            work[target] = _compute(op, a, b)
+
+    if status == Status.DONE.value:
+        _note_jump(tally, 0, cycles)  # in case the target ended by jumping to the generator
+    tally[Tally.CYCLES.value], tally[Tally.INSTRUCTION.value] = cycles, instruction
+    tally[Tally.DETAIL.value] = detail
+    return int(status)

@@ -1,0 +1,211 @@
+"""The batch engine: runs jobs a tile of lanes at a time."""
+
+import threading
+
+import numpy as np
+
+from fantomlab._core import Array, Bytes, FantomlabError
+from fantomlab._emulator.batch.kernel import execute
+from fantomlab._emulator.batch.kernel_memory import Memory
+from fantomlab._emulator.batch.simd import WIDTH
+from fantomlab._emulator.engine import Buffers, Cycle, Execution, Launch, Snapshot
+from fantomlab._emulator.faults import Fault, UnsupportedError, fault_error
+from fantomlab._emulator.leakage.model import Term, Weights
+from fantomlab._emulator.lowering import microcode as rows
+from fantomlab._emulator.lowering.microcode import LANES, STRIDE, Slot, Status
+from fantomlab._emulator.lowering.program import Program
+from fantomlab._emulator.memory_map import ram_regions, whole_flash
+from fantomlab._emulator.peripherals import REGISTER_MAPS, rng_runs, rng_states
+from fantomlab._isa import WORD, Instruction
+from fantomlab._target import RAM_BASE, Image
+
+_MAX_REPLY = 1024
+_FIRST_PATIENCE = 50_000
+_MAX_TRACE_BYTES = 4 << 30
+_NO_PATH = np.empty(0, np.int64)
+_NO_LEAKAGE = (0,) * len(Term)
+# Far from zero, so that returning from calls made before the snapshot does not wrap it.
+_INITIAL_DEPTH = 1 << 30
+
+
+def start_rows(snapshot: Snapshot) -> Array:
+    """The rows up to the temporaries, with the core's state in every lane."""
+    start = np.zeros(rows.TEMPORARIES, np.uint32).reshape(-1, STRIDE)
+    start[: len(snapshot.registers)] = np.array(snapshot.registers)[:, None]
+    for row, value in {
+        rows.FLAG_N: snapshot.flags,
+        rows.FLAG_Z: ~snapshot.flags & 1 << 30,
+        rows.FLAG_C: snapshot.flags << 2,
+        rows.FLAG_V: snapshot.flags << 3,
+        rows.NEXT_PC: snapshot.pc | 1,
+        rows.CALL_DEPTH: _INITIAL_DEPTH,
+        rows.ALIVE: WORD,
+    }.items():
+        start[row // STRIDE] = value & WORD
+    return start
+
+
+def failure(image: Image, status: int, instruction: Instruction, detail: int) -> Exception:
+    """The error for a kernel that stopped with this `Status` or `Fault`."""
+    if status == Status.UNSUPPORTED:
+        return UnsupportedError(f"`{instruction.text}` at {image.locate(instruction.address)}")
+    if status == Status.NOT_LOWERED:
+        if detail & 1 and 0 <= detail - RAM_BASE < image.board.ram_size:
+            return UnsupportedError(f"code in RAM at {detail & ~1:#010x}")
+        status = Fault.FETCH
+    return fault_error(image, Fault(status), instruction.address, detail)
+
+
+class _Scratch(threading.local):
+    """One thread's lanes. Pages of RAM rows that are never touched cost no memory."""
+
+    def __init__(self, ram_words: int) -> None:
+        size = rows.RAM + ram_words * STRIDE
+        spare = np.empty(size + 16, np.uint32)
+        self.work = spare[-spare.ctypes.data // 4 % 16 :][:size]  # aligned to cache lines
+        self.rows = self.work.reshape(-1, STRIDE)
+        self.filled = np.empty(ram_words, np.uint8)
+        self.replies = np.empty((LANES, _MAX_REPLY), np.uint8)
+
+
+class BatchEngine:
+    """Several threads may call `run` at once."""
+
+    def __init__(self, launch: Launch) -> None:
+        self._launch = launch
+        snapshot, board = launch.snapshot, launch.image.board
+        self._program = Program(launch.image, launch.timing)
+        self._flash = np.frombuffer(whole_flash(launch.image), "<u4")
+        self._ram = np.frombuffer(snapshot.ram, "<u4")
+        self._registers = np.array(list(snapshot.peripherals.items()), np.int64).reshape(-1, 2)
+        self._scratch = _Scratch(len(self._ram))
+        self._longest = 0
+        self._patience = _FIRST_PATIENCE
+        self._start = start_rows(snapshot)
+
+        addresses = REGISTER_MAPS[board.name]
+        rng_running = rng_runs(board, snapshot.peripherals)
+        self._slots = np.zeros(len(Slot), np.int64)
+        for slot, value in {
+            Slot.MAX_CYCLES: launch.max_cycles,
+            Slot.RAM_WORDS: ram_regions(board)[0][1] // 4,
+            Slot.STOP_AT_FALL: isinstance(launch.route, Buffers),
+            Slot.TRIGGER_BIT: 1 << board.trigger_pin,
+            Slot.GPIO_A: addresses.gpio_a,
+            Slot.UART_STATUS: addresses.uart_status,
+            Slot.UART_RECEIVE: addresses.uart_receive,
+            Slot.UART_TRANSMIT: addresses.uart_transmit,
+            Slot.UART_CLEAR: addresses.uart_clear,
+            Slot.RNG_RUNNING: rng_running and isinstance(launch.route, Buffers),
+            Slot.RNG_PERIOD: launch.timing.rng_period,
+        }.items():
+            self._slots[slot] = value
+
+    def run(self, jobs: Bytes, weights: Weights) -> Execution:
+        if not self._longest:
+            self._longest = int(self._run_into(jobs[:WIDTH], _NO_LEAKAGE, 0).cycles.max())
+        expected = self._longest
+        execution = self._run_into(jobs, weights, expected)
+        longest = int(execution.cycles.max())
+        if longest > expected:
+            if 2 * len(jobs) * longest > _MAX_TRACE_BYTES:
+                raise FantomlabError(
+                    f"{self._launch.image.name}: some inputs take {longest:,} cycles and others "
+                    f"{execution.cycles.min():,}; such traces do not fit in memory together"
+                )
+            self._longest = longest + (longest - int(execution.cycles.min())) // 4
+            return self._run_into(jobs, weights, longest)
+        traces = np.ascontiguousarray(execution.traces[:, :longest])
+        return Execution(traces, execution.cycles, execution.outputs)
+
+    def path(self, job: Bytes) -> list[Cycle]:
+        length = self._run_into(job[None], _NO_LEAKAGE, 0).cycles[0]
+        path = np.empty(length, np.int64)
+        self._run_tile(job[None], np.array(_NO_LEAKAGE), np.empty((1, 0), np.int16), path)
+        instructions, entries = self._program.instructions, path.tolist()
+        cycles = {entry: Cycle(instructions[entry >> 1], not entry & 1) for entry in set(entries)}
+        return [cycles[entry] for entry in entries]
+
+    def _run_into(self, jobs: Bytes, weights: Weights, capacity: int) -> Execution:
+        """Traces longer than `capacity` are cut, but their cycles are counted."""
+        traces = np.empty((len(jobs), capacity), np.int16)
+        cycles = np.empty(len(jobs), np.int64)
+        outputs = []
+        factors = np.array(weights, np.int64)
+        for first in range(0, len(jobs), LANES):
+            tile = slice(first, first + LANES)
+            self._run_tile(jobs[tile], factors, traces[tile], _NO_PATH)
+            count = len(jobs[tile])
+            cycles[tile] = self._scratch.rows[rows.LENGTH // STRIDE, :count]
+            outputs.append(self._outputs(count))
+        return Execution(traces, cycles, np.concatenate(outputs))
+
+    def _run_tile(self, jobs: Bytes, weights: Array, traces: Array, path: Array) -> None:
+        count = len(jobs)
+        if count % WIDTH:
+            jobs = jobs[np.minimum(np.arange(count + -count % WIDTH), count - 1)]
+        while True:
+            slots = self._slots.copy()
+            slots[Slot.JOBS], slots[Slot.WIDTH] = count, len(jobs)
+            patience = min(self._patience, self._launch.max_cycles)
+            if count > 1:
+                slots[Slot.MAX_CYCLES] = patience
+            memory = self._load(np.ascontiguousarray(jobs))
+            code, entries = self._program.arrays
+            status = execute(
+                code, entries, weights, self._scratch.work, slots, memory, traces, path
+            )
+            detail = int(slots[Slot.DETAIL])
+            if status == Fault.ENDLESS and detail < self._launch.max_cycles:
+                # One lane reaches the real limit much sooner than a tile of them.
+                slowest = self._scratch.rows[rows.ELAPSED // STRIDE, :count].argmax()
+                self._run_tile(jobs[slowest, None], 0 * weights, traces[:1, :0].copy(), _NO_PATH)
+                self._patience = 8 * patience
+            elif status == Status.NOT_LOWERED and detail & 1 and self._program.covers(detail):
+                self._program.lower_from(detail & ~1)
+            else:
+                break
+
+        instruction = self._program.instructions[slots[Slot.INSTRUCTION]]
+        if status == Status.DONE:
+            if self._scratch.rows[rows.RECORDING // STRIDE, :count].any():
+                status = Fault.STUCK_TRIGGER
+            elif not self._scratch.rows[rows.LENGTH // STRIDE, :count].all():
+                status = Fault.NO_TRIGGER
+            else:
+                return
+        raise failure(self._launch.image, status, instruction, detail)
+
+    def _load(self, jobs: Bytes) -> Memory:
+        scratch, route = self._scratch, self._launch.route
+        scratch.rows[: len(self._start)] = self._start
+        scratch.filled[:] = 0
+        requests = jobs.copy()
+        if isinstance(route, Buffers):
+            words = jobs.view("<u4").T
+            first = (route.job - RAM_BASE) // 4
+            self._ram_rows(first, len(words))[:, : len(jobs)] = words
+            scratch.filled[first : first + len(words)] = 1
+            halves = rng_states(jobs).view("<u4").reshape(-1, 2).T
+            scratch.rows[[rows.RNG_LOW // STRIDE, rows.RNG_HIGH // STRIDE], : len(jobs)] = halves
+            requests = np.empty((len(jobs), 0), np.uint8)
+        return Memory(
+            self._flash, self._ram, scratch.filled, self._registers, requests, scratch.replies
+        )
+
+    def _ram_rows(self, first: int, count: int) -> Array:
+        return self._scratch.rows[rows.RAM // STRIDE + first :][:count]
+
+    def _outputs(self, count: int) -> Bytes:
+        scratch, route = self._scratch, self._launch.route
+        if isinstance(route, Buffers):
+            first, size = (route.output - RAM_BASE) // 4, -(-route.output_size // 4)
+            written = scratch.filled[first : first + size] != 0
+            lanes = self._ram_rows(first, size)[:, :count].T
+            words = np.ascontiguousarray(np.where(written, lanes, self._ram[first : first + size]))
+            return words.view(np.uint8)[:, : route.output_size]
+        sizes = scratch.rows[rows.TRANSMITTED // STRIDE, :count]
+        replies = (
+            reply[:size].tobytes() for reply, size in zip(scratch.replies, sizes, strict=False)
+        )
+        return np.array([np.frombuffer(route.parse_reply(reply), np.uint8) for reply in replies])

@@ -1,0 +1,306 @@
+"""The batch engine's interpreter: each micro-operation runs across all lanes at once.
+
+Lanes that branch differently are masked off and wait. The group deepest in calls, and then
+lowest in the code, goes first, so that the groups meet again where their paths join.
+"""
+
+from fantomlab._core import Array
+from fantomlab._emulator.batch.kernel_memory import Memory, load_words, store_words
+from fantomlab._emulator.batch.kernel_trace import emit_partial, emit_shared, flush
+from fantomlab._emulator.batch.simd import (
+    WIDTH,
+    any_set,
+    below,
+    complement,
+    divide,
+    equal,
+    helper,
+    kernel,
+    leading_zeros,
+    load,
+    minimum,
+    multiply_high,
+    reverse_bits,
+    rotate,
+    shift_signed,
+    smallest,
+    splat,
+    store,
+    weigh,
+)
+from fantomlab._emulator.faults import Fault
+from fantomlab._emulator.leakage.model import Term
+from fantomlab._emulator.lowering.microcode import (
+    ACTIVE,
+    ALIVE,
+    BUFFERED_CYCLES,
+    CALL_DEPTH,
+    CONSTANT,
+    ELAPSED,
+    FINISHED,
+    FLAG_C,
+    FLAG_N,
+    FLAG_V,
+    FLAG_Z,
+    IMMEDIATE,
+    LENGTH,
+    NEXT_PC,
+    RECORDING,
+    SAMPLE,
+    Op,
+    Slot,
+    Status,
+)
+from fantomlab._target import FLASH_BASE
+
+_JUMPS_BETWEEN_LIMIT_CHECKS = 256
+
+
+@helper
+def _compute(work: Array, width: int, op: int, target: int, a: int, b: int, step: int) -> None:
+    """`step` is 0 if b is a single, broadcast vector, and all ones if it is a row."""
+    if op == Op.AND:
+        for i in range(0, width, WIDTH):
+            store(work, target + i, load(work, a + i) & load(work, b + (i & step)))
+    elif op == Op.OR:
+        for i in range(0, width, WIDTH):
+            store(work, target + i, load(work, a + i) | load(work, b + (i & step)))
+    elif op == Op.XOR:
+        for i in range(0, width, WIDTH):
+            store(work, target + i, load(work, a + i) ^ load(work, b + (i & step)))
+    elif op == Op.ADD:
+        for i in range(0, width, WIDTH):
+            store(work, target + i, load(work, a + i) + load(work, b + (i & step)))
+    elif op == Op.SUB:
+        for i in range(0, width, WIDTH):
+            store(work, target + i, load(work, a + i) - load(work, b + (i & step)))
+    elif op == Op.SHIFT_LEFT:
+        for i in range(0, width, WIDTH):
+            store(work, target + i, load(work, a + i) << load(work, b + (i & step)))
+    elif op == Op.SHIFT_RIGHT:
+        for i in range(0, width, WIDTH):
+            store(work, target + i, load(work, a + i) >> load(work, b + (i & step)))
+    elif op == Op.SHIFT_SIGNED:
+        for i in range(0, width, WIDTH):
+            store(work, target + i, shift_signed(load(work, a + i), load(work, b + (i & step))))
+    elif op == Op.ROTATE:
+        for i in range(0, width, WIDTH):
+            store(work, target + i, rotate(load(work, a + i), load(work, b + (i & step))))
+    elif op == Op.EQUAL:
+        for i in range(0, width, WIDTH):
+            store(work, target + i, equal(load(work, a + i), load(work, b + (i & step))))
+    elif op == Op.BELOW:
+        for i in range(0, width, WIDTH):
+            store(work, target + i, below(load(work, a + i), load(work, b + (i & step))))
+    elif op == Op.MULTIPLY:
+        for i in range(0, width, WIDTH):
+            store(work, target + i, load(work, a + i) * load(work, b + (i & step)))
+    elif op == Op.MULTIPLY_HIGH:
+        for i in range(0, width, WIDTH):
+            store(work, target + i, multiply_high(load(work, a + i), load(work, b + (i & step))))
+    elif op == Op.DIVIDE:
+        for i in range(0, width, WIDTH):
+            store(work, target + i, divide(load(work, a + i), load(work, b + (i & step))))
+    elif op == Op.LEADING_ZEROS:
+        for i in range(0, width, WIDTH):
+            store(work, target + i, leading_zeros(load(work, a + i)))
+    else:
+        for i in range(0, width, WIDTH):
+            store(work, target + i, reverse_bits(load(work, a + i)))
+
+
+@helper
+def _add_flags(work: Array, width: int, total: int, a: int, b: int, step: int) -> None:
+    for i in range(0, width, WIDTH):
+        x, y, result = load(work, a + i), load(work, b + (i & step)), load(work, total + i)
+        active = load(work, ACTIVE + i)
+        idle = complement(active)
+        carry, overflow = x & y | (x | y) & complement(result), (x ^ result) & (y ^ result)
+        store(work, FLAG_N + i, load(work, FLAG_N + i) & idle | result & active)
+        store(work, FLAG_Z + i, load(work, FLAG_Z + i) & idle | result & active)
+        store(work, FLAG_C + i, load(work, FLAG_C + i) & idle | carry & active)
+        store(work, FLAG_V + i, load(work, FLAG_V + i) & idle | overflow & active)
+
+
+@helper
+def _any_active(work: Array, width: int, row: int) -> bool:
+    found = splat(0)
+    for i in range(0, width, WIDTH):
+        found = found | load(work, row + i) & load(work, ACTIVE + i)
+    return bool(any_set(found))
+
+
+@helper
+def _all_record(work: Array, width: int) -> bool:
+    missing = splat(0)
+    for i in range(0, width, WIDTH):
+        missing = missing | complement(load(work, ACTIVE + i) & load(work, RECORDING + i))
+    return not any_set(missing)
+
+
+@helper
+def _join(work: Array, width: int, address: int) -> bool:
+    """Wake the lanes that wait at `address`. Returns whether others still wait."""
+    waiting = splat(0)
+    for i in range(0, width, WIDTH):
+        alive = load(work, ALIVE + i)
+        active = load(work, ACTIVE + i) | equal(load(work, NEXT_PC + i), address) & alive
+        store(work, ACTIVE + i, active)
+        waiting = waiting | alive ^ active
+    return bool(any_set(waiting))
+
+
+@helper
+def _next_address(work: Array, width: int) -> int:
+    """Put every lane to sleep and choose where to continue; -1 when all have finished."""
+    deepest, lowest, anyone = splat(-1), splat(-1), splat(0)
+    for i in range(0, width, WIDTH):
+        alive = load(work, ALIVE + i)
+        anyone = anyone | alive
+        deepest = minimum(deepest, complement(load(work, CALL_DEPTH + i) & alive))
+        store(work, ACTIVE + i, splat(0))
+    depth = ~smallest(deepest)
+    for i in range(0, width, WIDTH):
+        chosen = load(work, ALIVE + i) & equal(load(work, CALL_DEPTH + i), depth)
+        lowest = minimum(lowest, load(work, NEXT_PC + i) | complement(chosen))
+    return int(smallest(lowest)) if any_set(anyone) else -1
+
+
+@helper
+def _over_limit(work: Array, width: int, remaining: int) -> bool:
+    over = splat(0)
+    for i in range(0, width, WIDTH):
+        over = over | below(remaining, load(work, ELAPSED + i))
+    return remaining < 0 or bool(any_set(over))
+
+
+@kernel
+def execute(
+    code: Array,
+    entries: Array,
+    weights: Array,
+    work: Array,
+    slots: Array,
+    memory: Memory,
+    traces: Array,
+    path: Array,
+) -> int:
+    """Run every lane from its NEXT_PC until it finishes. Returns a `Status` or a `Fault`.
+
+    `entries` gives, for each halfword of flash, where its instruction starts in `code`, or -1.
+    `path` receives, for each recorded cycle of lane 0, twice its instruction's number, plus one
+    if that was skipped.
+    """
+    width, remaining = slots[Slot.WIDTH.value], slots[Slot.MAX_CYCLES.value]
+    position = jumps = 0  # `code` starts with a jump
+    others_wait = shared = False
+    while True:
+        op, target, a = code[position, 0], code[position, 1], code[position, 2]
+        b, immediate, extra = code[position, 3], code[position, 4], code[position, 5]
+        position += 1
+        step = -1
+        if b == IMMEDIATE:
+            store(work, CONSTANT, splat(immediate))
+            b, step = CONSTANT, 0
+
+        if op < Op.COPY:
+            _compute(work, width, op, target, a, b, step)
+        elif op == Op.LATCH and weights[extra]:
+            weight = splat(weights[extra])
+            for i in range(0, width, WIDTH):
+                old = load(work, target + i)
+                flips = (old ^ load(work, b + (i & step))) & load(work, ACTIVE + i)
+                store(work, target + i, old ^ flips)
+                store(work, SAMPLE + i, load(work, SAMPLE + i) + weigh(flips, weight))
+        elif op == Op.LATCH and extra != Term.REGISTER:
+            pass  # only this term would ever read its latch
+        elif op == Op.COPY or op == Op.LATCH:
+            for i in range(0, width, WIDTH):
+                old = load(work, target + i)
+                flips = (old ^ load(work, b + (i & step))) & load(work, ACTIVE + i)
+                store(work, target + i, old ^ flips)
+        elif op == Op.WEIGH:
+            weight = splat(weights[extra])
+            for i in range(0, width if weights[extra] else 0, WIDTH):
+                bits = load(work, b + (i & step)) & load(work, ACTIVE + i)
+                store(work, SAMPLE + i, load(work, SAMPLE + i) + weigh(bits, weight))
+        elif op == Op.CYCLE:
+            if shared:
+                remaining -= 1
+                emit_shared(work, slots)
+            else:
+                emit_partial(work, slots)
+            if slots[Slot.BUFFERED.value] == BUFFERED_CYCLES:
+                flush(work, slots, traces)
+            logged = slots[Slot.PATH_LENGTH.value]
+            if logged < len(path) and work[ACTIVE] & work[RECORDING]:
+                path[logged] = 2 * slots[Slot.INSTRUCTION.value] + extra
+                slots[Slot.PATH_LENGTH.value] += 1
+        elif op == Op.BEGIN:
+            slots[Slot.INSTRUCTION.value] = extra
+            if slots[Slot.EVENT.value]:
+                slots[Slot.EVENT.value] = 0
+                for i in range(0, width, WIDTH):
+                    alive = complement(load(work, FINISHED + i))
+                    store(work, ALIVE + i, alive)
+                    store(work, ACTIVE + i, load(work, ACTIVE + i) & alive)
+                shared = _all_record(work, width)
+                if not _any_active(work, width, ALIVE):
+                    position = 0
+                    continue
+            if others_wait and immediate:
+                others_wait = _join(work, width, immediate)
+                shared = _all_record(work, width)
+        elif op == Op.ADD_FLAGS:
+            _add_flags(work, width, target, a, b, step)
+        elif op == Op.LOAD or op == Op.STORE:
+            if op == Op.LOAD:
+                now = slots[Slot.MAX_CYCLES.value] - remaining - extra
+                status = load_words(work, slots, memory, target, a, now)
+            else:
+                status = store_words(work, slots, memory, target, a, b, extra)
+            if status:
+                return status
+            if slots[Slot.EVENT.value]:
+                shared = _all_record(work, width)
+        elif op == Op.NARROW:
+            if _any_active(work, width, a):
+                for i in range(0, width, WIDTH):
+                    active = load(work, ACTIVE + i)
+                    store(work, target + i, active)
+                    store(work, ACTIVE + i, active & complement(equal(load(work, a + i), 0)))
+                shared = shared and _all_record(work, width)
+            else:
+                position += extra
+        elif op == Op.WIDEN:
+            for i in range(0, width, WIDTH):
+                store(work, ACTIVE + i, load(work, a + i))
+            shared = _all_record(work, width)
+        elif op == Op.CHECK:
+            if _any_active(work, width, a):
+                for lane in range(width):
+                    if work[a + lane] & work[ACTIVE + lane]:
+                        slots[Slot.DETAIL.value] = work[b + (lane & step)]
+                return int(extra)
+        else:
+            address = _next_address(work, width)
+            jumps += 1
+            due = address < 0 or jumps % _JUMPS_BETWEEN_LIMIT_CHECKS == 0
+            if due and _over_limit(work, width, remaining):
+                slots[Slot.DETAIL.value] = slots[Slot.MAX_CYCLES.value]
+                return Fault.ENDLESS.value
+            if address < 0:
+                break
+            others_wait = _join(work, width, address)
+            shared = _all_record(work, width)
+            halfword = (address - FLASH_BASE) >> 1
+            if not address & 1 or not 0 <= halfword < len(entries) or entries[halfword] < 0:
+                slots[Slot.DETAIL.value] = address
+                return Status.NOT_LOWERED.value
+            position = entries[halfword]
+
+    flush(work, slots, traces)
+    for lane in range(slots[Slot.JOBS.value]):
+        for cycle in range(work[LENGTH + lane], traces.shape[1]):
+            traces[lane, cycle] = 0
+    return Status.DONE.value

@@ -1,0 +1,295 @@
+"""Loads and stores of the batch engine.
+
+This is the only place in it where emulated code chooses an index into a host array, so every
+address is checked here before it is used.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fantomlab._core import Array
+from fantomlab._emulator.batch.simd import (
+    WIDTH,
+    any_set,
+    below,
+    complement,
+    helper,
+    load,
+    splat,
+    store,
+)
+from fantomlab._emulator.faults import Fault
+from fantomlab._emulator.lowering.microcode import (
+    ACTIVE,
+    ELAPSED,
+    FINISHED,
+    LATCHES,
+    POLLS,
+    RAM,
+    RECEIVED,
+    RECORDING,
+    RNG_HIGH,
+    RNG_LOW,
+    RNG_READY,
+    STRIDE,
+    TEMPORARIES,
+    TRANSMITTED,
+    Slot,
+    Status,
+)
+from fantomlab._emulator.memory_map import BIT_BAND, BIT_BAND_SIZE, PERIPHERAL_WINDOWS
+from fantomlab._emulator.peripherals import (
+    GPIO_BRR,
+    GPIO_BSRR,
+    GPIO_ODR,
+    IDLE_POLLS,
+    RNG_DR,
+    RNG_SR,
+    UART_READY,
+    UART_RXNE,
+)
+from fantomlab._emulator.splitmix import STEP, mix
+from fantomlab._target import CCM_BASE, FLASH_BASE, RAM_BASE
+
+_GPIO_PORT_SIZE, _GPIO_PORTS = 0x400, 8
+# Numba's int() would keep a uint32, and compile every helper once more for it.
+_int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+_mix = helper(mix)
+
+
+class Memory(NamedTuple):
+    flash: Array
+    initial_ram: Array
+    """The snapshot's words. A row is filled from here when it is first touched."""
+    filled: Array
+    registers: Array
+    """(address, value) of the snapshot's peripheral registers."""
+    requests: Array
+    """(lanes, bytes) for the UART to receive."""
+    replies: Array
+
+
+@helper
+def _first_active(work: Array) -> int:
+    lane = 0
+    while work[ACTIVE + lane] == 0:
+        lane += 1
+    return lane
+
+
+@helper
+def _is_uniform(work: Array, width: int, row: int, address: int) -> bool:
+    different = splat(0)
+    for i in range(0, width, WIDTH):
+        different = different | (load(work, row + i) ^ address) & load(work, ACTIVE + i)
+    return not any_set(different & ~3)
+
+
+@helper
+def _ram_row(work: Array, slots: Array, initial: Array, filled: Array, address: int) -> int:
+    """The row that holds `address`, or -1 if it is not in RAM."""
+    main_words = slots[Slot.RAM_WORDS.value]
+    word = (address - RAM_BASE) >> 2
+    if not 0 <= word < main_words:
+        word = ((address - CCM_BASE) >> 2) + main_words
+        if not main_words <= word < len(filled):
+            return -1
+    row: int = RAM + word * STRIDE
+    if not filled[word]:
+        filled[word] = 1
+        for i in range(0, slots[Slot.WIDTH.value], WIDTH):
+            store(work, row + i, splat(initial[word]))
+    return row
+
+
+@helper
+def is_peripheral(address: int) -> bool:
+    found = False
+    for base, size in PERIPHERAL_WINDOWS:
+        found |= base <= address < base + size
+    return found
+
+
+@helper
+def _saved_register(registers: Array, address: int) -> int:
+    for i in range(len(registers)):
+        if registers[i, 0] == address:
+            return _int64(registers[i, 1])
+    # Counters, the RNG and aliases change without being written.
+    return -1 if address >= 0x50000000 or 0 <= address - BIT_BAND < BIT_BAND_SIZE else 0
+
+
+@helper
+def random_word(work: Array, lane: int, next_ready: int) -> int:
+    half = np.uint64(32)
+    state = np.uint64(work[RNG_HIGH + lane]) << half | np.uint64(work[RNG_LOW + lane])
+    state += np.uint64(STEP)
+    work[RNG_LOW + lane], work[RNG_HIGH + lane] = state, state >> half
+    work[RNG_READY + lane] = next_ready
+    return _int64(_mix(state) >> half)
+
+
+@helper
+def _read_rng(work: Array, slots: Array, target: int, lane: int, address: int, now: int) -> bool:
+    """False if it is the data that is read, and too early."""
+    now += work[ELAPSED + lane]
+    ready = now >= work[RNG_READY + lane]
+    if address == RNG_SR:
+        work[target + lane] = ready
+        return True
+    work[target + lane] = random_word(work, lane, now + slots[Slot.RNG_PERIOD.value])
+    return bool(ready)
+
+
+@helper
+def _read_peripheral(work: Array, slots: Array, memory: Memory, lane: int, address: int) -> int:
+    """The register's value, or -1 if only the reference engine models it."""
+    received = work[RECEIVED + lane]
+    pending = received < memory.requests.shape[1]
+    if address == slots[Slot.UART_STATUS.value]:
+        if pending:
+            return UART_READY | UART_RXNE
+        work[POLLS + lane] += 1
+        if work[POLLS + lane] >= IDLE_POLLS:
+            work[FINISHED + lane] = 0xFFFFFFFF
+            slots[Slot.EVENT.value] = 1
+        return UART_READY
+    if address == slots[Slot.UART_RECEIVE.value]:
+        work[RECEIVED + lane] += pending
+        return _int64(memory.requests[lane, received]) if pending else 0
+    saved = _saved_register(memory.registers, address)
+    if address == slots[Slot.GPIO_A.value] + GPIO_ODR:
+        bit = slots[Slot.TRIGGER_BIT.value]
+        return _int64(saved & ~bit | work[RECORDING + lane] & bit)
+    return -1 if 0x40021000 <= address < 0x40024000 else saved  # the clock tree answers back
+
+
+@helper
+def _set_trigger(work: Array, slots: Array, lane: int, high: bool) -> None:
+    if high == (work[RECORDING + lane] != 0):
+        return
+    work[RECORDING + lane] = 0xFFFFFFFF if high else 0
+    slots[Slot.EVENT.value] = 1
+    if high:
+        for row in range(LATCHES, TEMPORARIES, STRIDE):
+            work[row + lane] = 0
+    elif slots[Slot.STOP_AT_FALL.value]:
+        work[FINISHED + lane] = 0xFFFFFFFF
+
+
+@helper
+def _write_peripheral(
+    work: Array, slots: Array, memory: Memory, lane: int, address: int, value: int, mask: int
+) -> bool:
+    """False if only the reference engine models this write."""
+    bit = slots[Slot.TRIGGER_BIT.value]
+    gpio = address - slots[Slot.GPIO_A.value]
+    if address == slots[Slot.UART_TRANSMIT.value]:
+        sent = work[TRANSMITTED + lane]
+        if sent >= memory.replies.shape[1]:
+            return False
+        memory.replies[lane, sent] = value
+        work[TRANSMITTED + lane] += 1
+        work[POLLS + lane] = 0
+    elif gpio in (GPIO_BSRR, GPIO_BRR, GPIO_ODR):
+        touched = mask if gpio == GPIO_ODR else value | value >> 16 if gpio == GPIO_BSRR else value
+        if touched & bit:
+            _set_trigger(work, slots, lane, gpio != GPIO_BRR and value & bit != 0)
+    elif address != slots[Slot.UART_CLEAR.value]:
+        offset = gpio % _GPIO_PORT_SIZE
+        led = 0 <= gpio < _GPIO_PORTS * _GPIO_PORT_SIZE and offset in (GPIO_BSRR, GPIO_BRR)
+        saved = _saved_register(memory.registers, address)
+        return bool(led or (saved >= 0 and saved & mask == value))
+    return True
+
+
+@helper
+def load_words(
+    work: Array, slots: Array, memory: Memory, target: int, addresses: int, now: int
+) -> int:
+    """`Op.LOAD`. Its instruction began at `now` plus each lane's ELAPSED. Returns a status."""
+    width, flash = slots[Slot.WIDTH.value], memory.flash
+    address = _int64(work[addresses + _first_active(work)])
+    if _is_uniform(work, width, addresses, address):
+        row = _ram_row(work, slots, memory.initial_ram, memory.filled, address)
+        if row >= 0:
+            for i in range(0, width, WIDTH):
+                store(work, target + i, load(work, row + i))
+            return Status.DONE.value
+        if 0 <= address - FLASH_BASE < 4 * len(flash):
+            for i in range(0, width, WIDTH):
+                store(work, target + i, splat(flash[(address - FLASH_BASE) >> 2]))
+            return Status.DONE.value
+
+    # A table look-up in flash is common enough for a path of its own.
+    outside = splat(0)
+    for i in range(0, width, WIDTH):
+        words = (load(work, addresses + i) - FLASH_BASE) >> 2 & load(work, ACTIVE + i)
+        outside = outside | complement(below(words, len(flash)))
+        store(work, target + i, words)
+    if not any_set(outside):
+        for position in range(np.uint64(target), np.uint64(target + width)):
+            work[position] = flash[work[position]]
+        return Status.DONE.value
+
+    for lane in range(width):
+        if not work[ACTIVE + lane]:
+            continue
+        address = _int64(work[addresses + lane])
+        if slots[Slot.RNG_RUNNING.value] and address & ~3 in (RNG_SR, RNG_DR):
+            if _read_rng(work, slots, target, lane, address & ~3, now):
+                continue
+            slots[Slot.DETAIL.value] = slots[Slot.RNG_PERIOD.value]
+            return Fault.EARLY_RANDOM.value
+        slots[Slot.DETAIL.value] = address
+        row = _ram_row(work, slots, memory.initial_ram, memory.filled, address)
+        if row >= 0:
+            work[target + lane] = work[row + lane]
+        elif 0 <= address - FLASH_BASE < 4 * len(flash):
+            work[target + lane] = flash[(address - FLASH_BASE) >> 2]
+        elif is_peripheral(address):
+            value = _read_peripheral(work, slots, memory, lane, address & ~3)
+            if value < 0:
+                return Status.UNSUPPORTED.value
+            work[target + lane] = value
+        else:
+            return Fault.READ.value
+    return Status.DONE.value
+
+
+@helper
+def store_words(
+    work: Array, slots: Array, memory: Memory, old: int, addresses: int, values: int, masks: int
+) -> int:
+    """`Op.STORE`. The values are zero outside their masks. Returns a status."""
+    width = slots[Slot.WIDTH.value]
+    address = _int64(work[addresses + _first_active(work)])
+    if _is_uniform(work, width, addresses, address):
+        row = _ram_row(work, slots, memory.initial_ram, memory.filled, address)
+        if row >= 0:
+            for i in range(0, width, WIDTH):
+                word = load(work, row + i)
+                mask = load(work, masks + i) & load(work, ACTIVE + i)
+                store(work, old + i, word)
+                store(work, row + i, word ^ (word ^ load(work, values + i)) & mask)
+            return Status.DONE.value
+
+    for lane in range(width):
+        if not work[ACTIVE + lane]:
+            continue
+        address = _int64(work[addresses + lane])
+        value, bits = _int64(work[values + lane]), _int64(work[masks + lane])
+        slots[Slot.DETAIL.value] = address
+        row = _ram_row(work, slots, memory.initial_ram, memory.filled, address)
+        if row >= 0:
+            work[old + lane] = work[row + lane]
+            work[row + lane] = work[row + lane] & ~bits | value
+        elif not is_peripheral(address):
+            return Fault.WRITE.value
+        elif _write_peripheral(work, slots, memory, lane, address & ~3, value, bits):
+            work[old + lane] = 0
+        else:
+            return Status.UNSUPPORTED.value
+    return Status.DONE.value

@@ -1,0 +1,77 @@
+"""What the two engines have in common: where they start and what they give back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from fantomlab._core import Array, Bytes
+from fantomlab._emulator.leakage.model import Weights
+from fantomlab._isa import Instruction, Timing
+from fantomlab._target import Image
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The board between two instructions."""
+
+    registers: tuple[int, ...]
+    """r0 to lr."""
+    pc: int
+    flags: int
+    """The APSR."""
+    ram: bytes
+    """All of `ram_regions`, end to end."""
+    peripherals: dict[int, int]
+
+
+@dataclass(frozen=True)
+class Buffers:
+    """Jobs are written straight into RAM, just before the trigger rises, and end as it falls."""
+
+    job: int
+    output: int
+    output_size: int
+
+
+@dataclass(frozen=True)
+class Serial:
+    """Jobs arrive on the UART of idle firmware, and end when it is idle again."""
+
+    parse_reply: Callable[[bytes], bytes]
+
+
+@dataclass(frozen=True)
+class Launch:
+    """Every job starts from the same snapshot, so none sees what another left behind."""
+
+    image: Image
+    snapshot: Snapshot
+    route: Buffers | Serial
+    timing: Timing
+    max_cycles: int
+
+
+class Cycle(NamedTuple):
+    """The instruction that one clock cycle belongs to."""
+
+    instruction: Instruction
+    executed: bool
+    """False if its condition failed."""
+
+
+@dataclass(frozen=True)
+class Execution:
+    """The trigger windows of some jobs: from the store that raises it, one sample a cycle."""
+
+    traces: Array
+    """(n, longest) int16, noise-free, padded with zeros."""
+    cycles: Array
+    outputs: Bytes
+
+
+class Engine(Protocol):
+    def run(self, jobs: Bytes, weights: Weights) -> Execution:
+        """Run each row of `jobs`."""
+
+    def path(self, job: Bytes) -> list[Cycle]:
+        """What ran in each cycle of one job."""

@@ -1,0 +1,123 @@
+"""Turns exact leakage sums into what a scope would record: noise, drift, jitter, an ADC."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from fantomlab._core import Array
+from fantomlab._emulator.batch.simd import helper, kernel
+from fantomlab._emulator.splitmix import STEP, mix
+
+DRIFT_PERIOD = 20_000
+"""In traces."""
+
+_QUANTILES = 1 << 16
+_UNIT = 4096
+_HEADROOM = 5
+_GOLDEN = np.uint64(STEP)
+_mix = helper(mix)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Probe:
+    """Noise and drift are in the leakage model's units, jitter in samples."""
+
+    noise: float
+    adc_bits: int
+    gain: float
+    samples_per_cycle: int
+    jitter: int
+    drift: float
+    largest_sum: int
+    """At gain 1 the ADC spans this, with room for noise and drift."""
+
+    @property
+    def limits(self) -> tuple[int, int] | None:
+        return (0, (1 << self.adc_bits) - 1) if self.noise else None
+
+    @property
+    def _margin(self) -> float:
+        return _HEADROOM * self.noise + self.drift + self.largest_sum / (1 << self.adc_bits) * 2
+
+    @property
+    def scale(self) -> float:
+        span = (self.largest_sum + 2 * self._margin) / self.gain
+        return span / ((1 << self.adc_bits) - 1) if self.noise else 1.0
+
+    @property
+    def offset(self) -> float:
+        return -self._margin if self.noise else 0.0
+
+    def measure(self, sums: Array, cycles: Array, seed: int, first: int) -> tuple[Array, Array]:
+        """The traces, which may overwrite `sums`, and their lengths."""
+        indices = np.arange(first, first + len(sums), dtype=np.uint64)
+        streams = np.empty_like(indices)
+        _seed_streams(np.uint64(seed), indices, streams)
+        lengths = cycles * self.samples_per_cycle + self.jitter
+        traces = sums.repeat(self.samples_per_cycle, 1) if self.samples_per_cycle > 1 else sums
+        if self.jitter:
+            delayed = np.zeros((len(traces), traces.shape[1] + self.jitter), np.int16)
+            for row, trace, delay in zip(
+                delayed, traces, (streams % np.uint64(self.jitter + 1)).tolist(), strict=True
+            ):
+                row[delay : delay + len(trace)] = trace
+            traces = delayed
+        baseline = self.drift * np.sin(2 * math.pi / DRIFT_PERIOD * indices)
+        if self.limits:
+            _digitise(
+                traces,
+                lengths,
+                streams,
+                ((baseline - self.offset) / self.scale + 0.5).astype(np.float32),
+                np.float32(1 / self.scale),
+                np.float32(self.noise / self.scale / _UNIT),
+                np.float32(self.limits[1]),
+                _normal_quantiles(),
+                np.empty(traces.shape[1] + 3, np.int16),
+            )
+        elif self.drift:
+            inside = np.arange(traces.shape[1]) < lengths[:, None]
+            traces += np.rint(baseline).astype(np.int16)[:, None] * inside
+        return traces, lengths
+
+
+@cache
+def _normal_quantiles() -> Array:
+    """Looking 16 random bits up here is several times faster than computing a normal variate."""
+    from scipy.special import ndtri
+
+    quantiles = ndtri((np.arange(_QUANTILES) + 0.5) / _QUANTILES)
+    return np.rint(quantiles * _UNIT).astype(np.int16)  # type: ignore[no-any-return]
+
+
+@kernel
+def _seed_streams(seed: np.uint64, indices: Array, streams: Array) -> None:
+    for row in range(len(indices)):
+        streams[row] = _mix(_mix(seed + _GOLDEN) + indices[row] * _GOLDEN)
+
+
+@kernel
+def _digitise(
+    traces: Array,
+    lengths: Array,
+    streams: Array,
+    bases: Array,
+    gain: np.float32,
+    noise_gain: np.float32,
+    top: np.float32,
+    quantiles: Array,
+    noise: Array,
+) -> None:
+    low_bits = np.uint64(_QUANTILES - 1)
+    for row in range(len(traces)):
+        state, trace, base = streams[row], traces[row], bases[row]
+        for quad in range((lengths[row] + 3) // 4):
+            state += _GOLDEN
+            bits = _mix(state)
+            for part in range(4):
+                noise[4 * quad + part] = quantiles[bits >> np.uint64(16 * part) & low_bits]
+        for i in range(lengths[row]):
+            level = np.float32(trace[i]) * gain + np.float32(noise[i]) * noise_gain + base
+            trace[i] = np.int32(min(max(level, np.float32(0)), top))

@@ -1,0 +1,48 @@
+"""From a sample to its cycle, instruction, source line and round."""
+
+from itertools import groupby
+from typing import NamedTuple
+
+from fantomlab._core import check_choice
+from fantomlab._emulator.engine import Cycle
+from fantomlab._target import Image
+
+
+class Region(NamedTuple):
+    label: str
+    start: int
+    stop: int
+
+
+class SampleMap:
+    """The path that one input took. Code that branches on its data has a map for each path."""
+
+    def __init__(self, image: Image, path: list[Cycle], samples_per_cycle: int) -> None:
+        self.image, self.path, self.samples_per_cycle = image, path, samples_per_cycle
+        self.rounds: list[int] = []
+        """For each cycle; 0 before the first mark."""
+        number, previous = 0, None
+        for instruction, _ in path:
+            number += instruction.address in image.round_marks and instruction is not previous
+            self.rounds.append(number)
+            previous = instruction
+
+    def cycle(self, sample: int) -> int:
+        return sample // self.samples_per_cycle
+
+    def regions(self, by: str = "round") -> list[Region]:
+        """Runs of samples by "round" or by "function". Without round marks there are no rounds."""
+        check_choice("by", by, ("round", "function"))
+        if by == "round":
+            names = {number: f"round {number}" if number else "" for number in set(self.rounds)}
+            labels = [names[number] for number in self.rounds]
+        else:
+            addresses = {instruction.address for instruction, _ in self.path}
+            functions = {address: self.image.locate(address).function for address in addresses}
+            labels = [functions[instruction.address] for instruction, _ in self.path]
+        regions, start = [], 0
+        for label, run in groupby(labels):
+            stop = start + len(list(run)) * self.samples_per_cycle
+            regions += [Region(label, start, stop)] if label else []
+            start = stop
+        return regions

@@ -1,0 +1,1 @@
+"""From instructions to micro-operations."""

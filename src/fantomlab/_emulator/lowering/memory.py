@@ -1,0 +1,146 @@
+"""Loads and stores as micro-operations."""
+
+from fantomlab._emulator.faults import Fault
+from fantomlab._emulator.leakage.model import Term
+from fantomlab._emulator.lowering.emitter import Emitter, Value
+from fantomlab._emulator.lowering.microcode import CACHE_TAGS, NEXT_PC, STRIDE, Op
+from fantomlab._isa import CACHE_LINE_BITS, CACHE_LINES, PC, SP, Instruction, Kind, Timing, Transfer
+from fantomlab._target import FLASH_BASE
+
+
+class TransferLowering:
+    def __init__(
+        self, out: Emitter, instruction: Instruction, transfer: Transfer, timing: Timing
+    ) -> None:
+        self._out, self._instruction, self._transfer = out, instruction, transfer
+        self._timing = timing
+        self._misaligned: Value | None = None
+
+    def lower(self, cycles: int) -> None:
+        out, instruction, transfer = self._out, self._instruction, self._transfer
+        first = self._first_address()
+        updated = None
+        if transfer.writeback is not None and instruction.rn is not None:
+            updated = out.register(instruction, instruction.rn) + transfer.writeback
+            if instruction.rn == SP and transfer.writeback < 0:
+                out.check_stack(updated)  # before the stores, to name the real cause
+        if transfer.multiple:
+            out.read_operands(instruction)
+        for index, register in enumerate(transfer.registers):
+            with out.scope():
+                address = first + 4 * index if index else first
+                if instruction.kind is Kind.LOAD:
+                    self._load(register, address, cycles, index)
+                else:
+                    self._store(register, address, cycles)
+        if updated is not None:
+            out.result(updated, instruction.rn)
+        out.cycles()
+
+    def _first_address(self) -> Value:
+        out, instruction, transfer = self._out, self._instruction, self._transfer
+        if instruction.rn is None:
+            address = out.value(transfer.offset)
+        else:
+            address = out.register(instruction, instruction.rn)
+            # Adding even zero makes a copy, which survives a load into the base register.
+            address = address if instruction.rm is not None else address + transfer.offset
+        if instruction.rm is not None:
+            address = address + (out.register(instruction, instruction.rm) << instruction.shift[1])
+        fixed_alignment = instruction.rn in (SP, None) and instruction.rm is None
+        if transfer.width > 1 and not (fixed_alignment and transfer.offset % transfer.width == 0):
+            misaligned = address & transfer.width - 1
+            if transfer.multiple or self._timing.core == "m0":
+                out.check(misaligned, Fault.UNALIGNED, address)
+            else:
+                self._misaligned = misaligned
+        return address
+
+    def _address_phase(self, address: Value, cycles: int) -> None:
+        out = self._out
+        out.cycles(self._transfer.multiple)
+        if self._misaligned is not None:
+            with out.only_where(self._misaligned):
+                out.cycles()
+                if self._transfer.width == 4:
+                    with out.only_where(address & 1):
+                        out.cycles()
+        if self._timing.wait_states and self._instruction.kind is Kind.LOAD:
+            self._wait_for_flash(address)
+        out.latch(Term.ADDRESS, address)
+        if not self._transfer.multiple:
+            out.read_operands(self._instruction)
+            out.cycles(cycles - 1)
+
+    def _wait_for_flash(self, address: Value) -> None:
+        out, uncached = self._out, self._timing.uncached
+        through_cache = (address >> 24).equal(FLASH_BASE >> 24)
+        if uncached:
+            bypasses = (address - uncached.start).below(len(uncached))
+            with out.only_where(bypasses):
+                out.cycles(self._timing.wait_states)
+            through_cache = through_cache & ~bypasses
+        with out.only_where(through_cache):
+            carried = line = address >> CACHE_LINE_BITS
+            missing = line.equal(line)
+            # The tags are in order of use: those above the hit move down by one.
+            for way in range(CACHE_LINES if self._timing.data_cache else 0):
+                row = CACHE_TAGS + way * STRIDE
+                tag = out.row(row) + 0
+                out.copy(row, missing.choose(carried, tag))
+                missing, carried = missing & ~tag.equal(line), tag
+            with out.only_where(missing):
+                out.cycles(self._timing.wait_states)
+
+    def _load(self, register: int, address: Value, cycles: int, index: int) -> None:
+        out, width = self._out, self._transfer.width
+        self._address_phase(address, cycles)
+        word = out.temporary()
+        elapsed = index + 1 if self._transfer.multiple else cycles - 1
+        out.emit(Op.LOAD, word.row, address.row, extra=elapsed)
+        out.latch(Term.READ_BUS, word)
+        value = word if width == 4 else word >> _bit_offset(address)
+        if self._misaligned is not None:
+            with out.only_where(self._misaligned):
+                next_word = (address + (width - 1)).apply(Op.LOAD)
+                out.latch(Term.READ_BUS, next_word)
+                offset = _bit_offset(address)
+                out.copy(value.row, word >> offset | next_word << (out.value(32) - offset))
+        value = value.field(0, 8 * width, self._transfer.signed)
+        out.weigh(Term.LOAD, value)
+        if register != PC:
+            out.write_register(register, value)
+        elif width == 4:
+            out.copy(NEXT_PC, value)
+        else:
+            out.copy(NEXT_PC, (value << 1) + (self._instruction.address + 4 | 1))
+
+    def _store(self, register: int, address: Value, cycles: int) -> None:
+        out, width = self._out, self._transfer.width
+        source = out.register(self._instruction, register)
+        data, mask = source.field(0, 8 * width), out.value((1 << 8 * width) - 1)
+        offset = 0 if width == 4 and self._misaligned is None else _bit_offset(address)
+        # The store comes first: if it moves the trigger, that decides whether it is recorded.
+        old, new = self._merge(address, data << offset, mask << offset)
+        self._address_phase(address, cycles)
+        out.latch(Term.OPERAND_B, source)
+        out.weigh(Term.STORE, data)
+        self._leak_write(old, new)
+        if self._misaligned is not None:
+            with out.only_where(self._misaligned):
+                rest = out.value(32) - offset
+                self._leak_write(*self._merge(address + (width - 1), data >> rest, mask >> rest))
+
+    def _merge(self, address: Value, value: Value, mask: Value) -> tuple[Value, Value]:
+        old = self._out.temporary()
+        self._out.emit(Op.STORE, old.row, address.row, value, mask.row)
+        return old, mask.choose(value, old) if self._out.leaks else old
+
+    def _leak_write(self, old: Value, new: Value) -> None:
+        if self._out.leaks:
+            self._out.latch(Term.WRITE_BUS, new)
+            self._out.weigh(Term.MEMORY, old ^ new)
+
+
+def _bit_offset(address: Value) -> Value:
+    return address << 3 & 24

@@ -1,0 +1,119 @@
+"""The contract between the lowering, in Python, and the kernel, in Numba.
+
+The kernel's state is one array of rows, each with one 32-bit lane per job. A micro-operation is
+(opcode, target row, row a, row b or IMMEDIATE, immediate, extra). Rows are named by their offset.
+"""
+
+from enum import IntEnum
+from itertools import count, islice
+
+from fantomlab._emulator.leakage.model import Term
+from fantomlab._isa import CACHE_LINES
+
+LANES = 256
+# The padding keeps rows from competing for the same cache sets.
+STRIDE = LANES + 16
+IMMEDIATE = -1
+FIELDS = 6
+
+
+class Op(IntEnum):
+    # target = a (op) b in every lane. Shifts by 32 or more behave as on ARM.
+    AND = 0
+    OR = 1
+    XOR = 2
+    ADD = 3
+    SUB = 4
+    SHIFT_LEFT = 5
+    SHIFT_RIGHT = 6
+    SHIFT_SIGNED = 7
+    ROTATE = 8
+    EQUAL = 9
+    BELOW = 10
+    MULTIPLY = 11
+    MULTIPLY_HIGH = 12
+    DIVIDE = 13
+    LEADING_ZEROS = 14
+    REVERSE_BITS = 15
+    # The rest act on the active lanes only.
+    COPY = 16  # target = b
+    ADD_FLAGS = 17  # the flags of target = a + b (+ carry)
+    WEIGH = 18  # the sample gains the weight of b, as term `extra`
+    LATCH = 19  # target = b, and the sample gains the distance, as term `extra`
+    CYCLE = 20  # emit the sample; `extra` marks a skipped instruction
+    BEGIN = 21  # instruction number `extra`, at address `immediate`, starts
+    LOAD = 22  # target = the word that holds address a, `extra` cycles into its instruction
+    STORE = 23  # merge b into that word under the mask in row `extra`; target = the old word
+    NARROW = 24  # save the active lanes in target and keep those with a != 0; none: skip ahead
+    WIDEN = 25  # restore the active lanes from a
+    JUMP = 26  # continue at each lane's NEXT_PC
+    CHECK = 27  # stop with status `extra` and detail b if a != 0
+
+
+class Status(IntEnum):
+    """Why the kernel returned. A positive status is a `Fault`."""
+
+    DONE = 0
+    NOT_LOWERED = -1
+    UNSUPPORTED = -2
+
+
+_rows = count()
+
+
+def _allocate(rows: int = 1) -> int:
+    return min(islice(_rows, rows)) * STRIDE
+
+
+REGISTERS = _allocate(15)
+# N, C and V are their row's top bit. Z is set where its row is zero.
+FLAG_N, FLAG_Z, FLAG_C, FLAG_V = (_allocate() for _ in range(4))
+NEXT_PC = _allocate()
+CALL_DEPTH = _allocate()
+ACTIVE = _allocate()
+ALIVE = _allocate()
+CONSTANT = _allocate()
+# Everything from here to TEMPORARIES starts at zero.
+SAMPLE = _allocate()
+RECORDING = _allocate()
+FINISHED = _allocate()
+ELAPSED = _allocate()
+LENGTH = _allocate()
+RECEIVED, TRANSMITTED, POLLS = (_allocate() for _ in range(3))
+RNG_LOW, RNG_HIGH = (_allocate() for _ in range(2))
+RNG_READY = _allocate()  # the cycle from which the RNG has its next word
+# Latches and cache tags are cleared when the trigger rises.
+LATCHES = _allocate(len(Term))
+CACHE_TAGS = _allocate(CACHE_LINES)
+TEMPORARIES = _allocate(160)
+BUFFERED_CYCLES = 256
+BUFFER = _allocate(BUFFERED_CYCLES // 2)
+"""Samples that await transposition, two cycles to a word."""
+RAM = _allocate()
+"""One row per word of RAM."""
+
+
+class Slot(IntEnum):
+    """The kernel's scalars."""
+
+    # Set by the caller.
+    JOBS = 0
+    WIDTH = 1  # the jobs, rounded up to whole vectors
+    MAX_CYCLES = 2
+    RAM_WORDS = 3
+    STOP_AT_FALL = 4
+    TRIGGER_BIT = 5
+    GPIO_A = 6
+    UART_STATUS = 7
+    UART_RECEIVE = 8
+    UART_TRANSMIT = 9
+    UART_CLEAR = 10
+    # Kept by the kernel.
+    BUFFERED = 11
+    RAGGED = 12  # some buffered cycle is missing from some lane
+    PATH_LENGTH = 13
+    EVENT = 14  # the trigger moved or a lane finished
+    INSTRUCTION = 15
+    DETAIL = 16
+    RNG_RUNNING = 17  # set by the caller, as is the next
+    RNG_PERIOD = 18

@@ -1,0 +1,159 @@
+"""An image's code as micro-operations, lowered as far as its branches can be followed."""
+
+from contextlib import ExitStack
+from threading import Lock
+
+import numpy as np
+
+from fantomlab._emulator.faults import Fault
+from fantomlab._emulator.lowering.data import lower_data
+from fantomlab._emulator.lowering.emitter import Emitter, Operand, Value
+from fantomlab._emulator.lowering.memory import TransferLowering
+from fantomlab._emulator.lowering.microcode import (
+    CALL_DEPTH,
+    FLAG_C,
+    FLAG_N,
+    FLAG_V,
+    FLAG_Z,
+    NEXT_PC,
+    Op,
+    Status,
+)
+from fantomlab._emulator.memory_map import stack_floor, whole_flash
+from fantomlab._isa import ALWAYS, LR, SP, Decoder, Instruction, Kind, Timing
+from fantomlab._target import FLASH_BASE, Image
+
+
+class Program:
+    def __init__(self, image: Image, timing: Timing, *, leaks: bool = True) -> None:
+        self.instructions: list[Instruction] = []
+        """By the number that `Op.BEGIN` carries."""
+        flash = whole_flash(image)
+        self._decoder = Decoder(
+            image.core,
+            lambda address, size: flash[address - FLASH_BASE : address - FLASH_BASE + size],
+        )
+        self._timing = timing
+        self._has_parity = image.has_parity_instruction
+        self._entries = np.full(len(image.flash) // 2, -1, np.int64)
+        self._out = Emitter(stack_floor(image), leaks=leaks)
+        self._out.emit(Op.JUMP)
+        self._lock = Lock()
+        self._publish()
+
+    def _publish(self) -> None:
+        # One assignment, so that a running thread never pairs new entries with old code.
+        self.arrays = np.array(self._out.code, np.int64), self._entries.copy()
+
+    def covers(self, address: int) -> bool:
+        return 0 <= address - FLASH_BASE < 2 * len(self._entries)
+
+    def lower_from(self, address: int) -> None:
+        with self._lock:
+            pending = [address]
+            while pending:
+                pending += self._lower_run(pending.pop())
+            self._publish()
+
+    def _is_new(self, address: int) -> bool:
+        return self.covers(address) and self._entries[(address - FLASH_BASE) // 2] < 0
+
+    def _lower_run(self, address: int) -> list[int]:
+        """Lower up to the next branch. Returns the addresses at which it may continue."""
+        if not self._is_new(address):
+            return []
+        while self._is_new(address):
+            self._entries[(address - FLASH_BASE) // 2] = len(self._out.code)
+            first = self._decoder.decode(address)
+            for instruction in (first, *first.block):
+                with self._out.scope():
+                    self._lower(instruction)
+            address = instruction.end
+            if _branches(instruction) or instruction.kind is Kind.UNDEFINED:
+                self._out.emit(Op.JUMP)
+                targets = list(instruction.immediates) if instruction.kind is Kind.BRANCH else []
+                returns = instruction.condition != ALWAYS or instruction.op in _MAY_CONTINUE
+                return targets + [address] * returns
+        self._out.copy(NEXT_PC, address | 1)
+        self._out.emit(Op.JUMP)
+        return []
+
+    def _lower(self, instruction: Instruction) -> None:
+        out = self._out
+        # Waiting lanes never join inside an IT block.
+        joins_at = 0 if instruction.in_it_block else instruction.address | 1
+        out.emit(Op.BEGIN, b=joins_at, extra=len(self.instructions))
+        self.instructions.append(instruction)
+        if _branches(instruction) or instruction.kind is Kind.UNDEFINED:
+            out.copy(NEXT_PC, instruction.end | 1)
+        with ExitStack() as conditional:
+            if instruction.condition != ALWAYS:
+                holds = self._condition(instruction.condition)
+                with out.only_where(~holds):
+                    out.cycles(skipped=True)
+                conditional.enter_context(out.only_where(holds))
+            self._lower_body(instruction)
+
+    def _lower_body(self, instruction: Instruction) -> None:
+        out = self._out
+        if instruction.kind is Kind.BRANCH:
+            self._lower_branch(instruction)
+            return
+        if instruction.op == "parity" and not self._has_parity:
+            out.check(1, Fault.UNDEFINED)
+        elif instruction.kind is Kind.DATA:
+            lower_data(out, instruction, self._timing)
+        elif instruction.transfer:
+            following = self._decoder.decode(instruction.end)
+            cycles = self._timing.cycles(instruction, following)
+            TransferLowering(out, instruction, instruction.transfer, self._timing).lower(cycles)
+            if instruction.loads_pc and instruction.rn == SP:
+                out.copy(CALL_DEPTH, out.row(CALL_DEPTH) - 1)
+        elif instruction.kind is Kind.HINT:
+            out.cycles()
+        else:
+            out.check(1, Status.UNSUPPORTED if instruction.kind is Kind.OTHER else Fault.UNDEFINED)
+        out.cycles(self._timing.idle_cycles(instruction))
+
+    def _lower_branch(self, instruction: Instruction) -> None:
+        out, op = self._out, instruction.op
+        out.read_operands(instruction)
+        target: Operand
+        if instruction.rm is None:
+            target = instruction.immediates[0] | 1
+        else:
+            target = out.register(instruction, instruction.rm)
+            if op not in ("bx", "blx"):
+                target = target + (instruction.address + 4 if op == "add" else 0) | 1
+        if instruction.rn is not None:
+            out.cycles()
+            tested = out.register(instruction, instruction.rn)
+            with out.only_where(tested.equal(0) if op == "cbz" else tested):
+                out.copy(NEXT_PC, target)
+                out.cycles(self._timing.idle_cycles(instruction))
+            return
+        out.copy(NEXT_PC, target)
+        if instruction.outputs:
+            out.result(instruction.end | 1, LR)
+            out.copy(CALL_DEPTH, out.row(CALL_DEPTH) + 1)
+        elif instruction.rm == LR:
+            out.copy(CALL_DEPTH, out.row(CALL_DEPTH) - 1)
+        out.cycles(1 + self._timing.idle_cycles(instruction))
+
+    def _condition(self, condition: int) -> Value:
+        n, z, c, v = map(self._out.row, (FLAG_N, FLAG_Z, FLAG_C, FLAG_V))
+        test = condition // 2
+        if test == 0:
+            holds = z.equal(0)
+        else:
+            holds = (~(n ^ v) if test > 4 else (c, n, v, c)[test - 1]).negative()
+            if test in (4, 6):
+                holds = holds & ~z.equal(0)
+        return ~holds if condition & 1 else holds
+
+
+_MAY_CONTINUE = ("bl", "blx", "cbz", "cbnz")
+
+
+def _branches(instruction: Instruction) -> bool:
+    return instruction.kind is Kind.BRANCH or instruction.loads_pc

@@ -1,0 +1,118 @@
+"""An image, booted and ready to run jobs on whichever engine can."""
+
+import logging
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from fantomlab._core import Bytes, FantomlabError
+from fantomlab._emulator.batch.engine import BatchEngine
+from fantomlab._emulator.engine import Buffers, Cycle, Engine, Execution, Launch, Serial, Snapshot
+from fantomlab._emulator.faults import MAX_CYCLES, Fault, UnsupportedError, fault_error
+from fantomlab._emulator.leakage.model import Weights, model_weights
+from fantomlab._emulator.peripherals import rng_states
+from fantomlab._emulator.unicorn.board import EmulatedBoard
+from fantomlab._emulator.unicorn.engine import ReferenceEngine
+from fantomlab._firmware import Client, connect, parse_stock_reply, stock_request
+from fantomlab._isa import Timing
+from fantomlab._target import SEED_SIZE, Harness, Image
+
+_Result = TypeVar("_Result")
+
+
+def random_inputs(harness: Harness, count: int) -> tuple[Bytes, Bytes, Bytes, Bytes]:
+    """What `Machine.jobs` takes; the same on every call."""
+    generator = np.random.default_rng(0)
+
+    def draw(*shape: int) -> Bytes:
+        return generator.integers(256, size=(count, *shape), dtype=np.uint8)
+
+    blocks, keys = draw(harness.shares, harness.block_size), draw(harness.shares, harness.key_size)
+    return blocks, keys, draw(harness.tweak_size), draw(SEED_SIZE)
+
+
+def run_to_trigger(board: EmulatedBoard, client: Client, job: Bytes) -> tuple[Buffers, Snapshot]:
+    """Send a job to our harness, and stop the board just before it starts the target."""
+    image = board.image
+    client.send(job.tobytes())
+    if not board.run(until_trigger=True):
+        raise fault_error(image, Fault.NO_TRIGGER, board.pc)
+    addresses = image.symbols["harness_job"], image.symbols["harness_output"]
+    return Buffers(*addresses, client.harness.output_size), board.snapshot()
+
+
+class Machine:
+    """Boots from reset in Unicorn, and checks the engine against one answer over the UART."""
+
+    def __init__(
+        self, image: Image, timing: Timing, *, max_cycles: int = MAX_CYCLES, batch: bool = True
+    ) -> None:
+        board = EmulatedBoard(image, max_cycles=max(max_cycles, MAX_CYCLES))
+        client = connect(board, image)
+        self.image, self.harness, self.protocol = image, client.harness, client.protocol
+
+        harness = self.harness
+        blocks, keys, tweaks, seeds = random_inputs(harness, 1)
+        job = self.jobs(blocks, keys, tweaks, seeds)
+        route: Buffers | Serial
+        if image.harness is None:
+            route, snapshot = Serial(partial(parse_stock_reply, self.protocol)), board.snapshot()
+        else:
+            route, snapshot = run_to_trigger(board, client, job)
+            board.peripherals.rng_state = int(rng_states(job[0]))
+        self.launch = Launch(image, snapshot, route, timing, max_cycles)
+        self._engine: Engine = (BatchEngine if batch else ReferenceEngine)(self.launch)
+        self._unicorn_lock = threading.Lock()
+
+        # The engine goes first, since it names a fault more exactly than the unwatched board.
+        trial = self.run(job, model_weights("value"))
+        self.typical_cycles = int(trial.cycles[0])
+        if image.harness is None:
+            client.send(blocks.tobytes() + keys.tobytes())
+        if client.receive() != trial.outputs.tobytes():
+            raise FantomlabError(
+                f"{image.name}: the answer over the UART differs from the engine's; "
+                "does the firmware use a timer or another peripheral in its result?"
+            )
+
+    @property
+    def is_batch(self) -> bool:
+        return isinstance(self._engine, BatchEngine)
+
+    @property
+    def unmodelled(self) -> list[str]:
+        """Instructions met so far that move data where no leakage term sees it."""
+        engine = self._engine
+        return sorted(engine.unmodelled) if isinstance(engine, ReferenceEngine) else []
+
+    def jobs(
+        self, blocks: Bytes, keys: Bytes, tweaks: Bytes, mask_seeds: Bytes, masks_on: bool = True
+    ) -> Bytes:
+        """What `run` takes, from blocks and keys in shares."""
+        if self.image.harness is None:
+            return stock_request(self.protocol, blocks[:, 0], keys[:, 0])
+        return self.harness.pack(blocks, keys, tweaks, mask_seeds, masks_on)
+
+    def run(self, jobs: Bytes, weights: Weights) -> Execution:
+        return self._on_engine(lambda engine: engine.run(jobs, weights))
+
+    def path(self, job: Bytes) -> list[Cycle]:
+        return self._on_engine(lambda engine: engine.path(job))
+
+    def _on_engine(self, work: Callable[[Engine], _Result]) -> _Result:
+        engine, cause = self._engine, None
+        if isinstance(engine, BatchEngine):
+            try:
+                return work(engine)
+            except UnsupportedError as error:
+                cause = error
+        with self._unicorn_lock:
+            if self.is_batch:
+                logging.getLogger(__name__).warning(
+                    "the batch engine cannot run %s; using the much slower reference engine", cause
+                )
+                self._engine = ReferenceEngine(self.launch)
+            return work(self._engine)

@@ -1,0 +1,1 @@
+"""Follows secrets through a run."""

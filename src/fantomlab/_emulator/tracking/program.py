@@ -1,0 +1,173 @@
+"""The batch engine's micro-operations, cut down to those that move data.
+
+Tracking runs the same lowering as the engine, so it knows every instruction that the engine does.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from fantomlab._emulator.leakage.model import Term
+from fantomlab._emulator.lowering.microcode import (
+    BUFFER,
+    FLAG_C,
+    FLAG_N,
+    FLAG_V,
+    FLAG_Z,
+    IMMEDIATE,
+    NEXT_PC,
+    REGISTERS,
+    STRIDE,
+    Op,
+    Status,
+)
+from fantomlab._emulator.lowering.program import Program
+from fantomlab._emulator.tracking.rules import RULES
+from fantomlab._isa import ALWAYS, Instruction, Kind, Timing
+from fantomlab._target import FLASH_BASE, Image
+
+# A cell is a row of the engine, numbered; constants get the cells after the last row.
+R0, N, Z, C, V, TARGET = (
+    row // STRIDE for row in (REGISTERS, FLAG_N, FLAG_Z, FLAG_C, FLAG_V, NEXT_PC)
+)
+ROW_CELLS = BUFFER // STRIDE
+UNKNOWN = -1
+"""In place of an operation that tracking has no rule for."""
+
+_STATE = frozenset([*range(R0, R0 + 15), N, Z, C, V, TARGET])
+_CANCELLING = ("eor", "teq", "sub", "sbc", "rsb", "cmp")
+
+
+class Operation(NamedTuple):
+    op: int
+    target: int
+    a: int
+    b: int
+    extra: int
+    body: tuple["Operation", ...] = ()
+    """What `Op.NARROW` guards."""
+
+
+class Step(NamedTuple):
+    instruction: Instruction
+    operations: tuple[Operation, ...]
+    timed_operands: tuple[int, ...]
+    """The cells whose values decide how long it takes."""
+    branches: bool
+    selects: bool
+    """It takes one cycle and stays off the bus, whether its condition holds or not."""
+
+
+class TaintProgram:
+    def __init__(self, image: Image) -> None:
+        # Without wait states: those follow from the addresses, which are judged themselves.
+        self._program = Program(image, Timing(image.core))
+        self._runs: dict[int, list[Step]] = {}
+        self._constants: dict[int, int] = {}
+
+    @property
+    def constants(self) -> list[int]:
+        """The values of the cells from `ROW_CELLS` on. It grows as more code is reached."""
+        return list(self._constants)
+
+    @property
+    def cells(self) -> int:
+        return ROW_CELLS + len(self._constants)
+
+    def run_at(self, address: int) -> list[Step] | None:
+        """The instructions from `address` to the next branch; None outside the flash."""
+        if address not in self._runs:
+            if not self._program.covers(address):
+                return None
+            self._runs[address] = list(self._steps(address))
+        return self._runs[address]
+
+    def _steps(self, address: int) -> Iterator[Step]:
+        halfword = (address - FLASH_BASE) // 2
+        if self._program.arrays[1][halfword] < 0:
+            self._program.lower_from(address)
+        code, entries = self._program.arrays
+        start = stop = int(entries[halfword])
+        while code[start, 0] != Op.JUMP:
+            stop += 1
+            if int(code[stop, 0]) in (Op.BEGIN, Op.JUMP):
+                instruction = self._program.instructions[code[start, -1]]
+                yield self._step(instruction, code[start + 1 : stop].tolist())
+                start = stop
+
+    def _step(self, instruction: Instruction, rows: list[list[int]]) -> Step:
+        cancels = instruction.op in _CANCELLING and instruction.rn == instruction.rm
+        # As in `sbc r0, r0, r0`, whose result does not depend on r0.
+        ignored = R0 + (instruction.rn or 0) if cancels and not instruction.shift[1] else None
+        operations = body = self._nest(iter(rows), ignored)
+        if instruction.condition != ALWAYS:
+            body = [guard for guard in operations if guard.op == Op.NARROW][-1].body
+        cycles = sum(operation.op == Op.CYCLE for operation in body)
+        stalls = instruction.kind is Kind.DATA and any(_takes_time(each.body) for each in body)
+        operands = (*instruction.latch_a[:1], *instruction.latch_b)
+        return Step(
+            instruction,
+            _live(operations, set(_STATE)),
+            tuple(R0 + number for number in operands if stalls),
+            branches=instruction.kind is Kind.BRANCH or instruction.loads_pc,
+            selects=instruction.kind in (Kind.DATA, Kind.HINT) and cycles == 1 and not stalls,
+        )
+
+    def _nest(self, rows: Iterator[list[int]], ignored: int | None) -> tuple[Operation, ...]:
+        operations = []
+        for op, target, a, b, immediate, extra in rows:
+            if op == Op.WIDEN:
+                break
+            if op == Op.LATCH and extra == Term.REGISTER:
+                op = Op.COPY
+            elif op in (Op.LATCH, Op.WEIGH):
+                continue
+            sources = [a // STRIDE, self._constant(immediate) if b == IMMEDIATE else b // STRIDE]
+            a, b = (self._constant(0) if cell == ignored else cell for cell in sources)
+            body = self._nest(rows, ignored) if op == Op.NARROW else ()
+            extra = extra // STRIDE if op == Op.STORE else extra
+            operations.append(Operation(int(op), target // STRIDE, a, b, extra, body))
+        return tuple(operations)
+
+    def _constant(self, value: int) -> int:
+        return self._constants.setdefault(value, self.cells)
+
+
+def written(operations: tuple[Operation, ...]) -> set[int]:
+    """The cells that keep their old value if `operations` are skipped."""
+    cells = set()
+    for operation in operations:
+        cells |= written(operation.body)
+        if operation.op == Op.COPY:
+            cells.add(operation.target)
+        elif operation.op == Op.ADD_FLAGS:
+            cells |= {N, Z, C, V}
+    return cells
+
+
+def _takes_time(operations: tuple[Operation, ...]) -> bool:
+    return any(each.op == Op.CYCLE or _takes_time(each.body) for each in operations)
+
+
+def _live(operations: tuple[Operation, ...], needed: set[int]) -> tuple[Operation, ...]:
+    """Drop what only the leakage model and the engine's fault checks read."""
+    kept = []
+    for operation in reversed(operations):
+        op, target, a, b, extra, body = operation
+        if op in RULES or op == Op.COPY:
+            if target not in needed:
+                continue
+            if op != Op.COPY:
+                needed.discard(target)
+        elif op == Op.NARROW:
+            operation = operation._replace(body=_live(body, needed))
+            if not operation.body:
+                continue
+        elif op == Op.CYCLE or (op == Op.CHECK and extra != Status.UNSUPPORTED):
+            continue
+        elif op in (Op.STORE, Op.ADD_FLAGS):
+            needed.add(extra if op == Op.STORE else target)
+        elif op != Op.LOAD:
+            operation = operation._replace(op=UNKNOWN)
+        needed |= {a, b}
+        kept.append(operation)
+    return tuple(reversed(kept))

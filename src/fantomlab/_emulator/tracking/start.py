@@ -1,0 +1,90 @@
+"""The board as the trigger rises, with its secrets marked."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fantomlab._core import Array, Bytes
+from fantomlab._emulator.engine import Buffers, Snapshot
+from fantomlab._emulator.machine import Machine
+from fantomlab._emulator.memory_map import ram_regions
+from fantomlab._emulator.tracking.rules import SECRET, VARIES
+from fantomlab._emulator.unicorn.board import EmulatedBoard
+from fantomlab._isa import WORD
+from fantomlab._target import RAM_BASE, SEED_SIZE
+
+_PROBES = 24
+
+
+@dataclass(frozen=True)
+class Start:
+    snapshot: Snapshot
+    memory: dict[int, int]
+    """Taints, by the address of their word."""
+    registers: tuple[int, ...] = (0,) * 15
+    flags: int = 0
+    """The bits of the APSR that are secret."""
+    gaps: tuple[str, ...] = ()
+
+
+class Starts:
+    """Block and key, in all their shares, are secret. The tweak and the mask seed only vary."""
+
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+        if isinstance(machine.launch.route, Buffers):
+            harness, job = machine.harness, machine.launch.route.job
+            taints = {
+                job + offset: WORD * (SECRET if offset < harness.tweak_offset else VARIES)
+                for offset in range(0, harness.seed_offset + SEED_SIZE, 4)
+            }
+            self._marks = Start(machine.launch.snapshot, taints)
+        else:
+            self._board = EmulatedBoard(machine.image, max_cycles=machine.launch.max_cycles)
+            self._marks = self._compare_starts()
+
+    def of(self, job: Bytes) -> Start:
+        launch = self._machine.launch
+        if not isinstance(launch.route, Buffers):
+            return replace(self._marks, snapshot=self._play(job))
+        ram, offset = bytearray(launch.snapshot.ram), launch.route.job - RAM_BASE
+        ram[offset : offset + len(job)] = job.tobytes()
+        return replace(self._marks, snapshot=replace(launch.snapshot, ram=bytes(ram)))
+
+    def _play(self, job: Bytes) -> Snapshot:
+        self._board.restore(self._machine.launch.snapshot)
+        self._board.peripherals.received.extend(job.tobytes())
+        self._board.run(until_trigger=True)
+        return self._board.snapshot()
+
+    def _compare_starts(self) -> Start:
+        """A foreign image keeps its secrets wherever runs with other inputs differ.
+
+        Unlike tracking from the UART on, this sees through hex parsers and key schedules that
+        branch on what they read.
+        """
+        random = np.random.default_rng(0)
+        blocks, keys, unused = random.integers(0, 256, (3, _PROBES, 1, 16), np.uint8)
+        jobs = self._machine.jobs(blocks, keys, unused[:, 0], unused[:, 0])
+        first, *others = snapshots = [self._play(job) for job in jobs]
+        gaps = []
+        if self._board.run(until_trigger=False) and self._board.run(until_trigger=True):
+            gaps.append("the trigger rises more than once, and only its first pulse is followed")
+        if any(other.pc != first.pc for other in others):
+            gaps.append("the inputs decide which instruction raises the trigger")
+        if any(other.peripherals != first.peripherals for other in others):
+            gaps.append("a secret goes to a peripheral before the trigger rises")
+
+        ram = _differing_bytes(np.array([np.frombuffer(each.ram, "<u4") for each in snapshots]))
+        regions = ram_regions(self._machine.image.board)
+        addresses = np.concatenate([np.arange(base, base + size, 4) for base, size in regions])
+        memory = {int(addresses[i]): int(ram[i]) * SECRET for i in np.flatnonzero(ram)}
+        cores = np.array([(*each.registers, each.flags) for each in snapshots], "<u4")
+        *registers, flags = _differing_bytes(cores).tolist()
+        return Start(first, memory, tuple(bits * SECRET for bits in registers), flags, tuple(gaps))
+
+
+def _differing_bytes(words: Array) -> Array:
+    """(runs, words) -> for each word, a mask of the bytes that are not the same in all runs."""
+    octets = words.view(np.uint8)
+    return np.where((octets != octets[0]).any(axis=0), 0xFF, 0).astype(np.uint8).view("<u4")

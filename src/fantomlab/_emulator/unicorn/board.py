@@ -1,0 +1,234 @@
+"""A whole board in Unicorn, booted from reset, seen from its serial port."""
+
+from typing import Any
+
+import unicorn
+from unicorn import arm_const
+
+from fantomlab._core import Array
+from fantomlab._emulator.engine import Snapshot
+from fantomlab._emulator.faults import MAX_CYCLES, EmulationError, Fault, fault_error
+from fantomlab._emulator.leakage.model import Weights, model_weights
+from fantomlab._emulator.memory_map import PERIPHERAL_WINDOWS, ram_regions, stack_floor, whole_flash
+from fantomlab._emulator.peripherals import IDLE_POLLS, Peripherals
+from fantomlab._emulator.unicorn.recorder import CORE_REGISTERS, Recorder, Window, window_samples
+from fantomlab._isa import (
+    SP,
+    WORD,
+    Instruction,
+    Timing,
+    chunk_parities,
+    decode_parity,
+    default_rng_period,
+)
+from fantomlab._target import FLASH_BASE, Image
+
+_CPU_MODELS = {
+    "m0": arm_const.UC_CPU_ARM_CORTEX_M0,
+    "m3": arm_const.UC_CPU_ARM_CORTEX_M3,
+    "m4": arm_const.UC_CPU_ARM_CORTEX_M4,
+}
+_ACCESS_FAULTS = {
+    unicorn.UC_MEM_READ_UNMAPPED: Fault.READ,
+    unicorn.UC_MEM_WRITE_UNMAPPED: Fault.WRITE,
+    unicorn.UC_MEM_WRITE_PROT: Fault.WRITE,
+}
+_DATA_ABORT = 4
+_PREFETCH_ABORT = 3
+_NO_COPROCESSOR = 17
+_IT_STATE = 0x0600FC00
+
+
+class EmulatedBoard:
+    """The port methods are those that ChipWhisperer's target classes call.
+
+    With `record`, every instruction is watched, which is slow, and each trigger pulse
+    appends its noise-free samples to `windows`. Without, no cycles are counted, and so the RNG
+    is always ready.
+    """
+
+    def __init__(
+        self,
+        image: Image,
+        *,
+        record: bool = False,
+        timing: Timing | None = None,
+        weights: Weights | None = None,
+        max_cycles: int = MAX_CYCLES,
+    ) -> None:
+        self.image = image
+        self.windows: list[Array] = []
+        self._record = record
+        self._timing = timing or Timing(image.core, rng_period=default_rng_period(image))
+        self._weights = weights or model_weights("pipeline")
+        self._max_cycles = max_cycles
+        self._rng_period = self._timing.rng_period if record else 0
+        self._decoded: dict[int, Instruction] = {}
+        self.reset()
+
+    def reset(self) -> None:
+        """Power up again. Nothing runs until the port is used."""
+        self.peripherals = Peripherals(self.image.board, self._rng_period)
+        self.last_windows: list[Window] = []
+        self._stop_at_trigger: bool | None = None
+        self._before_trigger: dict[int, int] | None = None
+        self._fault: EmulationError | None = None
+        self._recorder: Recorder | None = None
+        # UC_MODE_MCLASS would force a Cortex-M33, whatever the model.
+        self._cpu: Any = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB)
+        self._cpu.ctl_set_cpu_model(_CPU_MODELS[self.image.core])
+        flash = whole_flash(self.image)
+        self._cpu.mem_map(FLASH_BASE, len(flash), unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
+        self._cpu.mem_write(FLASH_BASE, flash)
+        for base, size in ram_regions(self.image.board):
+            self._cpu.mem_map(base, size)
+        for base, size in PERIPHERAL_WINDOWS:
+            self._cpu.mmio_map(base, size, self._on_read, base, self._on_write, base)
+        self._cpu.hook_add(unicorn.UC_HOOK_MEM_INVALID, self._on_bad_access)
+        self._cpu.hook_add(unicorn.UC_HOOK_INTR, self._on_exception)
+        self._cpu.reg_write(arm_const.UC_ARM_REG_SP, int.from_bytes(flash[:4], "little"))
+        self._cpu.reg_write(arm_const.UC_ARM_REG_PC, int.from_bytes(flash[4:8], "little"))
+        if self._record:
+            self._cpu.hook_add(unicorn.UC_HOOK_CODE, self._on_instruction)
+
+    @property
+    def register_writes(self) -> list[tuple[int, int]]:
+        """(address, value) of the peripheral writes since reset, without the UART's data."""
+        return self.peripherals.writes
+
+    @property
+    def pc(self) -> int:
+        return int(self._cpu.reg_read(arm_const.UC_ARM_REG_PC))
+
+    @property
+    def _triggered(self) -> bool:
+        return self._before_trigger is not None
+
+    def write(self, data: bytes | bytearray | str) -> None:
+        # Bytes that arrive while the firmware is busy or booting would overrun a real UART.
+        self.run()
+        self.peripherals.received.extend(data.encode("latin-1") if isinstance(data, str) else data)
+        self.peripherals.idle_polls = 0
+
+    def read(self, count: int, timeout_ms: float = 0) -> bytes:
+        self.run()
+        data = bytes(self.peripherals.transmitted[:count])
+        del self.peripherals.transmitted[:count]
+        return data
+
+    def inWaiting(self) -> int:
+        self.run()
+        return len(self.peripherals.transmitted)
+
+    def run(self, *, until_trigger: bool | None = None) -> bool:
+        """Run until the firmware waits for input, or is about to set the trigger to a level.
+
+        Returns whether it was the trigger that stopped it.
+        """
+        if self.peripherals.idle_polls >= IDLE_POLLS:
+            return False
+        self._stop_at_trigger, self._before_trigger, self._fault = until_trigger, None, None
+        if self._record and self._recorder is None:
+            self._recorder = Recorder(
+                self._cpu, self.image, self._timing, self.peripherals, self._decoded
+            )
+        try:
+            self._cpu.emu_start(self.pc | 1, 0, count=self._max_cycles)
+        except unicorn.UcError as error:
+            self._fail(
+                Fault.UNDEFINED if error.errno == unicorn.UC_ERR_INSN_INVALID else Fault.FETCH
+            )
+        if not self._triggered and self.peripherals.idle_polls < IDLE_POLLS:
+            self._fail(Fault.ENDLESS, self._max_cycles)
+        if self._fault:
+            raise self._fault
+        self._collect_windows()
+        return self._triggered
+
+    def _collect_windows(self) -> None:
+        if self._recorder is None:
+            return
+        self.last_windows, self._recorder = self._recorder.windows, None
+        self.windows += [window_samples(window, self._weights) for window in self.last_windows]
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(
+            registers=tuple(self._cpu.reg_read_batch(CORE_REGISTERS)),
+            pc=self.pc,
+            flags=self._cpu.reg_read(arm_const.UC_ARM_REG_APSR),
+            ram=b"".join(self.peek(*region) for region in ram_regions(self.image.board)),
+            peripherals=dict(self._before_trigger or self.peripherals.registers),
+        )
+
+    def restore(self, snapshot: Snapshot) -> None:
+        # The program counter goes last: its low bit selects Thumb state.
+        self._cpu.reg_write(arm_const.UC_ARM_REG_XPSR, snapshot.flags | 1 << 24)
+        self._cpu.reg_write_batch(list(zip(CORE_REGISTERS, snapshot.registers, strict=True)))
+        self._cpu.reg_write(arm_const.UC_ARM_REG_PC, snapshot.pc | 1)
+        start = 0
+        for base, size in ram_regions(self.image.board):
+            self.poke(base, snapshot.ram[start : start + size])
+            start += size
+        self.peripherals = Peripherals(self.image.board, self._rng_period)
+        self.peripherals.registers = dict(snapshot.peripherals)
+        self._recorder = None
+        self.windows.clear()
+
+    def peek(self, address: int, size: int) -> bytes:
+        return bytes(self._cpu.mem_read(address, size))
+
+    def poke(self, address: int, data: bytes) -> None:
+        self._cpu.mem_write(address, data)
+
+    def _on_instruction(self, cpu: Any, address: int, size: int, data: Any) -> None:
+        assert self._recorder is not None
+        self._recorder.on_instruction(cpu, address, size, data)
+
+    def _on_read(self, _cpu: Any, offset: int, size: int, base: int) -> int:
+        word = self.peripherals.read(base + offset & ~3)
+        if self.peripherals.rng_read_early:
+            self._fail(Fault.EARLY_RANDOM, self._rng_period)
+        if self._fault or self.peripherals.idle_polls >= IDLE_POLLS:
+            self._cpu.emu_stop()
+        return (word >> 8 * (offset & 3)) % (1 << 8 * size)
+
+    def _on_write(self, _cpu: Any, offset: int, size: int, value: int, base: int) -> None:
+        shift, mask = 8 * (offset & 3), (1 << 8 * size) - 1
+        level, before = self.peripherals.trigger, dict(self.peripherals.registers)
+        self.peripherals.write(
+            base + offset & ~3, (value & mask) << shift & WORD, mask << shift & WORD
+        )
+        if level != self.peripherals.trigger == self._stop_at_trigger:
+            # Unicorn stops with the program counter still on this store.
+            self._before_trigger = before
+            self._cpu.emu_stop()
+
+    def _on_bad_access(self, _cpu: Any, access: int, address: int, *_rest: Any) -> bool:
+        self._fail(_ACCESS_FAULTS.get(access, Fault.FETCH), address)
+        return False
+
+    def _on_exception(self, _cpu: Any, number: int, _data: Any) -> None:
+        if number == _NO_COPROCESSOR and self._run_parity():
+            return
+        faults = {_DATA_ABORT: Fault.UNALIGNED, _PREFETCH_ABORT: Fault.FETCH}
+        self._fail(faults.get(number, Fault.UNDEFINED), self.pc)
+        self._cpu.emu_stop()
+
+    def _run_parity(self) -> bool:
+        """Stand in for the coprocessor, if this is the parity instruction and the image has it."""
+        cpu, found = self._cpu, decode_parity(self.pc, self.peek(self.pc, 4))
+        in_it_block = cpu.reg_read(arm_const.UC_ARM_REG_XPSR) & _IT_STATE
+        if not found or in_it_block or not self.image.has_parity_instruction:
+            return False
+        a, b = (cpu.reg_read(CORE_REGISTERS[number]) for number in found.latch_a + found.latch_b)
+        cpu.reg_write(CORE_REGISTERS[found.outputs[0]], chunk_parities(a & b, found.immediates[0]))
+        cpu.reg_write(arm_const.UC_ARM_REG_PC, found.end | 1)
+        return True
+
+    def _fail(self, fault: Fault, detail: int = 0) -> None:
+        stack = self._cpu.reg_read(CORE_REGISTERS[SP])
+        if stack < stack_floor(self.image):
+            fault, detail = Fault.STACK, stack
+        jumped = fault is Fault.FETCH and self._recorder
+        address = jumped.last_address if jumped else self.pc
+        self._fault = self._fault or fault_error(self.image, fault, address, detail)

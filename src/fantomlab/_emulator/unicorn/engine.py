@@ -1,0 +1,70 @@
+"""The reference engine: Unicorn, watched from Python. It runs anything, slowly."""
+
+from itertools import chain
+
+import numpy as np
+
+from fantomlab._core import Bytes
+from fantomlab._emulator.engine import Buffers, Cycle, Execution, Launch
+from fantomlab._emulator.faults import EmulationError, Fault, fault_error
+from fantomlab._emulator.leakage.model import Weights
+from fantomlab._emulator.peripherals import rng_states
+from fantomlab._emulator.unicorn.board import EmulatedBoard
+from fantomlab._emulator.unicorn.recorder import Window, window_samples
+
+
+class ReferenceEngine:
+    def __init__(self, launch: Launch) -> None:
+        self.unmodelled: set[str] = set()
+        self._launch = launch
+        self._unwatched, self._watched = (
+            EmulatedBoard(
+                launch.image, record=record, timing=launch.timing, max_cycles=launch.max_cycles
+            )
+            for record in (False, True)
+        )
+
+    def run(self, jobs: Bytes, weights: Weights) -> Execution:
+        samples, outputs = [], []
+        for job in jobs:
+            window, output = self._record(job)
+            samples.append(window_samples(window, weights))
+            outputs.append(np.frombuffer(output, np.uint8))
+        cycles = np.array([len(trace) for trace in samples])
+        traces = np.zeros((len(jobs), cycles.max()), np.int16)
+        for row, trace in zip(traces, samples, strict=True):
+            row[: len(trace)] = trace
+        return Execution(traces, cycles, np.array(outputs))
+
+    def path(self, job: Bytes) -> list[Cycle]:
+        return [cycle for cycle, _ in self._record(job)[0]]
+
+    def _record(self, job: Bytes) -> tuple[Window, bytes]:
+        # An endless loop shows at once at full speed. Other faults are named better when watched.
+        try:
+            self._play(self._unwatched, job)
+        except EmulationError as error:
+            if error.fault is Fault.ENDLESS:
+                raise
+        board, route = self._watched, self._launch.route
+        self._play(board, job)
+        if board.peripherals.trigger or not board.last_windows:
+            fault = Fault.STUCK_TRIGGER if board.peripherals.trigger else Fault.NO_TRIGGER
+            raise fault_error(self._launch.image, fault, board.pc)
+        if isinstance(route, Buffers):
+            output = board.peek(route.output, route.output_size)
+        else:
+            output = route.parse_reply(bytes(board.peripherals.transmitted))
+        window = list(chain.from_iterable(board.last_windows))
+        self.unmodelled |= {c.instruction.op for c, _ in window if c.instruction.hides_data}
+        return window, output
+
+    def _play(self, board: EmulatedBoard, job: Bytes) -> None:
+        board.restore(self._launch.snapshot)
+        if isinstance(self._launch.route, Buffers):
+            board.poke(self._launch.route.job, job.tobytes())
+            board.peripherals.rng_state = int(rng_states(job))
+            board.run(until_trigger=False)
+        else:
+            board.peripherals.received.extend(job.tobytes())
+            board.run()

@@ -1,0 +1,294 @@
+"""The reference engine's leakage: watches Unicorn, one instruction at a time.
+
+Every value comes from Unicorn's registers and memory, and none from the batch engine's
+arithmetic. That is what makes comparing the two worth something.
+"""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from unicorn import UcError, arm_const
+
+from fantomlab._core import Array
+from fantomlab._emulator.engine import Cycle
+from fantomlab._emulator.faults import Fault, fault_error
+from fantomlab._emulator.leakage.model import Term, Weights
+from fantomlab._emulator.memory_map import in_flash, is_peripheral, stack_floor
+from fantomlab._emulator.peripherals import Peripherals
+from fantomlab._isa import (
+    ALWAYS,
+    CACHE_LINE_BITS,
+    CACHE_LINES,
+    COMPARISONS,
+    EARLY_TERMINATING,
+    PC,
+    SP,
+    WORD,
+    Decoder,
+    Instruction,
+    Kind,
+    Timing,
+    Transfer,
+)
+from fantomlab._target import Image
+
+CORE_REGISTERS = (
+    *(arm_const.UC_ARM_REG_R0 + number for number in range(13)),
+    arm_const.UC_ARM_REG_SP,
+    arm_const.UC_ARM_REG_LR,
+)
+
+Window = list[tuple[Cycle, list[int]]]
+"""For each cycle, its instruction and the bit count of each `Term`."""
+
+
+def window_samples(window: Window, weights: Weights) -> Array:
+    return np.array([terms for _, terms in window], np.int16) @ np.array(weights, np.int16)
+
+
+@dataclass
+class _Started:
+    """An instruction that Unicorn is executing, and the state that it found."""
+
+    instruction: Instruction
+    registers: list[int]
+    flags: int
+    addresses: list[int]
+    words: dict[int, int]
+
+
+class Recorder:
+    """A code hook that appends to `windows` the cycles for which the trigger is high.
+
+    It keeps instructions in `decoded`, by address, for later recorders of the same image.
+    """
+
+    def __init__(
+        self,
+        cpu: Any,
+        image: Image,
+        timing: Timing,
+        peripherals: Peripherals,
+        decoded: dict[int, Instruction],
+    ) -> None:
+        self.windows: list[Window] = []
+        self.last_address = 0
+        self._cpu, self._image, self._timing, self._peripherals = cpu, image, timing, peripherals
+        self._decoder = Decoder(image.core, self._code)
+        self._decoded = decoded
+        self._stack_floor = stack_floor(image)
+        self._it_block: deque[Instruction] = deque()
+        self._started: _Started | None = None
+        self._recording = False
+        self._latches = [0] * len(Term)
+        self._cache: list[int] = []
+        self._terms = [0] * len(Term)
+
+    def on_instruction(self, _cpu: Any, address: int, _size: int, _data: Any) -> None:
+        self._finish()
+        self.last_address = address
+        # Unicorn calls no hook for the members of an IT block whose condition fails.
+        while self._it_block and self._it_block[0].address != address:
+            self._emit(self._it_block.popleft(), executed=False)
+        instruction = self._it_block.popleft() if self._it_block else self._decode(address)
+        self._it_block.extend(instruction.block)
+        if instruction.kind is Kind.UNDEFINED:
+            raise fault_error(self._image, Fault.UNDEFINED, address)
+        if self._recording or instruction.kind is Kind.STORE:
+            self._started = self._start(instruction)
+
+    def _code(self, address: int, size: int) -> bytes:
+        try:
+            return bytes(self._cpu.mem_read(address, size))
+        except UcError:
+            return b""
+
+    def _decode(self, address: int) -> Instruction:
+        if address not in self._decoded or not in_flash(self._image.board, address):
+            self._decoded[address] = self._decoder.decode(address)
+        return self._decoded[address]
+
+    def _word(self, address: int) -> int:
+        return 0 if is_peripheral(address) else int.from_bytes(self._code(address, 4), "little")
+
+    def _start(self, instruction: Instruction) -> _Started:
+        *values, flags = self._cpu.reg_read_batch((*CORE_REGISTERS, arm_const.UC_ARM_REG_APSR))
+        started = _Started(instruction, [*values, instruction.address + 4], flags >> 28, [], {})
+        if transfer := instruction.transfer:
+            first = transfer.offset + (0 if instruction.rn is None else values[instruction.rn])
+            if instruction.rm is not None:
+                first += values[instruction.rm] << instruction.shift[1]
+            if first % transfer.width and (transfer.multiple or self._timing.core == "m0"):
+                raise fault_error(self._image, Fault.UNALIGNED, instruction.address, first & WORD)
+            started.addresses = [first + 4 * i & WORD for i in range(len(transfer.registers))]
+            for address in started.addresses:
+                for word in _words_of(address, transfer.width):
+                    started.words[word] = self._word(word)
+        return started
+
+    def _finish(self) -> None:
+        """Account for the instruction that has just been executed."""
+        started, self._started = self._started, None
+        if started is None:
+            return
+        after = self._cpu.reg_read_batch(CORE_REGISTERS)
+        if after[SP] != started.registers[SP] and (after[SP] < self._stack_floor or after[SP] % 4):
+            fault = Fault.UNALIGNED if after[SP] % 4 else Fault.STACK
+            raise fault_error(self._image, fault, started.instruction.address, after[SP])
+        if self._peripherals.trigger and not self._recording:
+            self.windows.append([])
+            self._latches, self._cache = [0] * len(Term), []
+        self._recording = self._peripherals.trigger
+        if self._recording:
+            self._account(started, after)
+
+    def _account(self, started: _Started, after: list[int]) -> None:
+        instruction, before = started.instruction, started.registers
+        if not _holds(instruction.condition, started.flags):
+            self._emit(instruction, executed=False)
+            return
+        following = self._decode(instruction.end) if instruction.kind is Kind.LOAD else None
+        cycles = self._timing.cycles(instruction, following)
+        if transfer := instruction.transfer:
+            self._account_transfer(started, transfer, after, cycles)
+        else:
+            self._emit(instruction, self._arithmetic_stalls(instruction, before))
+            self._read_operands(started)
+            self._emit(instruction, cycles - 1)
+            if instruction.op in COMPARISONS:
+                self._result(_compared(instruction, before, started.flags))
+            for register in instruction.outputs:
+                self._write_result(before[register], after[register])
+        self._emit(instruction)
+        tested = instruction.rn if instruction.op in ("cbz", "cbnz") else None
+        if tested is not None and (before[tested] == 0) != (instruction.op == "cbz"):
+            return
+        self._emit(instruction, self._timing.idle_cycles(instruction))
+
+    def _account_transfer(
+        self, started: _Started, transfer: Transfer, after: list[int], cycles: int
+    ) -> None:
+        instruction = started.instruction
+        if transfer.multiple:
+            self._read_operands(started)
+        for register, address in zip(transfer.registers, started.addresses, strict=True):
+            self._emit(instruction, transfer.multiple + self._memory_stalls(instruction, address))
+            self._latch(Term.ADDRESS, address)
+            if not transfer.multiple:
+                self._read_operands(started)
+                self._emit(instruction, cycles - 1)
+            if instruction.kind is Kind.LOAD:
+                self._load(started, transfer, register, address, after)
+            else:
+                self._store(started, transfer, register, address)
+        if transfer.writeback is not None and instruction.rn is not None:
+            self._write_result(started.registers[instruction.rn], after[instruction.rn])
+
+    def _load(
+        self, started: _Started, transfer: Transfer, register: int, address: int, after: list[int]
+    ) -> None:
+        for word in _words_of(address, transfer.width):
+            data = self._peripherals.last_read if is_peripheral(word) else started.words[word]
+            self._latch(Term.READ_BUS, data)
+        if register == PC:
+            self._count(Term.LOAD, int.from_bytes(self._code(address, transfer.width), "little"))
+        else:
+            self._count(Term.LOAD, after[register])
+            self._count(Term.REGISTER, started.registers[register] ^ after[register])
+
+    def _store(self, started: _Started, transfer: Transfer, register: int, address: int) -> None:
+        data = started.registers[register] % (1 << 8 * transfer.width)
+        self._latch(Term.OPERAND_B, started.registers[register])
+        self._count(Term.STORE, data)
+        for word in _words_of(address, transfer.width):
+            stored = data << 8 * (address & 3) & WORD if is_peripheral(word) else self._word(word)
+            self._latch(Term.WRITE_BUS, stored)
+            self._count(Term.MEMORY, started.words[word] ^ stored)
+
+    def _memory_stalls(self, instruction: Instruction, address: int) -> int:
+        assert instruction.transfer is not None
+        stalls = 0
+        if address % instruction.transfer.width:
+            stalls = 2 if instruction.transfer.width == 4 and address & 1 else 1
+        if instruction.kind is Kind.LOAD and in_flash(self._image.board, address):
+            line = address >> CACHE_LINE_BITS
+            if address in self._timing.uncached:
+                return stalls + self._timing.wait_states
+            if line not in self._cache:
+                stalls += self._timing.wait_states
+            if self._timing.data_cache:
+                self._cache = [line, *(kept for kept in self._cache if kept != line)][:CACHE_LINES]
+        return stalls
+
+    def _arithmetic_stalls(self, instruction: Instruction, registers: list[int]) -> int:
+        op = instruction.op
+        divides = op in ("udiv", "sdiv")
+        if not divides and not (self._timing.core == "m3" and op in EARLY_TERMINATING):
+            return 0
+        a, b = (registers[number] for number in (instruction.latch_a[0], instruction.latch_b[0]))
+        if op.startswith("s"):
+            a, b = abs(_signed(a)), abs(_signed(b))
+        if divides:
+            return 0 if b == 0 or a < b else 3 + (a.bit_length() - b.bit_length()) // 4
+        long_operands = (a > 0xFFFF) + (b > 0xFFFF)
+        return long_operands + (long_operands == 2 and op.endswith("lal"))
+
+    def _read_operands(self, started: _Started) -> None:
+        for register in started.instruction.latch_a:
+            self._latch(Term.OPERAND_A, started.registers[register])
+        for register in started.instruction.latch_b:
+            self._latch(Term.OPERAND_B, started.registers[register])
+
+    def _result(self, value: int) -> None:
+        self._count(Term.RESULT, value)
+        self._latch(Term.ALU, value)
+
+    def _write_result(self, old: int, new: int) -> None:
+        self._result(new)
+        self._count(Term.REGISTER, old ^ new)
+
+    def _count(self, term: Term, value: int) -> None:
+        self._terms[term] += value.bit_count()
+
+    def _latch(self, term: Term, value: int) -> None:
+        self._count(term, self._latches[term] ^ value)
+        self._latches[term] = value
+
+    def _emit(self, instruction: Instruction, cycles: int = 1, *, executed: bool = True) -> None:
+        for _ in range(cycles if self._recording else 0):
+            self.windows[-1].append((Cycle(instruction, executed), self._terms))
+            self._terms = [0] * len(self._terms)
+            self._peripherals.cycles += 1
+
+
+def _words_of(address: int, width: int) -> list[int]:
+    return sorted({address & ~3, address + width - 1 & ~3})
+
+
+def _signed(value: int) -> int:
+    return value - (value >> 31 << 32)
+
+
+def _holds(condition: int, flags: int) -> bool:
+    n, z, c, v = (bool(flags >> bit & 1) for bit in (3, 2, 1, 0))
+    tests = (z, c, n, v, c and not z, n == v, n == v and not z)
+    return condition == ALWAYS or tests[condition // 2] != bool(condition & 1)
+
+
+def _compared(instruction: Instruction, registers: list[int], flags: int) -> int:
+    """The result that a comparison computes and throws away."""
+    a = registers[instruction.latch_a[0]]
+    if instruction.rm is None:
+        b = instruction.immediates[0]
+    else:
+        value, (kind, by) = registers[instruction.rm], instruction.shift
+        b = {
+            "lsl": value << by,
+            "lsr": value >> by,
+            "asr": _signed(value) >> by,
+            "ror": (value << 32 | value) >> by,
+            "rrx": (flags & 2) << 30 | value >> 1,
+        }[kind]
+    return {"cmp": a - b, "cmn": a + b, "tst": a & b, "teq": a ^ b}[instruction.op] & WORD

@@ -1,0 +1,249 @@
+"""From what the user names as a target to an `Image`."""
+
+import difflib
+import hashlib
+import logging
+import os
+import struct
+from dataclasses import replace
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+from fantomlab._catalogue import (
+    Source,
+    cipher_of,
+    generate,
+    generated_targets,
+    get_reference,
+    host_only_sources,
+    is_masked,
+    shipped_sources,
+)
+from fantomlab._core import InputError, check_choice, store
+from fantomlab._firmware.build.compile import DEFAULT_SHARES, Recipe, compile_image
+from fantomlab._firmware.build.toolchains import find_toolchain
+from fantomlab._firmware.serial.simpleserial import BAUD
+from fantomlab._target import (
+    BOARDS,
+    CCM_BASE,
+    CORES,
+    DEFAULT_BOARD,
+    FLASH_BASE,
+    GENERATORS,
+    MOST_SHARES,
+    RAM_BASE,
+    Board,
+    Descriptor,
+    Image,
+    Program,
+    get_board,
+    read_descriptor,
+    read_elf,
+    read_hex,
+    write_hex,
+)
+
+OPT_LEVELS = ("0", "1", "2", "3", "s")
+
+_SOURCE_SUFFIXES = (".c", ".s")
+_LARGEST_FILE = 256 << 20
+
+
+def list_targets() -> list[str]:
+    """CIPHER/VARIANT for each shipped and each generated target."""
+    return sorted({*shipped_sources(), *generated_targets()}, key=lambda name: name.split("/"))
+
+
+def load_target(
+    target: str | os.PathLike[str],
+    *,
+    board: str = DEFAULT_BOARD,
+    core: str | None = None,
+    shares: int | None = None,
+    toolchain: str = "zig",
+    opt: str = "2",
+    cipher: str | None = None,
+    protocol: str = "2.1",
+    generator: str | None = None,
+    strict: bool = False,
+) -> Image:
+    """Build CIPHER/VARIANT or a .c or .S file, or read an .elf or .hex file.
+
+    `protocol` is the SimpleSerial version to build in, and `generator` the source of
+    `random_word`. `strict` makes warnings errors.
+    """
+    name = os.fspath(target)
+    hardware = get_board(board)
+    check_choice("core", core or hardware.core, CORES)
+    check_choice("protocol", protocol, tuple(BAUD))
+    generator = GENERATORS[0] if generator is None else generator
+    check_choice("generator", generator, GENERATORS)
+    if generator.startswith("rng") and hardware.name != "stm32f4":
+        raise InputError(
+            f"generator {generator} is the STM32F4's, and {board} has none; choose stm32f4"
+        )
+    check_build_options(shares, opt)
+    if name in host_only_sources():
+        raise InputError(f"{name} is for a 64-bit processor, not for {board}; choose board host")
+
+    if name in list_targets():
+        own_cipher = cipher_of(name)
+        if cipher not in (None, own_cipher):
+            raise InputError(f"cipher is {cipher}, but {name} is {own_cipher}; leave cipher out")
+        cipher = own_cipher
+    elif cipher:
+        cipher = get_reference(cipher).name
+    name, source = find_source(name, shares, core or hardware.core, generator)
+    if source.path.suffix.lower() not in _SOURCE_SUFFIXES:
+        if (toolchain, str(opt), generator) != ("zig", "2", GENERATORS[0]):
+            logging.getLogger(__name__).warning(
+                "%s is already built, so toolchain, opt and generator have no effect", name
+            )
+        return _read_image(source.path, hardware, core, shares, cipher or None)
+
+    core = core or hardware.core
+    recipe = Recipe(
+        source=source.path,
+        defines=source.defines,
+        name=name,
+        cipher=cipher,
+        board=hardware,
+        core=core,
+        shares=None if shares is None else int(shares),
+        toolchain=find_toolchain(toolchain, core),
+        opt=str(opt),
+        protocol=protocol,
+        generator=generator,
+        strict=strict,
+    )
+    image = _read_image(compile_image(recipe), hardware, core, None, cipher)
+    details = {"target": name, "version": recipe.toolchain.version, "flags": recipe.target_flags}
+    if generator != GENERATORS[0]:
+        details["generator"] = generator
+    return replace(image, name=name, provenance=image.provenance | details)
+
+
+def check_build_options(shares: int | None, opt: str) -> None:
+    check_choice("opt", str(opt), OPT_LEVELS)
+    if shares is not None and not (
+        isinstance(shares, Integral) and 1 <= int(shares) <= MOST_SHARES
+    ):
+        raise InputError(f"shares must be a whole number from 2 to {MOST_SHARES}, not {shares!r}")
+
+
+def find_source(
+    target: str, shares: int | None, core: str | None, generator: str | None = None
+) -> tuple[str, Source]:
+    """The target's name and file. For the host there is no core."""
+    if source := (shipped_sources() | host_only_sources()).get(target):
+        return target, source
+    if target not in generated_targets():
+        path = _find_file(target)
+        return path.name, Source(path)
+    if shares == 1 and is_masked(target):
+        raise InputError(f"shares must be from 2 to {MOST_SHARES} for {target}, not 1")
+    path = generate(
+        target, shares=int(shares or DEFAULT_SHARES), core=core or "m4", generator=generator
+    )
+    return target, Source(path.absolute())
+
+
+def _find_file(name: str) -> Path:
+    path = Path(name).expanduser()
+    if path.suffix.lower() not in (*_SOURCE_SUFFIXES, ".elf", ".hex"):
+        close = difflib.get_close_matches(name, [*list_targets(), *host_only_sources()], 1)
+        hint = f"did you mean {close[0]}? Use" if close else "use"
+        raise InputError(
+            f"unknown target {name!r}; {hint} a .c, .S, .elf or .hex file, "
+            "or a name from `fantomlab list`, such as fantomas/table"
+        )
+    if not path.is_file():
+        raise InputError(
+            f"target file {name} {'is not a file' if path.exists() else 'does not exist'}"
+        )
+    if path.stat().st_size > _LARGEST_FILE:
+        raise InputError(f"target file {name} is over {_LARGEST_FILE >> 20} MB: not firmware")
+    return path.absolute()
+
+
+def _read_image(
+    path: Path, board: Board, core: str | None, shares: int | None, cipher: str | None
+) -> Image:
+    content = path.read_bytes()
+    is_elf = content.startswith(b"\x7fELF") or (
+        path.suffix.lower() == ".elf" and not content.startswith(b":")
+    )
+    try:
+        program = read_elf(content) if is_elf else read_hex(content)
+        descriptor = read_descriptor(program.flash)
+        if descriptor:
+            if board.name not in (DEFAULT_BOARD, descriptor.board):
+                raise InputError(f"it is built for {descriptor.board}, not {board.name}")
+            board = get_board(descriptor.board)
+            if core and CORES.index(core) < CORES.index(descriptor.core):
+                raise InputError(f"it is built for core {descriptor.core}, not {core}")
+        if problem := _misfit(program.flash, board):
+            others = [other.name for other in BOARDS.values() if not _misfit(program.flash, other)]
+            raise InputError(problem + (f"; try board {others[0]}" if others else ""))
+        built_shares = descriptor.harness.shares if descriptor else 1
+        if shares not in (None, built_shares):
+            raise InputError(f"it takes {built_shares} share(s), not {shares}; leave shares out")
+    except InputError as error:
+        raise InputError(f"cannot use {path}: {error}") from None
+
+    core = core or (descriptor.core if descriptor else board.core)
+    digest = hashlib.sha256(program.flash).hexdigest()
+    stack_top = int.from_bytes(program.flash[:4], "little")
+    region = RAM_BASE if stack_top > RAM_BASE else CCM_BASE
+    image = Image(
+        name=path.name,
+        board=board,
+        core=core,
+        cipher=cipher,
+        harness=None,
+        flash=program.flash,
+        elf=path if is_elf else None,
+        elf_content=content if is_elf else None,
+        hex=store(f"{digest[:32]}.hex", write_hex(program.flash)),
+        symbols=program.symbols,
+        round_marks=program.round_marks,
+        # Some programs put the stack below their variables, or in the other RAM.
+        stack_limit=program.bss_end if region <= program.bss_end < stack_top else region,
+        provenance={"target": path.name, "sha256": digest, "board": board.name, "core": core},
+    )
+    return _with_harness(image, program, descriptor) if descriptor else image
+
+
+def _with_harness(image: Image, program: Program, descriptor: Descriptor) -> Image:
+    buffers = {"harness_job": descriptor.job_address, "harness_output": descriptor.output_address}
+    details: dict[str, Any] = {
+        "target": descriptor.name,
+        "toolchain": descriptor.toolchain,
+        "opt": descriptor.opt,
+        "shares": descriptor.harness.shares,
+        "protocol": descriptor.protocol,
+    }
+    return replace(
+        image,
+        name=descriptor.name,
+        cipher=image.cipher or descriptor.cipher or None,
+        harness=descriptor.harness,
+        symbols=program.symbols | buffers,
+        stack_limit=descriptor.stack_limit,
+        provenance=image.provenance | details,
+        protocol=descriptor.protocol,
+        build_id=descriptor.build_id,
+    )
+
+
+def _misfit(flash: bytes, board: Board) -> str | None:
+    """Why the board cannot boot this, if it cannot."""
+    if len(flash) > board.flash_size:
+        return f"its {len(flash)} bytes exceed the {board.flash_size >> 10} KB of {board.name}"
+    stack, entry = struct.unpack_from("<II", flash.ljust(8, b"\0"))
+    if not (entry & 1 and FLASH_BASE <= entry < FLASH_BASE + len(flash)):
+        return f"it has no vector table at {FLASH_BASE:#010x} (the reset vector is {entry:#010x})"
+    if not (0 < stack - RAM_BASE <= board.ram_size or 0 < stack - CCM_BASE <= board.ccm_size):
+        return f"its stack starts at {stack:#010x}, outside the RAM of {board.name}"
+    return None

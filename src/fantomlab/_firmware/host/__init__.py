@@ -1,0 +1,1 @@
+"""Targets compiled for this computer."""

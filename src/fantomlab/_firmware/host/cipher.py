@@ -1,0 +1,211 @@
+"""Compiled targets on this computer, callable on NumPy arrays."""
+
+import ctypes
+import os
+import threading
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from fantomlab._catalogue import LS_DESIGNS
+from fantomlab._ciphers import get_cipher
+from fantomlab._core import Bytes, BytesLike, InputError, as_bytes
+from fantomlab._firmware.build.compile import DEFAULT_SHARES, declared_harness
+from fantomlab._firmware.build.load import check_build_options, find_source
+from fantomlab._firmware.host.build import compile_library, extension
+
+_POINTER, _SIZE = ctypes.c_void_p, ctypes.c_size_t
+_BLOCK = 16
+_KEYS_A_MODEL_CALL = 1 << 16
+# A library has one mask generator, however many objects have loaded it.
+_GENERATOR_LOCK = threading.Lock()
+
+
+def _address(array: Bytes) -> ctypes.c_void_p:
+    return array.ctypes.data_as(_POINTER)
+
+
+def _one(value: BytesLike, name: str, size: int | None = None) -> Bytes:
+    array = as_bytes(value, name, size)
+    if array.ndim != 1:
+        raise InputError(f"{name} must be one string of bytes, not shape {array.shape}")
+    return array
+
+
+class HostCipher:
+    """`target` compiled for this computer: CIPHER/VARIANT, or your own .c file.
+
+    Bytes go in as hex text, `bytes` or arrays, and come out as uint8 arrays. For a masked target,
+    data and key are shared afresh and the result is recombined. Its masks are not cryptographic.
+
+    >>> HostCipher("fantomas/table").encrypt(bytes(16), "ff" * 16).tobytes().hex()
+    '3c32bf7c318d95bd95b7b67f2ac02ca3'
+    """
+
+    def __init__(
+        self,
+        target: str | os.PathLike[str] = "fantomas/fastest",
+        *,
+        shares: int | None = None,
+        toolchain: str = "zig",
+        opt: str = "2",
+    ) -> None:
+        check_build_options(shares, opt)
+        self.name, source = find_source(os.fspath(target), shares, None)
+        if source.path.suffix.lower() != ".c":
+            raise InputError(f"board host takes C, and {self.name} is not; choose an STM32 board")
+        needed = extension(source.path)
+        self._path, expanded = compile_library(
+            self.name, source, shares=shares or DEFAULT_SHARES, toolchain=toolchain, opt=str(opt)
+        )
+        try:
+            self._library = ctypes.CDLL(os.fspath(self._path))
+        except OSError as error:
+            reason = str(error).removeprefix(f"{self._path}: ")
+            raise InputError(f"{self.name} does not load on the host: {reason}") from None
+        if needed and not self._library.binding_features() & needed.bit:
+            raise InputError(
+                f"{self.name} needs {needed.name}, which this processor lacks; "
+                "use the variant fastest"
+            )
+        entries = ("target_encrypt", "target_encrypt_masked")
+        defined = {name for name in entries if hasattr(self._library, name)}
+        self._harness = declared_harness(self.name, shares, expanded, defined)
+        self.block_size, self.key_size = self._harness.block_size, self._harness.key_size
+
+    def __repr__(self) -> str:
+        return f"HostCipher({self.name!r})"
+
+    def encrypt(self, blocks: BytesLike, keys: BytesLike, tweak: BytesLike | None = None) -> Bytes:
+        """One block or (n, bytes) of them, under one key or one for each."""
+        return self._each_block("encrypt", blocks, keys, tweak)
+
+    def decrypt(self, blocks: BytesLike, keys: BytesLike, tweak: BytesLike | None = None) -> Bytes:
+        """The inverse of `encrypt`."""
+        return self._each_block("decrypt", blocks, keys, tweak)
+
+    def cbc_encrypt(self, message: BytesLike, key: BytesLike, iv: BytesLike) -> Bytes:
+        """Whole blocks only: there is no padding."""
+        return self._mode("cbc_encrypt", message, key, _one(iv, "iv", _BLOCK))
+
+    def cbc_decrypt(self, message: BytesLike, key: BytesLike, iv: BytesLike) -> Bytes:
+        """The inverse of `cbc_encrypt`."""
+        return self._mode("cbc_decrypt", message, key, _one(iv, "iv", _BLOCK))
+
+    def ctr(self, message: BytesLike, key: BytesLike, counter: BytesLike) -> Bytes:
+        """Encrypt or decrypt any number of bytes. The counter is big-endian, and wraps."""
+        return self._mode("ctr", message, key, _one(counter, "counter", _BLOCK))
+
+    def _function(self, operation: str, suffix: str = "") -> Any:
+        name = f"target_{operation}{suffix}"
+        if not hasattr(self._library, name):
+            raise InputError(f"{self.name} has no {operation}: it does not define {name}")
+        return getattr(self._library, name)
+
+    def _share(self, values: Bytes) -> Bytes:
+        """(n, bytes) to (n, shares, bytes)."""
+        if not self._harness.masked:
+            return np.ascontiguousarray(values[:, None])
+        shape = (len(values), self._harness.shares, values.shape[1])
+        shares = np.random.default_rng().integers(256, size=shape, dtype=np.uint8)
+        shares[:, 0] ^= np.bitwise_xor.reduce(shares, axis=1) ^ values
+        return shares
+
+    def _generator(self) -> AbstractContextManager[object]:
+        """Seeds `random_word`, and gives the lock to hold while it is in use."""
+        state = (ctypes.c_uint8 * 16).in_dll(self._library, "binding_generator")
+        if not self._harness.masked and any(state):
+            return nullcontext()
+        with _GENERATOR_LOCK:
+            state[:] = list(os.urandom(16))
+        return _GENERATOR_LOCK
+
+    def _each_block(
+        self, operation: str, blocks: BytesLike, keys: BytesLike, tweak: BytesLike | None
+    ) -> Bytes:
+        harness = self._harness
+        function = self._function(operation, "_masked" * harness.masked)
+        blocks = as_bytes(blocks, "block", harness.block_size)
+        keys = as_bytes(keys, "key", harness.key_size)
+        single = blocks.ndim == keys.ndim == 1
+        blocks, keys = np.atleast_2d(blocks, keys)
+        count = len(keys) if len(blocks) == 1 else len(blocks)
+        if blocks.ndim > 2 or keys.ndim > 2 or len(keys) not in (1, count):
+            raise InputError(
+                f"blocks of shape {blocks.shape} need one key or one each, not shape {keys.shape}"
+            )
+        tweak = _one(
+            bytes(harness.tweak_size) if tweak is None else tweak, "tweak", harness.tweak_size
+        )
+        inputs = self._share(np.broadcast_to(blocks, (count, harness.block_size)))
+        key_shares, outputs = self._share(keys), np.zeros_like(inputs)
+        stride = harness.shares * harness.key_size if len(keys) > 1 else 0
+        with self._generator():
+            self._library.binding_each_block(
+                *(function, _address(outputs), _address(inputs), _SIZE(count)),
+                *(_SIZE(harness.output_size), _address(key_shares), _SIZE(stride)),
+                _address(tweak) if harness.tweak_size else None,
+            )
+        result: Bytes = np.bitwise_xor.reduce(outputs, axis=1) if harness.masked else outputs[:, 0]
+        return result[0] if single else result
+
+    def _mode(self, operation: str, message: BytesLike, key: BytesLike, start: Bytes) -> Bytes:
+        function = self._function(operation)
+        message = as_bytes(message, "message")
+        if operation != "ctr" and message.size % _BLOCK:
+            raise InputError(
+                f"CBC takes whole blocks of 16 bytes, not {message.size} bytes; pad it"
+            )
+        key_shares = self._share(_one(key, "key", self._harness.key_size)[None])
+        output, chain = np.empty_like(message), start.copy()
+        with self._generator():
+            function(
+                *(_address(output), _address(message), _SIZE(message.size)),
+                *(_address(chain), _address(key_shares)),
+            )
+        return output
+
+
+def open_host(target: str, options: Mapping[str, Any]) -> HostCipher:
+    """From a command's options, of which those for an STM32 or the emulator are refused."""
+    chosen = {name: value for name, value in options.items() if value is not None}
+    own = {name: chosen.pop(name) for name in ("shares", "toolchain", "opt") if name in chosen}
+    if foreign := sorted(set(chosen) - {"board", "cipher"}):
+        raise InputError(f"{', '.join(foreign)} does not apply to board host; leave it out")
+    return HostCipher(target, **own)
+
+
+@cache
+def _key_search(cipher_name: str) -> Any:
+    function = HostCipher(f"{cipher_name}/fastest")._function("find_key")
+    function.restype = _SIZE
+    return function
+
+
+def find_key(
+    cipher_name: str, keys: BytesLike, plaintext: BytesLike, ciphertext: BytesLike
+) -> int | None:
+    """The first row of `keys`, (n, bytes), that takes the plaintext to the ciphertext.
+
+    Fantomas and its relatives run in vector code, which releases the interpreter's lock. Other
+    ciphers run in their reference model.
+    """
+    cipher = get_cipher(cipher_name)
+    keys = as_bytes(keys, "keys", cipher.key_size)
+    if keys.ndim != 2:
+        raise InputError(f"keys must have shape (n, {cipher.key_size}), not {keys.shape}")
+    plaintext = _one(plaintext, "plaintext", cipher.block_size)
+    ciphertext = _one(ciphertext, "ciphertext", cipher.block_size)
+    if cipher_name in LS_DESIGNS:
+        index: int = _key_search(cipher_name)(
+            _address(keys), _SIZE(len(keys)), _address(plaintext), _address(ciphertext)
+        )
+        return index if index < len(keys) else None
+    for first in range(0, len(keys), _KEYS_A_MODEL_CALL):
+        outputs = cipher.encrypt(plaintext, keys[first : first + _KEYS_A_MODEL_CALL])
+        if (fitting := np.flatnonzero((outputs == ciphertext).all(axis=-1))).size:
+            return first + int(fitting[0])
+    return None

@@ -1,0 +1,1 @@
+"""SimpleSerial, as the host speaks it."""

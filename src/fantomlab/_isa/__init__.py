@@ -1,0 +1,5 @@
+"""The Thumb instruction set: decoding, cycles, and effects on latches and buses."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

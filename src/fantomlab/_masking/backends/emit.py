@@ -1,0 +1,76 @@
+"""Masked source code from a circuit. The circuit is proved first, and refreshed if it must be."""
+
+import logging
+from typing import Literal
+
+from fantomlab._core import InputError, check_whole
+from fantomlab._masking.backends.c import c_source
+from fantomlab._masking.backends.thumb.looped import looped_source
+from fantomlab._masking.backends.thumb.unrolled import unrolled_source
+from fantomlab._masking.graph.bitslice import to_bits, to_lanes
+from fantomlab._masking.graph.circuit import Circuit
+from fantomlab._masking.graph.gates import Gate, walk
+from fantomlab._masking.graph.narrow import narrow
+from fantomlab._masking.library import CircuitLike, load_circuit
+from fantomlab._masking.proof.proof import prove
+from fantomlab._target import MOST_SHARES
+
+_MOST_UNROLLED_SHARES: dict[str | None, int] = {"rng-fast": 8, "rng-polled": 0}
+"""Unrolled code fetches its masks ahead, which pays if each is a call but idles while polling."""
+_MOST_UNROLLED_BYTES = 160_000
+"""Of code, as estimated: it must fit the STM32F3 beside the harness."""
+
+
+def emit_c(circuit: CircuitLike, *, shares: int | None = None) -> str:
+    """A C target. Without `shares`, it works for whatever count it is built with."""
+    if shares is not None:
+        check_whole("shares", shares, 2, MOST_SHARES)
+    return c_source(proved(_cipher(circuit), "register", notice=True), shares)
+
+
+def emit_assembly(circuit: CircuitLike, *, shares: int = 2, bitsliced: bool = False) -> str:
+    """A Thumb-2 target for the Cortex-M3 and M4, in which shares never follow each other.
+
+    `bitsliced` code takes eight blocks, keys and tweaks in a row, and is proved in the bit model.
+    """
+    check_whole("shares", shares, 2, MOST_SHARES)
+    ready = for_registers(_cipher(circuit), bitsliced=bitsliced, masked=True, notice=True)
+    return assembly_source(ready, int(shares))
+
+
+def for_registers(circuit: Circuit, *, bitsliced: bool, masked: bool, notice: bool) -> Circuit:
+    """The circuit as the assembly computes it, and proved in that form if it is to be masked."""
+    if not bitsliced:
+        return proved(narrow(circuit), "register", notice=notice) if masked else narrow(circuit)
+    return to_lanes(proved(to_bits(circuit), "bit", notice=notice) if masked else to_bits(circuit))
+
+
+def assembly_source(circuit: Circuit, shares: int, generator: str | None = None) -> str:
+    """From `for_registers`. With one share, an unmasked target."""
+    for name in ("block", "key"):
+        if 0 < (size := circuit._sizes()[name]) < 4 and shares > 1:
+            raise InputError(
+                f"the {name} of {circuit.name} has {size} bytes, so two shares would meet "
+                "in one bus word; pad it to 4"
+            )
+    gates = [step for step in walk(circuit._body) if isinstance(step, Gate)]
+    estimate = sum(40 * shares**2 if gate.is_gadget else 10 * shares for gate in gates)
+    most = _MOST_UNROLLED_SHARES.get(generator, MOST_SHARES)
+    if 1 < shares <= most and estimate <= _MOST_UNROLLED_BYTES:
+        return unrolled_source(circuit, shares, fast_rng=generator == "rng-fast")
+    return looped_source(circuit, shares, generator)
+
+
+def proved(circuit: Circuit, model: Literal["bit", "register"], *, notice: bool) -> Circuit:
+    proof = prove(circuit, model=model)
+    if notice and not proof.secure:
+        logging.getLogger(__name__).warning(
+            "added %d refresh(es) to %s; `fantomlab prove` shows why", proof.refreshes, circuit.name
+        )
+    return proof.repaired
+
+
+def _cipher(source: CircuitLike) -> Circuit:
+    circuit = load_circuit(source)
+    circuit._sizes()
+    return circuit

@@ -1,0 +1,1 @@
+"""The two Thumb-2 back ends: unrolled and looped."""

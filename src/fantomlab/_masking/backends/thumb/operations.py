@@ -1,0 +1,144 @@
+"""Thumb-2 operations on single shares, before they have registers.
+
+Each value lists the probes that cover it. Two values may follow each other in a register, a latch
+or a bus only if one probe covers both, so that the transition tells no more than that probe:
+
+- all of share i. In an ISW product, that includes r_ij for j > i and the finished terms z_ki;
+- the cross term a_i & b_j with its two operands, which is the probe that `prove` assumes;
+- the three values of one XOR inside a product, since the XOR of two of them is the third.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from fantomlab._masking.graph.gates import Gate
+
+
+class Place(NamedTuple):
+    base: str
+    """ "sp", or the name of a pointer."""
+    offset: int
+    size: int = 4
+
+
+@dataclass(eq=False)
+class Value:
+    probes: set[object] = field(default_factory=set)
+    """Empty for a public value."""
+    share: int | None = None
+    constant: int | None = None
+    home: Place | None = None
+    """Where memory holds a copy."""
+
+    def may_meet(self, other: "Value") -> bool:
+        return not (self.probes and other.probes and self.probes.isdisjoint(other.probes))
+
+
+PUBLIC = Value()
+"""As an operand, the register that never holds a secret."""
+
+
+def of_share(share: int | None, home: Place | None = None) -> Value:
+    return Value(set() if share is None else {share}, share, home=home)
+
+
+@dataclass(eq=False)
+class Operation:
+    text: str
+    """With {d} for the result's register, and {a} and {b} for those of the two operand latches."""
+    result: Value | None
+    a: Value | None
+    b: Value | None
+    note: str
+    kind: Literal["alu", "commuting", "lookup", "store"] = "alu"
+    pointer: str | None = None
+    """What the public register must point to."""
+    place: Place | None = None
+
+    @property
+    def operands(self) -> list[Value]:
+        return [value for value in (self.a, self.b) if value is not None and value is not PUBLIC]
+
+
+def size_of(bits: int) -> int:
+    return 1 if bits <= 8 else 2 if bits <= 16 else 4
+
+
+def size_suffix(size: int) -> str:
+    return {1: "b", 2: "h", 4: ""}[size]
+
+
+def is_immediate(value: int) -> bool:
+    """Whether Thumb-2 can encode it as a modified immediate."""
+    low, second = value & 0xFF, value & 0xFF00
+    repeated = (low, low * 0x0001_0001, second * 0x0001_0001, low * 0x0101_0101)
+    return value in repeated or value // (value & -value) < 0x100
+
+
+def covered(result: Value, *operands: Value) -> Value:
+    """Put a result and its operands under one probe."""
+    probe = object()
+    for value in (result, *operands):
+        value.probes.add(probe)
+    return result
+
+
+@dataclass(kw_only=True)
+class Arithmetic:
+    """Collects `operations` that stay in one share."""
+
+    table: Callable[[Gate], str]
+    operations: list[Operation] = field(default_factory=list)
+    _constants: dict[int, Value] = field(default_factory=dict)
+    _note: str = ""
+
+    def reverse_bytes(self, value: Value, size: int) -> Value:
+        return value if size == 1 else self._unary(f"rev{'16' * (size == 2)} {{d}}, {{b}}", value)
+
+    def _constant(self, number: int) -> Value:
+        return self._constants.setdefault(number, Value(constant=number))
+
+    def _move_left(self, gate: Gate, x: Value) -> Value:
+        bits, moved = gate.output.bits, self._unary(f"lsl {{d}}, {{b}}, #{gate.amount}", x)
+        if gate.op == "rotate":
+            text = f"orr {{d}}, {{a}}, {{b}}, lsr #{bits - gate.amount}"
+            moved = self._add(Operation(text, of_share(x.share), moved, x, self._note))
+        return moved if bits == 32 else self.bit_field(moved, 0, bits)
+
+    def _look_up(self, gate: Gate, x: Value) -> Value:
+        bits, size, table = gate.output.bits, size_of(gate.output.bits), self.table(gate)
+        load, scaled = f"ldr{size_suffix(size)}", f"{{b}}, lsl #{size // 2}"
+        total = None
+        for byte in range(-(-bits // 8)):
+            index, entry = x if bits <= 8 else self.bit_field(x, 8 * byte, 8), of_share(x.share)
+            if byte:
+                text, address = f"add {{d}}, {{a}}, {scaled}", of_share(x.share)
+                self._add(Operation(text, address, PUBLIC, index, self._note, pointer=table))
+                text = f"{load} {{d}}, [{{a}}, #{256 * size * byte}]"
+                self._add(Operation(text, entry, address, None, self._note, "lookup"))
+            else:
+                text = f"{load} {{d}}, [{{a}}, {scaled}]"
+                self._add(Operation(text, entry, PUBLIC, index, self._note, "lookup", table))
+            total = entry if total is None else self._binary("eor", total, entry)
+        assert total is not None
+        return total
+
+    def bit_field(self, x: Value, start: int, bits: int) -> Value:
+        return self._unary(f"ubfx {{d}}, {{b}}, #{start}, #{bits}", x)
+
+    def _unary(self, text: str, x: Value) -> Value:
+        return self._add(Operation(text, of_share(x.share), None, x, self._note))
+
+    def _binary(self, name: str, x: Value, y: Value, result: Value | None = None) -> Value:
+        result = result or of_share(x.share)
+        if y.constant is not None and is_immediate(y.constant):
+            text = f"{name} {{d}}, {{a}}, #{y.constant:#x}"
+            return self._add(Operation(text, result, x, None, self._note))
+        text = f"{name} {{d}}, {{a}}, {{b}}"
+        return self._add(Operation(text, result, x, y, self._note, "commuting"))
+
+    def _add(self, operation: Operation) -> Value:
+        self.operations.append(operation)
+        assert operation.result is not None
+        return operation.result

@@ -1,0 +1,1 @@
+"""A cipher's design criteria."""

@@ -1,0 +1,1 @@
+"""Circuits: how they are traced, held and rewritten."""

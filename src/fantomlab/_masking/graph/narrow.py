@@ -1,0 +1,63 @@
+"""A circuit on words that fit a 32-bit register: a wider word becomes two halves."""
+
+from dataclasses import replace
+from functools import reduce
+
+from fantomlab._masking.graph.circuit import Circuit
+from fantomlab._masking.graph.gates import Gate, Wire, expand
+from fantomlab._masking.graph.rewrite import Rewriter, constant, flatten
+
+_REGISTER = 32
+
+
+def narrow(circuit: Circuit) -> Circuit:
+    """The same function on the same bytes."""
+    rewriter, order = _Narrower(circuit.name), 1 if circuit.byte_order == "little" else -1
+    inputs = rewriter.inputs = {
+        name: flatten(rewriter.declare(wire)[::order] for wire in wires)
+        for name, wires in circuit._inputs.items()
+    }
+    outputs = rewriter.rewrite(expand(circuit._body, unroll=False))
+    body = rewriter.finish(flatten(word[::order] for word in outputs))
+    return replace(circuit, bits=min(circuit.bits, _REGISTER), _inputs=inputs, _body=body)
+
+
+class _Narrower(Rewriter):
+    def widths(self, bits: int) -> list[int]:
+        return [bits] if bits <= _REGISTER else [_REGISTER] * 2
+
+    def translate(self, gate: Gate, *inputs: list[Wire]) -> list[Wire]:
+        x, bits, amount = inputs[0], gate.output.bits, gate.amount
+        if max(bits, gate.inputs[0].bits) <= _REGISTER:
+            operands = flatten(inputs)
+            return [self.gate(gate.op, *operands, bits=bits, amount=amount, images=gate.images)]
+        match gate.op:
+            case "resize" if bits <= _REGISTER:
+                return [self.gate("resize", x[0], bits=bits)]
+            case "resize":
+                low = self.gate("resize", x[0], bits=_REGISTER)
+                return self._fit([low, x[1] if len(x) == 2 else constant(0, _REGISTER)], bits)
+            case "not":
+                return self._sum(x, self.read(constant(gate.output.ones, bits)))
+            case "shift":
+                return self._fit(self._shifted(x, amount), bits if amount > 0 else 64)
+            case "rotate":
+                left = self._fit(self._shifted(x, amount), bits)
+                return self._sum(left, self._shifted(x, amount - bits))
+            case "linear":
+                return self._sum(*(self._map(x[n], gate.images[32 * n :][:32]) for n in (0, 1)))
+        return [self.gate(gate.op, *halves) for halves in zip(*inputs, strict=True)]
+
+    def _sum(self, x: list[Wire], y: list[Wire]) -> list[Wire]:
+        return [self.gate("xor", a, b) for a, b in zip(x, y, strict=True)]
+
+    def _fit(self, x: list[Wire], bits: int) -> list[Wire]:
+        return [x[0], self.gate("and", x[1], constant((1 << bits - _REGISTER) - 1, _REGISTER))]
+
+    def _shifted(self, x: list[Wire], amount: int) -> list[Wire]:
+        terms = ([self.shift(x[n], amount + _REGISTER * (n - m)) for m in (0, 1)] for n in (0, 1))
+        return reduce(self._sum, terms)
+
+    def _map(self, half: Wire, images: tuple[int, ...]) -> list[Wire]:
+        padded = (self.split(image, 64) for image in (*images, *[0] * (_REGISTER - len(images))))
+        return [self.gate("linear", half, images=part) for part in zip(*padded, strict=True)]

@@ -1,0 +1,58 @@
+"""AES-128, whose S-box is an affine map of the inverse in GF(256)."""
+
+import numpy as np
+
+from fantomlab._ciphers import Aes128
+from fantomlab._masking.polynomial.field import MULTIPLICATIONS, get_field
+from fantomlab._masking.polynomial.program import Program
+from fantomlab._masking.polynomial.source import Frame
+from fantomlab._masking.polynomial.targets import Target
+
+SBOX = Aes128.sbox
+
+
+def rivain_prouff() -> Program:
+    """With Grosso, Prouff and Standaert's chain: x^254 = (x^2 ((x^5)^5)^5)^2."""
+    field = get_field(8)
+    program = Program(field)
+    (x,), power = program.inputs, field.powers
+    x25 = program.quadratic(power[5], program.quadratic(power[5], x))
+    # A square root in the third table spares the squaring of x.
+    fourth_root = program.product(x, program.quadratic(power[128][power[5]], x25))
+    affine = SBOX[field.inverses[power[4]]]
+    result = program.linear((affine ^ affine[0], fourth_root), constant=int(affine[0]))
+    return program.finish(SBOX, result)
+
+
+def kim_hong_lim() -> Program:
+    """In GF(16)[y] / (y^2 + y + c), where 1 / (h y + h + s) = (h y + s) / (c h^2 + h s + s^2)."""
+    large, small = get_field(8), get_field(4)
+    root = np.flatnonzero(large.powers[4] ^ large.elements == 1)[0]  # of GF(16)'s modulus
+    embedded = np.zeros(1, np.uint8)
+    for bit in range(4):
+        embedded = np.concatenate([embedded, embedded ^ large.powers[bit, root]])
+    y = np.flatnonzero(large.powers[16] ^ large.elements == 1)[0]  # its conjugate is y + 1
+    c = embedded.tolist().index(large.products[y, y] ^ y)
+    high, low = embedded[large.elements >> 4], embedded[large.elements & 15]
+    byte_of_pair = large.products[y, high] ^ low
+
+    program = Program(small, split=np.argsort(byte_of_pair ^ high).astype(np.uint8))
+    (h, s), square = program.inputs, small.powers[2]
+    norm = program.linear(program.product(h, s), (small.products[c, square], h), (square, s))
+    seventh = program.product(norm, program.quadratic(small.powers[6], norm))
+    inverse = program.linear((square, seventh))
+    outputs = program.product(h, inverse), program.product(s, inverse)
+    return program.finish(SBOX, *outputs, join=SBOX[large.inverses[byte_of_pair]])
+
+
+_WHOLE, _EXPANDED = Frame("aes128"), Frame("aes128", key_size=176)
+TARGETS = {
+    "aes128/rp": Target(_WHOLE, rivain_prouff),
+    **{f"aes128/rp-{name}": Target(_WHOLE, rivain_prouff, name) for name in MULTIPLICATIONS},
+    "aes128/rp-parallel": Target(_WHOLE, rivain_prouff),
+    "aes128/khl": Target(_WHOLE, kim_hong_lim),
+    "aes128/khl-parallel": Target(_WHOLE, kim_hong_lim),
+    "aes128_expanded/khl-parallel": Target(_EXPANDED, kim_hong_lim),
+    "aes128_expanded/rp-ht-parallel": Target(_EXPANDED, rivain_prouff, "halftable"),
+    "aes128_expanded/rp-el-parallel": Target(_EXPANDED, rivain_prouff, "explog"),
+}

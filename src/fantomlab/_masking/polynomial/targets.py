@@ -1,0 +1,43 @@
+"""The shipped targets. Each file in ciphers/ lists those of one cipher."""
+
+import importlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from fantomlab._core import check_known
+from fantomlab._masking.polynomial.program import Program
+from fantomlab._masking.polynomial.source import Frame, c_source
+
+
+@dataclass(frozen=True)
+class Target:
+    """It is parallel if its name ends in -parallel."""
+
+    frame: Frame
+    sbox: Callable[[], Program]
+    multiplication: str | None = None
+
+
+@cache
+def _targets() -> dict[str, Target]:
+    targets: dict[str, Target] = {}
+    for file in sorted(Path(__file__).with_name("ciphers").glob("[a-z]*.py")):
+        targets |= importlib.import_module(f"{__package__}.ciphers.{file.stem}").TARGETS
+    return targets
+
+
+def polynomial_targets() -> list[str]:
+    """Each as CIPHER/METHOD."""
+    return sorted(_targets())
+
+
+@cache
+def polynomial_source(name: str) -> str:
+    """One C file, for any number of shares."""
+    check_known("target", [name], _targets())
+    target, parallel = _targets()[name], name.endswith("-parallel")
+    return c_source(
+        name, target.sbox(), target.frame, multiplication=target.multiplication, parallel=parallel
+    )

@@ -1,0 +1,1 @@
+"""Probing security, and the refreshes that achieve it."""

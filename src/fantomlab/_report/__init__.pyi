@@ -1,0 +1,19 @@
+from .figures.attacks import (
+    plot_information as plot_information,
+    plot_scores as plot_scores,
+    plot_success as plot_success,
+)
+from .figures.circuits import plot_circuit as plot_circuit
+from .figures.comparison import plot_comparison as plot_comparison
+from .figures.cost import plot_cost as plot_cost
+from .figures.statistics import (
+    plot_cpa as plot_cpa,
+    plot_snr as plot_snr,
+    plot_timing_history as plot_timing_history,
+    plot_timings as plot_timings,
+    plot_tvla as plot_tvla,
+)
+from .figures.timing import plot_cache_attack as plot_cache_attack, timing_figure as timing_figure
+from .figures.traces import LivePlot as LivePlot, plot_trace as plot_trace
+from .html import figure_uri as figure_uri
+from .pages import assessment_html as assessment_html

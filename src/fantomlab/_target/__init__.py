@@ -1,0 +1,5 @@
+"""What is evaluated: a signature, a board, an image and its debug information."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,30 @@
+from .boards import (
+    BOARDS as BOARDS,
+    CCM_BASE as CCM_BASE,
+    CORES as CORES,
+    DEFAULT_BOARD as DEFAULT_BOARD,
+    FLASH_BASE as FLASH_BASE,
+    GENERATORS as GENERATORS,
+    HOST as HOST,
+    INLINE_GENERATORS as INLINE_GENERATORS,
+    MOST_SHARES as MOST_SHARES,
+    RAM_BASE as RAM_BASE,
+    Board as Board,
+    get_board as get_board,
+)
+from .descriptor import (
+    BUILD_ID_SIZE as BUILD_ID_SIZE,
+    NAME_SIZE as NAME_SIZE,
+    Descriptor as Descriptor,
+    read_descriptor as read_descriptor,
+    stamp as stamp,
+)
+from .dwarf import Location as Location
+from .formats import (
+    Program as Program,
+    read_elf as read_elf,
+    read_hex as read_hex,
+    write_hex as write_hex,
+)
+from .harness import SEED_SIZE as SEED_SIZE, STOCK_HARNESS as STOCK_HARNESS, Harness as Harness
+from .image import Image as Image

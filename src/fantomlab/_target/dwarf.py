@@ -1,0 +1,222 @@
+"""From an address to its function and source line, through inlining. DWARF 2 to 5."""
+
+import io
+import logging
+import posixpath
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path, PureWindowsPath
+from typing import Any, NamedTuple
+
+from elftools.dwarf.ranges import BaseAddressEntry
+from elftools.elf.elffile import ELFFile
+
+from fantomlab._core import resource
+from fantomlab._target.boards import FLASH_BASE
+
+_LARGEST_SOURCE = 16 << 20
+_SOURCE_SUFFIXES = {".c", ".h", ".s", ".inc", ".cc", ".cpp", ".hpp", ".rs", ".zig"}
+
+
+@dataclass(frozen=True)
+class Location:
+    """A place in the source. `inlined_from` lists the call sites around it, innermost first."""
+
+    function: str
+    file: str | None = None
+    line: int | None = None
+    inlined_from: tuple["Location", ...] = ()
+
+    @property
+    def place(self) -> str:
+        """FILE:LINE, from the current or the home folder if the file lies below one."""
+        path = Path(self.file or "?")
+        for folder, prefix in ((Path.cwd(), ""), (Path.home(), "~/")):
+            if path.is_relative_to(folder):
+                return f"{prefix}{path.relative_to(folder).as_posix()}:{self.line}"
+        return f"{path.as_posix()}:{self.line}"
+
+    def __str__(self) -> str:
+        here = f"{self.function} ({self.place})" if self.file else self.function
+        return ", inlined in ".join([here, *map(str, self.inlined_from)])
+
+    def text(self) -> str | None:
+        """The source line, stripped; None if the file is not on this machine."""
+        if self.file is None or not self.line:
+            return None
+        path = Path(self.file)
+        if self.file.startswith("firmware/"):
+            path = resource("firmware").parent / path
+        try:
+            # An image names any file that it likes, and the line may end up in a report.
+            if path.suffix.lower() not in _SOURCE_SUFFIXES or not path.is_file():
+                return None
+            if path.stat().st_size > _LARGEST_SOURCE:
+                return None
+            return path.read_text("utf-8", "replace").split("\n")[self.line - 1].strip()
+        except (OSError, IndexError):
+            return None
+
+
+class _Row(NamedTuple):
+    start: int
+    end: int
+    file: str | None
+    line: int
+
+
+class _Scope(NamedTuple):
+    """One address range of a function, or of an inlined call to one."""
+
+    start: int
+    end: int
+    function: str
+    callers: tuple[Location, ...]
+
+
+class SourceMap:
+    """The functions and lines of one ELF file."""
+
+    def __init__(self, content: bytes) -> None:
+        elf = ELFFile(io.BytesIO(content))
+        self._functions = sorted(_functions(elf))
+        self._rows: list[_Row] = []
+        self._scopes: list[_Scope] = []
+        self._known: dict[int, Location] = {}
+        try:
+            if elf.get_section_by_name(".debug_info") is not None:
+                self._read(elf.get_dwarf_info(follow_links=False))
+        except Exception as error:  # noqa: BLE001 - pyelftools raises many kinds on damaged input
+            logging.getLogger(__name__).warning(
+                "the image's debug information is unreadable (%s); source lines are missing", error
+            )
+        self._rows.sort(key=lambda row: row.start)
+
+    def locate(self, address: int) -> Location:
+        if address not in self._known:
+            self._known[address] = self._find(address)
+        return self._known[address]
+
+    def _find(self, address: int) -> Location:
+        index = bisect_right(self._rows, address, key=lambda row: row.start) - 1
+        scope = self._scope(address)
+        place = Location(scope.function, inlined_from=scope.callers)
+        if index < 0 or address >= self._rows[index].end:
+            return place
+        row = self._rows[index] if self._rows[index].line else self._nearest(index, scope)
+        return replace(place, file=row.file, line=row.line) if row else place
+
+    def _scope(self, address: int) -> _Scope:
+        around = [scope for scope in self._scopes if scope.start <= address < scope.end]
+        around = around or [
+            scope for scope in self._functions if scope.start <= address < scope.end
+        ]
+        unknown = _Scope(address, address, f"{address:#010x}", ())
+        return max(around, key=lambda scope: len(scope.callers), default=unknown)
+
+    def _nearest(self, index: int, scope: _Scope) -> _Row | None:
+        """The closest row with a line, from the same inlined call if there is one nearby."""
+        start = self._rows[index].start
+        rows = [row for row in self._rows[max(0, index - 16) : index + 17] if row.line]
+        rows.sort(key=lambda row: max(row.start - start, start - row.end))
+        same = (row for row in rows if self._scope(row.start)[2:] == scope[2:])
+        return next(same, rows[0] if rows else None)
+
+    def _read(self, dwarf: Any) -> None:
+        for unit in dwarf.iter_CUs():
+            program = dwarf.line_program_for_CU(unit)
+            if program is not None:
+                files = _file_names(unit, program)
+                self._rows.extend(_rows(program, files))
+                self._scopes.extend(_scopes(unit.get_top_DIE(), files, None))
+
+
+def _functions(elf: Any) -> Iterator[_Scope]:
+    for table in elf.iter_sections("SHT_SYMTAB"):
+        for symbol in table.iter_symbols():
+            if symbol["st_info"]["type"] == "STT_FUNC":
+                start = symbol["st_value"] & ~1
+                yield _Scope(start, start + max(symbol["st_size"], 2), symbol.name, ())
+
+
+def _text(value: bytes) -> str:
+    return value.decode("utf-8", "replace").replace("\\", "/")
+
+
+def _file_names(unit: Any, program: Any) -> dict[int, str]:
+    attribute = unit.get_top_DIE().attributes.get("DW_AT_comp_dir")
+    root = _text(attribute.value) if attribute else ""
+    folders = [_text(folder) for folder in program["include_directory"]]
+    first = 0 if program["version"] >= 5 else 1
+    folders = [""] * first + folders
+    names = {}
+    for number, entry in enumerate(program["file_entry"], first):
+        path = _text(entry.name)
+        for parent in (folders[entry.dir_index], root):
+            if not PureWindowsPath(path).drive:
+                path = posixpath.join(parent, path)
+        names[number] = posixpath.normpath(path)
+    return names
+
+
+def _rows(program: Any, files: dict[int, str]) -> Iterator[_Row]:
+    sequence: list[Any] = []
+    for entry in program.get_entries():
+        if entry.state is None:
+            continue
+        sequence.append(entry.state)
+        if entry.state.end_sequence:
+            # The linker leaves the rows of discarded functions at address 0.
+            if sequence[0].address >= FLASH_BASE:
+                for row, following in zip(sequence, sequence[1:], strict=False):  # noqa: RUF007
+                    if following.address > row.address:
+                        yield _Row(row.address, following.address, files.get(row.file), row.line)
+            sequence = []
+
+
+def _value(entry: Any, name: str, default: Any = None) -> Any:
+    return entry.attributes[name].value if name in entry.attributes else default
+
+
+def _name(entry: Any) -> str:
+    for _ in range(8):
+        if "DW_AT_name" in entry.attributes:
+            return _text(_value(entry, "DW_AT_name"))
+        links = {"DW_AT_abstract_origin", "DW_AT_specification"} & entry.attributes.keys()
+        if not links:
+            break
+        entry = entry.get_DIE_from_attribute(links.pop())
+    return "?"
+
+
+def _ranges(entry: Any) -> Iterator[tuple[int, int]]:
+    if "DW_AT_ranges" in entry.attributes:
+        base = _value(entry.cu.get_top_DIE(), "DW_AT_low_pc", 0)
+        lists = entry.dwarfinfo.range_lists()
+        for item in lists.get_range_list_at_offset(_value(entry, "DW_AT_ranges"), entry.cu):
+            if isinstance(item, BaseAddressEntry):
+                base = item.base_address
+            else:
+                origin = 0 if item.is_absolute else base
+                yield origin + item.begin_offset, origin + item.end_offset
+    elif "DW_AT_high_pc" in entry.attributes:
+        start, end = _value(entry, "DW_AT_low_pc", 0) & ~1, entry.attributes["DW_AT_high_pc"]
+        yield start, end.value if end.form.startswith("DW_FORM_addr") else start + end.value
+
+
+def _scopes(parent: Any, files: dict[int, str], outer: _Scope | None) -> Iterator[_Scope]:
+    for entry in parent.iter_children():
+        if entry.tag in ("DW_TAG_subprogram", "DW_TAG_inlined_subroutine"):
+            callers: tuple[Location, ...] = ()
+            if entry.tag == "DW_TAG_inlined_subroutine" and outer:
+                file = files.get(_value(entry, "DW_AT_call_file"))
+                site = Location(outer.function, file, _value(entry, "DW_AT_call_line"))
+                callers = (site, *outer.callers)
+            scope = _Scope(0, 0, _name(entry), callers)
+            for start, end in _ranges(entry):
+                if start >= FLASH_BASE:
+                    yield scope._replace(start=start, end=end)
+            yield from _scopes(entry, files, scope)
+        elif entry.tag in ("DW_TAG_lexical_block", "DW_TAG_namespace"):
+            yield from _scopes(entry, files, outer)

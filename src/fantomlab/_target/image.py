@@ -1,0 +1,65 @@
+"""A firmware image, and all that is known about it."""
+
+import hashlib
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+from fantomlab._target.boards import INLINE_GENERATORS, RAM_BASE, Board
+from fantomlab._target.dwarf import Location, SourceMap
+from fantomlab._target.harness import Harness
+
+__all__ = ["Image", "Location"]
+
+_source_map = lru_cache(maxsize=8)(SourceMap)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Image:
+    name: str
+    board: Board
+    core: str
+    cipher: str | None
+    harness: Harness | None
+    """None for a foreign image."""
+    flash: bytes = field(repr=False)
+    """The contents of flash, from FLASH_BASE."""
+    elf: Path | None = field(compare=False)
+    hex: Path = field(compare=False)
+    """Intel HEX of exactly `flash`, as the programmer wants it."""
+    symbols: dict[str, int] = field(default_factory=dict, repr=False, compare=False)
+    """Addresses, with the Thumb bit cleared."""
+    round_marks: frozenset[int] = field(default=frozenset(), repr=False)
+    stack_limit: int = RAM_BASE
+    """The lowest legal stack pointer."""
+    provenance: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    protocol: str | None = None
+    """The SimpleSerial version; None for a foreign image, which has to be asked."""
+    build_id: bytes | None = None
+    """What the running firmware reports, to show that it is this image."""
+    elf_content: bytes | None = field(default=None, repr=False, compare=False)
+    """Kept, so that lines stay right if the file is rebuilt during a campaign."""
+
+    @cached_property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.flash).hexdigest()
+
+    @cached_property
+    def has_parity_instruction(self) -> bool:
+        """Whether it declares the custom instruction of firmware/include/parity.h."""
+        return b"fantomlab parity\0" in self.flash
+
+    @cached_property
+    def direct_rng(self) -> str | None:
+        """The generator, if it is one with which the target may read the RNG itself."""
+        marked = (
+            name for name in INLINE_GENERATORS if f"fantomlab {name}\0".encode() in self.flash
+        )
+        return next(marked, None)
+
+    def locate(self, address: int) -> Location:
+        """The function and source line of the instruction at `address`."""
+        if self.elf_content is None:
+            return Location(f"{address & ~1:#010x}")
+        return _source_map(self.elf_content).locate(address & ~1)

@@ -1,1 +1,0 @@
-"""Runs a plan: capture, controls, statistics, verdict."""

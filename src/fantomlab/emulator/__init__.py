@@ -1,1 +1,0 @@
-"""Executes a firmware image and gives its leakage, cycle by cycle. Private."""

@@ -1,0 +1,5 @@
+"""Targets compiled for this computer."""
+
+from fantomlab._firmware import HostCipher
+
+__all__ = ["HostCipher"]

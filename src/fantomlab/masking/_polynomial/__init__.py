@@ -1,9 +1,0 @@
-"""S-boxes masked as polynomials over GF(2^n), in C.
-
-The methods are those that Goudarzi and Rivain compare in "How Fast Can Higher-Order Masking Be in
-Software?".
-"""
-
-from fantomlab.masking._polynomial._targets import target_names, target_source
-
-__all__ = ["target_names", "target_source"]

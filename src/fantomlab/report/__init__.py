@@ -1,1 +1,0 @@
-"""Figures, notebook display and HTML. Private."""
