@@ -107,7 +107,7 @@ def pairs(traces: int | None, threads: int | None) -> None:
     for shares, count in ((2, CONTROL_TRACES), (3, traces or 1_000_000)):
         bench = open_bench(shares)
         inputs = schedule(bench, "cancelling")
-        window = 0, bench.sample_map(inputs.draw(0, 1).stimuli).regions("round")[0].stop
+        window = 0, bench.sample_map(inputs.draw(range(1))).regions("round")[0].stop
         stream(bench, inputs, count, threads, singles := TTest(2, window=window, threads=1))
         test = PairTTest(window, means=singles.compute().means, threads=threads)
         stream(bench, inputs, count, threads, test)

@@ -17,7 +17,6 @@ from elftools.elf.elffile import ELFFile
 import fantomlab
 from fantomlab._capture.setup import load_image, open_emulator
 from fantomlab._core.arrays import Array
-from fantomlab._emulator.machine import random_inputs
 from fantomlab._masking.polynomial.ciphers.aes128 import kim_hong_lim, rivain_prouff
 from fantomlab._masking.polynomial.ciphers.present80 import f_after_g, original_crv
 from fantomlab._masking.polynomial.crv import crv
@@ -74,7 +73,7 @@ def cycles_by_function(source: str, shares: int) -> dict[str, int]:
         Path(folder, "layer.c").write_text(source)
         image = load_image(Path(folder, "layer.c"), {"shares": shares})
     machine = open_emulator(image, {}).machine
-    path = machine.path(machine.jobs(*random_inputs(machine.harness, 1))[0])
+    path = machine.path(image.signature.trial_calls(1))
     visits = Counter(instruction.address for instruction, _ in path)
     elf: Any = ELFFile(io.BytesIO(image.elf_content or b""))
     return {

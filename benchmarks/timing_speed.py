@@ -47,7 +47,7 @@ def main() -> None:
             partial(timing, board="stm32f4", wait_states=5, data_cache=True)
         ),
         f"tracking `fantomas/masked`, {bench.machine.typical_cycles:,} cycles": best_of(
-            partial(track_secrets, bench, masked.schedule.draw(0, 64).stimuli)
+            partial(track_secrets, bench, masked.schedule.draw(range(64)))
         ),
     }
     print("| Task | Seconds | CPU seconds | Time, as a ratio to the peer |\n|---|--:|--:|--:|")

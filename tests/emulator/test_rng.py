@@ -123,7 +123,7 @@ def test_a_dead_rng_fails_the_job(targets):
     board, client = boot(load_target(targets["inline"], generator="rng-polled", **F4))
     board.peripherals.rng_alive = False
     with pytest.raises(FantomlabError, match="generator has failed"):
-        run(client, random_job(client.harness)[0])
+        run(client, random_job(client.signature)[0])
 
 
 def test_what_no_board_has_is_refused(targets, tmp_path):

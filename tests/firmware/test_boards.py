@@ -75,7 +75,7 @@ def test_clock_pins_and_baud_rate(name, protocol):
 def test_an_operation_is_one_pulse_with_nothing_inside(name):
     board, client = boot(load_target("fantomas/masked", board=name))
     board.register_writes.clear()
-    run(client, random_job(client.harness)[0])
+    run(client, random_job(client.signature)[0])
     port, pin = EXPECTED[name]["gpio"] + 0x18, EXPECTED[name]["pin"]
     systick = 0xE000E018
     assert board.register_writes == [(systick, systick), (port, 1 << pin), (port, 1 << pin + 16)]

@@ -16,7 +16,7 @@ from fantomlab._firmware.build import compile, load
 from fantomlab._firmware.build.load import list_targets, load_target
 from fantomlab._target.boards import FLASH_BASE, RAM_BASE
 from fantomlab._target.formats import read_elf, write_hex
-from fantomlab._target.harness import Harness
+from fantomlab._target.signature import block_cipher
 from support import ROOT, require_program
 from support.scope_targets import MASKED_XOR, XOR, boot, build, random_job, run
 
@@ -86,29 +86,29 @@ def test_a_file_may_use_libc_and_its_own_headers_which_the_cache_watches(
     for constant in (1, 2):
         (folder / "constant.h").write_text(f"#define CONSTANT {constant}\n")
         _, client = boot(build(folder, WITH_HEADER, toolchain=needs(toolchain)))
-        assert run(client, random_job(client.harness)[0]).tolist() == [constant] * 16
+        assert run(client, random_job(client.signature)[0]).tolist() == [constant] * 16
 
 
 @both_toolchains
 def test_division_links_the_run_time_library(tmp_path, toolchain, needs):
     source = XOR.replace("in[i] ^ key[i]", "(in[i] * 0x100000000ull / (key[i] | 1)) >> 32")
     _, client = boot(build(tmp_path, source, board="stm32f0", toolchain=needs(toolchain)))
-    job, block, key, _ = random_job(client.harness)
+    job, block, key, _ = random_job(client.signature)
     assert np.array_equal(run(client, job), block // (key | 1))
 
 
 @pytest.mark.parametrize("protocol", ["2.1", "1.1"])
 def test_other_sizes(tmp_path, protocol):
     _, client = boot(build(tmp_path, OTHER_SIZES, shares=3, protocol=protocol))
-    assert client.harness == Harness(41, 10, 3, 3, True)
-    job, block, key, tweak = random_job(client.harness)
+    assert client.signature == block_cipher(41, 10, 3, shares=3)
+    job, block, key, tweak = random_job(client.signature)
     assert np.array_equal(run(client, job), block ^ np.resize(key, 41) ^ np.resize(tweak, 41))
 
 
 def test_frames_side_by_side_share_the_stack(tmp_path):
     source = NESTED_FRAMES.replace("c(i) + big", "big").replace("b(i) +", "b(i) + c(i) +")
     _, client = boot(build(tmp_path, source, board="stm32f0"))
-    assert run(client, random_job(client.harness)[0])[0] == 3
+    assert run(client, random_job(client.signature)[0])[0] == 3
 
 
 def test_an_unknown_cipher_is_refused(tmp_path):
@@ -118,12 +118,12 @@ def test_an_unknown_cipher_is_refused(tmp_path):
 
 def test_a_permutation_has_no_key(tmp_path):
     _, client = boot(build(tmp_path, PERMUTATION))
-    job, block, _, _ = random_job(client.harness)
+    job, block, _, _ = random_job(client.signature)
     assert np.array_equal(run(client, job), ~block)
 
 
 def test_a_file_may_fix_its_own_share_count(tmp_path):
-    assert build(tmp_path, "#define SHARES 3\n" + MASKED_XOR).harness.shares == 3
+    assert build(tmp_path, "#define SHARES 3\n" + MASKED_XOR).signature.shares == 3
     with pytest.raises(InputError, match="defines SHARES as 3 itself"):
         load_target(tmp_path / "target.c", shares=4)
 
@@ -319,7 +319,7 @@ def test_a_foreign_elf_with_other_debug_information(tmp_path, toolchain, needs, 
     linker = [part for part in tools.linkers[0] if "gc-sections" not in part]
     subprocess.run([*linker, "-T", "bare.ld", "bare.o", "-o", "bare.elf"], cwd=tmp_path, check=True)
     image = load_target(tmp_path / "bare.elf")
-    assert (image.harness, image.stack_limit) == (None, RAM_BASE)
+    assert (image.has_harness, image.stack_limit) == (False, RAM_BASE)
     if debug == "-g0":
         place = image.locate(image.symbols["target_encrypt"] + 2)
         assert (str(place), place.line, place.text()) == ("target_encrypt", None, None)

@@ -10,8 +10,8 @@ from fantomlab._emulator.unicorn.board import EmulatedBoard
 from fantomlab._firmware.build.load import load_target
 from fantomlab._firmware.serial.client import connect
 from fantomlab._firmware.serial.simpleserial import ProtocolError, parse, request
-from fantomlab._target.harness import Harness
-from support.scope_targets import MASKED_XOR, boot, build, random_job, run
+from fantomlab._target.signature import block_cipher
+from support.scope_targets import MASKED_XOR, boot, build, pack, random_job, run
 
 DRAW = """
 void target_encrypt_masked(uint32_t out[SHARES][4])
@@ -49,7 +49,7 @@ def at_the_rising_edge(image, board, client, job):
         core=(state.registers, state.flags, state.pc),
         stack=board.peek(below, stack - below),
         job=board.peek(image.symbols["harness_job"], len(job)),
-        output=board.peek(image.symbols["harness_output"], image.harness.output_size),
+        output=board.peek(image.symbols["harness_output"], image.signature.output_size),
         ram=state.ram,
     )
 
@@ -61,8 +61,8 @@ def test_at_the_rising_edge_only_the_job_varies(name):
     for earlier in (0, 2):
         board, client = boot(image)
         for seed in range(earlier):
-            run(client, random_job(image.harness, seed + 10)[0])
-        job, block, key, _ = random_job(image.harness, earlier)
+            run(client, random_job(image.signature, seed + 10)[0])
+        job, block, key, _ = random_job(image.signature, earlier)
         states.append(state := at_the_rising_edge(image, board, client, job))
         assert state.job == job
         assert not any(state.stack + state.output)
@@ -75,7 +75,7 @@ def test_at_the_rising_edge_only_the_job_varies(name):
 def test_a_target_cannot_remember_the_last_trace(tmp_path, toolchain, needs):
     _, client = boot(build(tmp_path, UNTIDY, toolchain=needs(toolchain)))
     for seed in range(3):
-        assert run(client, random_job(client.harness, seed)[0]).tolist() == [7] * 16
+        assert run(client, random_job(client.signature, seed)[0]).tolist() == [7] * 16
 
 
 def test_the_generator_is_xoshiro128_plus_plus_and_can_be_switched_off(tmp_path):
@@ -83,7 +83,7 @@ def test_the_generator_is_xoshiro128_plus_plus_and_can_be_switched_off(tmp_path)
     zeros, seed = np.zeros((1, 2, 16), np.uint8), np.array([[1, 2, 3, 4]], "<u4").view(np.uint8)
     outputs = []
     for masks_on in (True, False):
-        client.send(client.harness.pack(zeros, zeros, zeros[:, 0, :0], seed, masks_on).tobytes())
+        client.send(pack(client.signature, zeros, zeros, b"", seed, masks_on=masks_on))
         outputs.append(np.frombuffer(client.receive(), "<u4").tolist())
     # The reference implementation's first outputs from the state 1, 2, 3, 4.
     assert outputs[0][:6] == [641, 1573767, 3222811527, 3517856514, 836907274, 4247214768]
@@ -134,12 +134,9 @@ def test_stock_commands_share_afresh_unless_masks_are_off(tmp_path, name):
 
 
 def test_pack_pads_each_field_to_words_and_checks_shapes():
-    harness = Harness(3, 1, 1, 2, True)
-    fields = [
-        np.full(shape, 1 + i, np.uint8)
-        for i, shape in enumerate([(1, 2, 3), (1, 2, 1), (1, 1), (1, 16)])
-    ]
+    signature = block_cipher(3, 1, 1, shares=2)
     expected = "0101010101010000 02020000 03000000" + "04" * 16 + "ffffffff"
-    assert harness.pack(*fields, True).tobytes() == bytes.fromhex(expected)
-    with pytest.raises(InputError, match=r"key_shares must have shape \(1, 2, 1\)"):
-        harness.pack(fields[0], fields[0], *fields[2:], True)
+    assert pack(signature, b"\1" * 6, b"\2\2", b"\3", b"\4" * 16) == bytes.fromhex(expected)
+    call = signature.trial_calls(1)
+    with pytest.raises(InputError, match=r"key must have shape \(1, 2, 1\)"):
+        signature.pack(call.with_buffers(key=call.buffers["plaintext"]))

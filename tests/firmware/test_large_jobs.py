@@ -22,7 +22,7 @@ def test_over_the_uart(tmp_path, sizes, shares, protocol):
     options = {"board": "stm32f4", "shares": shares, "protocol": protocol}
     image = build(tmp_path, masked_xor_of_sizes(*sizes), **options)
     board, client = boot(image)
-    job, block, key, tweak = random_job(client.harness)
+    job, block, key, tweak = random_job(client.signature)
     expected = block ^ np.resize(key, len(block)) ^ np.resize(tweak, len(block))
     np.testing.assert_array_equal(run(client, job), expected)
     if sizes[0] > 240:

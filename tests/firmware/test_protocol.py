@@ -62,7 +62,9 @@ def test_vectorised_requests_equal_single_ones(protocol):
         random.random((2, 2000, 16)) < 0.7
     )
     blocks[0] = 0
-    for row, block, key in zip(stock_request(protocol, blocks, keys), blocks, keys, strict=True):
+    for row, block, key in zip(
+        stock_request(protocol, np.hstack([blocks, keys])), blocks, keys, strict=True
+    ):
         assert bytes(row) == request(protocol, "k", bytes(key)) + request(
             protocol, "p", bytes(block)
         )
@@ -139,7 +141,7 @@ def test_chunks_out_of_sequence_start_nothing(tmp_path, protocol):
     for command, payload in [("j", b"\2" + chunk), ("j", b"\1" + chunk), ("o", b"\x09")]:
         with pytest.raises(ProtocolError, match="out of sequence"):
             parse(protocol, ask(board, request(protocol, command, payload)), (None,))
-    job, block, key, _ = random_job(client.harness)
+    job, block, key, _ = random_job(client.signature)
     assert np.array_equal(run(client, job), block ^ key)
 
 
@@ -149,7 +151,7 @@ def test_a_foreign_image_is_detected_past_its_greeting(images, tmp_path, protoco
     board = EmulatedBoard(image)
     board.peripherals.transmitted += b"hello\n"
     client = connect(board, image)
-    assert (image.harness, client.protocol) == (None, protocol)
+    assert (image.has_harness, client.protocol) == (False, protocol)
     assert run(client, BLOCK + KEY).tobytes() == OUTPUT
     with pytest.raises(InputError, match="32 bytes, not 4"):
         client.send(b"four")

@@ -134,7 +134,7 @@ def test_the_f4_image_runs_unchanged_in_qemu(qemu, needs, variant, protocol, too
         connect(port, image)
     client = connect(port, image, check_health=False)
     assert client.identity.rng == "failed"
-    job, block, key, _ = random_job(image.harness)
+    job, block, key, _ = random_job(image.signature)
     assert np.array_equal(run(client, job), get_cipher("fantomas").encrypt(block, key))
 
     scope = SimpleNamespace(
@@ -145,7 +145,7 @@ def test_the_f4_image_runs_unchanged_in_qemu(qemu, needs, variant, protocol, too
         get_last_trace=lambda as_int: np.zeros(1),
     )
     target = stock_target(scope, protocol)
-    if image.harness.masked:
+    if image.signature.masked:
         # QEMU's generator reads zero, which must never become the masks.
         target.simpleserial_write("p", bytearray(16))
         assert target.simpleserial_wait_ack() == b"\x11"

@@ -22,7 +22,7 @@ def check(image):
             unicorn.UC_HOOK_CODE, lambda *_: marks.append(1), None, address, address
         )
     for seed in range(3):
-        job, block, key, tweak = random_job(image.harness, seed, masks_on=seed > 0)
+        job, block, key, tweak = random_job(image.signature, seed, masks_on=seed > 0)
         assert np.array_equal(run(client, job), get_cipher(image.cipher).encrypt(block, key, tweak))
     assert len(marks) == 3 * ROUNDS[image.cipher]
 

@@ -17,22 +17,19 @@ UNEVEN = XOR.replace("{", "{ for (volatile int n = in[0]; n; n--) {}", 1)
 
 def stimuli(seed=1, shares=1):
     random = np.random.default_rng(seed)
-    return Stimuli(
-        first=0,
-        noise_seed=0,
-        plaintext_shares=random.integers(0, 256, (1, shares, 16), np.uint8),
-        key_shares=random.integers(0, 256, (1, shares, 16), np.uint8),
-        tweaks=np.zeros((1, 0), np.uint8),
-        mask_seeds=random.integers(1, 256, (1, 16), np.uint8),
-        masks_on=True,
-    )
+    buffers = {
+        "plaintext": random.integers(0, 256, (1, shares, 16), np.uint8),
+        "key": random.integers(0, 256, (1, shares, 16), np.uint8),
+        "tweak": np.zeros((1, 1, 0), np.uint8),
+        "mask_seed": random.integers(1, 256, (1, 1, 16), np.uint8),
+    }
+    return Stimuli(buffers=buffers)
 
 
 def leakage(image, inputs):
     """From a board of its own, with no bench or scope in between."""
     board, client = boot(image, record=True)
-    shares = (inputs.plaintext_shares, inputs.key_shares)
-    client.send(image.harness.pack(*shares, inputs.tweaks, inputs.mask_seeds, True).tobytes())
+    client.send(image.signature.pack(inputs).tobytes())
     client.receive()
     return board.windows[0]
 
@@ -43,8 +40,8 @@ def assert_right(bench, scope, inputs):
     assert found.traces[0].tolist() == scope.codes(window).tolist()
     assert found.cycles.tolist() == [len(window)]
     assert found.lengths.tolist() == [len(window) * bench.signal.samples_per_cycle]
-    expected = np.bitwise_xor.reduce(inputs.plaintext_shares ^ inputs.key_shares, axis=1)
-    assert np.array_equal(np.bitwise_xor.reduce(found.output_shares, axis=1), expected)
+    expected = np.bitwise_xor.reduce(inputs.buffers["plaintext"] ^ inputs.buffers["key"], axis=1)
+    assert np.array_equal(np.bitwise_xor.reduce(found.outputs["ciphertext"], axis=1), expected)
 
 
 def shrink(monkeypatch, scope, samples):
@@ -181,10 +178,10 @@ def test_a_foreign_image_always_gets_its_key(small, tmp_path, protocol):
     scope = ScopeDouble(greeting=b"hello\n")
     bench = ChipWhispererBench(disguise(small(protocol=protocol), tmp_path), scope=scope.device)
     assert bench.client.protocol == protocol
-    zero_key = replace(stimuli(), key_shares=np.zeros((1, 1, 16), np.uint8))
+    zero_key = stimuli().with_buffers(key=np.zeros((1, 1, 16), np.uint8))
     for inputs in (zero_key, stimuli(2), stimuli(2)):
-        expected = inputs.plaintext_shares ^ inputs.key_shares
-        assert np.array_equal(bench.acquire(inputs).output_shares, expected)
+        expected = inputs.buffers["plaintext"] ^ inputs.buffers["key"]
+        assert np.array_equal(bench.acquire(inputs).outputs["ciphertext"], expected)
         scope.reset_target()
         scope.read(100, 0)
 
@@ -214,7 +211,7 @@ def test_the_window_grows_with_the_operation(tmp_path, kind, board):
     bench = ChipWhispererBench(build(tmp_path, UNEVEN, board=board), scope=scope.device)
     for delay in (3, 255, 10):
         inputs = stimuli()
-        inputs.plaintext_shares[0, 0, 0] = delay
+        inputs.buffers["plaintext"][0, 0, 0] = delay
         assert_right(bench, scope, inputs)
 
 

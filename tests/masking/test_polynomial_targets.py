@@ -76,7 +76,7 @@ def test_targets_encrypt(name, shares):
 
 @pytest.mark.parametrize("name", polynomial_targets() if EVERYTHING else ["aes128/khl-parallel"])
 def test_no_warnings(name):
-    assert load_target(name, strict=True).harness.masked
+    assert load_target(name, strict=True).signature.masked
 
 
 @pytest.mark.parametrize(

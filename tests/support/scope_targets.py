@@ -6,6 +6,7 @@ from fantomlab._emulator.unicorn.board import EmulatedBoard
 from fantomlab._firmware.build.load import load_target
 from fantomlab._firmware.serial.client import connect
 from fantomlab._target.formats import write_hex
+from fantomlab._target.signature import Calls
 from support import unavailable
 
 XOR = """
@@ -60,15 +61,25 @@ def disguise(image, folder, **options):
     return load_target(path, board=image.board.name, **options)
 
 
-def random_job(harness, seed=0, masks_on=True):
+def random_job(signature, seed=0, masks_on=True):
     """A job, with its unshared block, key and tweak."""
     random = np.random.default_rng(seed)
-    blocks = random.integers(0, 256, (1, harness.shares, harness.block_size), np.uint8)
-    keys = random.integers(0, 256, (1, harness.shares, harness.key_size), np.uint8)
-    tweaks = random.integers(0, 256, (1, harness.tweak_size), np.uint8)
-    seeds = random.integers(1, 256, (1, 16), np.uint8)
-    job = harness.pack(blocks, keys, tweaks, seeds, masks_on).tobytes()
-    return job, np.bitwise_xor.reduce(blocks[0]), np.bitwise_xor.reduce(keys[0]), tweaks[0]
+    buffers = {
+        each.name: random.integers(0, 256, (1, each.shares, each.size), np.uint8)
+        for each in signature.inputs
+    }
+    call = Calls(buffers=buffers, masks_on=masks_on)
+    values = (call.values[name][0] for name in ("plaintext", "key", "tweak"))
+    return signature.pack(call).tobytes(), *values
+
+
+def pack(signature, *fields, masks_on=True):
+    """One job, from the bytes of each input in order."""
+    buffers = {
+        each.name: np.frombuffer(field, np.uint8).reshape(1, each.shares, each.size)
+        for each, field in zip(signature.inputs, fields, strict=True)
+    }
+    return signature.pack(Calls(buffers=buffers, masks_on=masks_on)).tobytes()
 
 
 def boot(image, **options):
@@ -79,7 +90,7 @@ def boot(image, **options):
 def run(client, job):
     """The unshared output."""
     client.send(job)
-    shares = np.frombuffer(client.receive(), np.uint8).reshape(client.harness.shares, -1)
+    shares = np.frombuffer(client.receive(), np.uint8).reshape(client.signature.shares, -1)
     return np.bitwise_xor.reduce(shares)
 
 

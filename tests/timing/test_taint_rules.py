@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from fantomlab._assessment.constant_time.secrets import NO_LEAKAGE
 from fantomlab._emulator.batch.engine import BatchEngine
+from fantomlab._emulator.leakage.model import NO_LEAKAGE
 from fantomlab._emulator.lowering.microcode import Op
 from fantomlab._emulator.tracking import tracker
 from fantomlab._emulator.tracking.rules import RULES, SECRET, VARIES, carry_and_overflow

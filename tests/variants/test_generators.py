@@ -109,6 +109,6 @@ def test_a_job_fails_if_the_rng_dies(tmp_path):
     board, client = boot(load_target(target, board="stm32f4", generator="rng"))
     board.peripherals.rng_alive = False
     with pytest.raises(FantomlabError, match="generator has failed"):
-        run(client, random_job(client.harness)[0])
+        run(client, random_job(client.signature)[0])
     with pytest.raises(InputError, match="stm32f3 has none"):
         load_target(target, generator="rng")

@@ -2,14 +2,13 @@
 
 from itertools import cycle, product
 
-import numpy as np
 import pytest
 
 from fantomlab._catalogue.sources import LS_DESIGNS, shipped_sources
 from fantomlab._firmware.build.load import load_target
 from fantomlab._target.boards import BOARDS
 from support import ROOT
-from support.scope_targets import boot
+from support.scope_targets import boot, pack
 from support.targets import need_toolchain
 from support.variants import EVERYTHING, FOLDER, cases
 
@@ -41,12 +40,6 @@ def test_vectors_and_model(tmp_path, target, board, toolchain):
     longest = 96 if EVERYTHING else 48
     for number, case in enumerate(cases(target.split("/")[0], longest)):
         header, iv, key, data = case.request(number, shares)
-        fields = [
-            np.frombuffer(field, np.uint8)[None] for field in (data.ljust(240), key, header + iv)
-        ]
-        seed = np.ones((1, 16), np.uint8)
-        client.send(
-            image.harness.pack(fields[0][None], fields[1][None], fields[2], seed, True).tobytes()
-        )
+        client.send(pack(image.signature, data.ljust(240), key, header + iv, bytes([1]) * 16))
         reply = client.receive()
         case.check(reply[0], reply[1:17], reply[20 + header[1] :][: len(data)])

@@ -12,7 +12,7 @@ from .constant_time.timing import timing as timing
 from .inspect.compare import compare as compare
 from .inspect.comparison import Comparison as Comparison
 from .inspect.cost import Cost as Cost, cost as cost
-from .inspect.demo import run_demo as run_demo
+from .inspect.demo import Demo as Demo, run_demo as run_demo
 from .inspect.doctor import diagnose as diagnose
 from .inspect.explain import explain as explain
 from .leakage.labels import snr as snr

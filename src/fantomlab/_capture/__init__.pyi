@@ -13,16 +13,11 @@ from .emulated.usage import MOST_CALLS as MOST_CALLS, measure_calls as measure_c
 from .host_timing import HOST_OPTIONS as HOST_OPTIONS, HostProgram as HostProgram
 from .known_answer import encrypt_over_uart as encrypt_over_uart
 from .recording import record as record
-from .schedule import (
-    Inputs as Inputs,
-    Schedule as Schedule,
-    choose_seed as choose_seed,
-    combine as combine,
-)
+from .schedule import Schedule as Schedule, choose_seed as choose_seed
 from .setup import (
     BUILD_OPTIONS as BUILD_OPTIONS,
     SETUP_OPTIONS as SETUP_OPTIONS,
-    Target as Target,
+    TargetName as TargetName,
     given as given,
     load_image as load_image,
     open_bench as open_bench,

@@ -4,29 +4,19 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from fantomlab._core import Array, Bytes, FantomlabError
-from fantomlab._target import Image
+from fantomlab._target import Calls, Image, Shares
 
 
 @dataclass(frozen=True, kw_only=True)
-class Stimuli:
-    """The inputs of consecutive traces, already split into shares."""
+class Stimuli(Calls):
+    """The calls of consecutive traces."""
 
-    first: int
+    first: int = 0
     """Index of the first trace in its campaign."""
-    noise_seed: int
+    noise_seed: int = 0
     """With a trace's index, decides its emulated noise."""
-    plaintext_shares: Bytes
-    """(n, shares, block bytes); one share for an unmasked target."""
-    key_shares: Bytes
-    """(n, shares, key bytes)"""
-    tweaks: Bytes
-    """(n, tweak bytes), which may be (n, 0)."""
-    mask_seeds: Bytes
-    """(n, 16), never all zero."""
-    masks_on: bool
-
-    def __len__(self) -> int:
-        return len(self.plaintext_shares)
+    groups: Bytes | None = None
+    """In a two-class campaign, 0 (fixed) or 1 (random) for each."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,8 +28,7 @@ class Acquisition:
     lengths: Array
     cycles: Array
     """(n,) clock cycles for which the trigger was high."""
-    output_shares: Bytes
-    """(n, shares, block bytes)"""
+    outputs: Shares
 
 
 @dataclass(frozen=True, kw_only=True)

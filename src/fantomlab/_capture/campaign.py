@@ -1,17 +1,15 @@
 """The campaign loop, the same for every bench: draw inputs, acquire, check, retry."""
 
 import logging
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from fantomlab._capture.bench import Bench, Signal, TransientFaultError
+from fantomlab._capture.bench import Bench, Signal, Stimuli, TransientFaultError
 from fantomlab._capture.emulated.bench import EmulatedBench
 from fantomlab._capture.emulated.options import EmulatorOptions
-from fantomlab._capture.schedule import Inputs, Schedule, combine
-from fantomlab._catalogue import get_reference
+from fantomlab._capture.oracle import Oracle, WrongOutputError, cipher_oracle
+from fantomlab._capture.schedule import Schedule
 from fantomlab._core import (
     Bytes,
     FantomlabError,
@@ -21,6 +19,7 @@ from fantomlab._core import (
     usable_cores,
 )
 from fantomlab._datasets import Batch
+from fantomlab._target import Calls, Role, Shares, Signature, recombine
 
 _ATTEMPTS = 5
 _BYTES_IN_FLIGHT = 512 << 20
@@ -38,7 +37,7 @@ class Campaign:
         self.source = "emulated" if bench.emulated else "measured"
         self.retries: dict[str, int] = {}
         """By class, since faults that favour one class bias a test."""
-        self._expected = _oracle(bench)
+        self._oracle = _find_oracle(bench)
 
     def provenance(self) -> dict[str, Any]:
         return {
@@ -47,7 +46,7 @@ class Campaign:
             "bench": self.bench.settings(),
             "schedule": self.schedule.settings(),
             "samples_per_cycle": self.bench.signal.samples_per_cycle,
-            "ciphertexts_checked": self._expected is not None,
+            "ciphertexts_checked": self._oracle is not None,
         }
 
     def threads(self, requested: int | None) -> int:
@@ -65,60 +64,48 @@ class Campaign:
         return ordered_map(self.batch, self.spans(start, stop), self.threads(threads))
 
     def batch(self, span: range) -> Batch:
-        return self.acquire(self.schedule.draw(span.start, len(span)))
+        return self.acquire(self.schedule.draw(span))
 
-    def acquire(self, inputs: Inputs) -> Batch:
+    def acquire(self, stimuli: Stimuli) -> Batch:
         fault = None
         for attempt in range(_ATTEMPTS):
             try:
                 if attempt:
                     self.bench.recover()
-                return self._attempt(inputs)
-            except TransientFaultError as error:
+                return self._attempt(stimuli)
+            except (TransientFaultError, WrongOutputError) as error:
+                if self.bench.emulated:  # it would fail in the same way again
+                    raise
                 fault = error
-                name = "all" if inputs.groups is None else f"group {inputs.groups[0]}"
+                name = "all" if stimuli.groups is None else f"group {stimuli.groups[0]}"
                 self.retries[name] = self.retries.get(name, 0) + 1
-        raise FantomlabError(
-            f"trace {inputs.stimuli.first} failed {_ATTEMPTS} times in a row: {fault}"
-        )
+        raise FantomlabError(f"trace {stimuli.first} failed {_ATTEMPTS} times in a row: {fault}")
 
-    def _attempt(self, inputs: Inputs) -> Batch:
-        stimuli = inputs.stimuli
+    def _attempt(self, stimuli: Stimuli) -> Batch:
         acquisition = self.bench.acquire(stimuli)
-        ciphertexts = combine(acquisition.output_shares)
-        if self._expected is not None:
-            self._check(inputs, ciphertexts, self._expected(inputs))
-        batch = Captured(
+        if self._oracle:
+            self._oracle.check(self.bench.image, stimuli, acquisition.outputs, stimuli.first)
+        fields = _recorded(self.schedule.signature, stimuli, acquisition.outputs)
+        return Captured(
             source=self.source,
             traces=acquisition.traces,
             lengths=acquisition.lengths,
             cycles=acquisition.cycles,
-            plaintexts=inputs.plaintexts,
-            ciphertexts=ciphertexts,
-            keys=inputs.keys,
-            tweaks=stimuli.tweaks if self.schedule.tweak else None,
-            groups=inputs.groups,
-        )
-        if not self.schedule.harness.masked:
-            return batch
-        return replace(
-            batch,
-            plaintext_shares=stimuli.plaintext_shares,
-            key_shares=stimuli.key_shares,
-            mask_seeds=stimuli.mask_seeds,
+            groups=stimuli.groups,
+            **fields,
         )
 
-    def _check(self, inputs: Inputs, found: Bytes, expected: Bytes) -> None:
-        if np.array_equal(found, expected):
-            return
-        row, image = int((found != expected).any(axis=1).argmax()), self.bench.image
-        failure = FantomlabError if self.bench.emulated else TransientFaultError
-        oracle = image.cipher or "the emulator"
-        raise failure(
-            f"{image.name} gave {found[row].tobytes().hex()} where {oracle} "
-            f"gives {expected[row].tobytes().hex()} (trace {inputs.stimuli.first + row}, plaintext "
-            f"{inputs.plaintexts[row].tobytes().hex()}, key {inputs.keys[row].tobytes().hex()})"
-        )
+
+def _recorded(signature: Signature, calls: Calls, outputs: Shares) -> dict[str, Bytes]:
+    """An argument NAME becomes the field NAMEs, and if it is shared also NAME_shares."""
+    fields = {f"{name}s": value for name, value in recombine(outputs).items()}
+    for argument in signature.inputs:
+        unused = not signature.masked if argument.role is Role.RANDOM else not argument.size
+        if argument.role is Role.SECRET or not unused:
+            fields[f"{argument.name}s"] = calls.values[argument.name]
+        if argument.shares > 1:
+            fields[f"{argument.name}_shares"] = calls.buffers[argument.name]
+    return fields
 
 
 def capture_doubts(batch: Batch, signal: Signal) -> list[str]:
@@ -130,14 +117,10 @@ def capture_doubts(batch: Batch, signal: Signal) -> list[str]:
     return []
 
 
-def _oracle(bench: Bench) -> Callable[[Inputs], Bytes] | None:
-    """Where the right ciphertexts come from."""
+def _find_oracle(bench: Bench) -> Oracle | None:
     image = bench.image
-    if image.cipher is not None:
-        model = get_reference(image.cipher)
-        return lambda inputs: model.encrypt(inputs.plaintexts, inputs.keys, inputs.stimuli.tweaks)
-    if bench.emulated:
-        return None
+    if image.cipher is not None or bench.emulated:
+        return cipher_oracle(image)
     try:
         twin = EmulatedBench(image, EmulatorOptions(noise=0))
     except FantomlabError as error:
@@ -145,4 +128,4 @@ def _oracle(bench: Bench) -> Callable[[Inputs], Bytes] | None:
             "ciphertexts are not checked: no cipher is named, and emulation failed (%s)", error
         )
         return None
-    return lambda inputs: combine(twin.acquire(inputs.stimuli).output_shares)
+    return Oracle("the emulator", lambda calls: recombine(twin.outputs(calls)))

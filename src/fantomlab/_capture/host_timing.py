@@ -10,21 +10,22 @@ from typing import Any
 
 import numpy as np
 
-from fantomlab._capture.schedule import Inputs, combine
-from fantomlab._catalogue import Source, get_reference
+from fantomlab._capture.oracle import WrongOutputError, cipher_oracle
+from fantomlab._catalogue import SourceFile, get_reference
 from fantomlab._core import Array, FantomlabError, InputError, check_choice, check_flag, resource
 from fantomlab._firmware import (
     DEFAULT_SHARES,
     ToolError,
     check_build_options,
-    declared_harness,
+    declared_signature,
     find_source,
     find_toolchain,
     first_error,
+    harness_macros,
     run,
     units,
 )
-from fantomlab._target import Harness
+from fantomlab._target import Calls, Signature, Target
 
 HOST_OPTIONS = ("shares", "toolchain", "opt", "cipher", "evict")
 
@@ -53,16 +54,17 @@ class HostProgram:
         check_flag("evict", evict)
         if evict and sys.platform != "linux":
             raise InputError("evict works on Linux only; leave it out to time warm tables")
-        self.name, source, self.cipher = _find_source(os.fspath(target), shares, cipher)
+        self.name, source, cipher = _find_source(os.fspath(target), shares, cipher)
         self._folder, self._evict = folder, evict
         self.settings: dict[str, Any] = {"toolchain": toolchain, "opt": str(opt), "evict": evict}
         try:
-            self.harness = self._build(source, shares, toolchain, str(opt))
+            signature = self._build(source, shares, toolchain, str(opt))
         except ToolError as error:
             reason = first_error(str(error))
             raise InputError(f"{self.name} does not build for the host: {reason}") from None
+        self.target = Target(name=self.name, signature=signature, cipher=cipher)
 
-    def _build(self, source: Source, shares: int | None, toolchain: str, opt: str) -> Harness:
+    def _build(self, source: SourceFile, shares: int | None, toolchain: str, opt: str) -> Signature:
         root = resource("firmware").parent
         compiler = [*_compiler(toolchain), "-std=gnu11", "-w", "-Ifirmware/include"]
         # `zig cc` maps -O1, -O2 and -O3 to one level, and adds checks at -O0.
@@ -71,37 +73,32 @@ class HostProgram:
         own += ["-include", "firmware/include/prelude.h", "-x", "c"]
         commands = [[*own, *flags, os.fspath(path)] for path, flags in units(source)]
         expanded = run([*commands[0], "-E", "-dD"], root)
-        harness = declared_harness(self.name, shares, expanded, set(_DEFINITION.findall(expanded)))
+        signature = declared_signature(
+            self.name, shares, expanded, set(_DEFINITION.findall(expanded))
+        )
         objects = [str(self._folder / f"{number}.o") for number in range(len(commands))]
         for command, output in zip(commands, objects, strict=True):
             run([*command, "-c", "-o", output], root)
-        macros = {
-            "TARGET_BLOCK_SIZE": harness.block_size,
-            "TARGET_KEY_SIZE": harness.key_size,
-            "TARGET_TWEAK_SIZE": harness.tweak_size,
-            "SHARES": harness.shares,
-            "MASKED": int(harness.masked),
-        }
+        macros = harness_macros(signature)
         link = [*compiler, "-O2", "-Ifirmware", *(f"-D{k}={v}" for k, v in macros.items())]
         link += ["firmware/timing/host_driver.c", *objects]
         run([*link, "-o", str(self._folder / "driver.exe")], root)
-        return harness
+        return signature
 
-    def time(self, inputs: Inputs) -> Array:
-        """The counter's ticks for each input. The outputs are checked if the cipher is known."""
-        stimuli, harness = inputs.stimuli, self.harness
+    def time(self, calls: Calls) -> Array:
+        """The counter's ticks for each call. The outputs are checked if the cipher is known."""
+        signature = self.target.signature
         jobs, results = self._folder / "jobs", self._folder / "results"
-        shares = stimuli.plaintext_shares, stimuli.key_shares
-        harness.pack(*shares, stimuli.tweaks, stimuli.mask_seeds, stimuli.masks_on).tofile(jobs)
-        self._run_driver(len(stimuli), jobs, results)
-        rows = np.fromfile(results, np.uint8).reshape(len(stimuli), -1)
-        if self.cipher is not None:
-            outputs = rows[:, 4 : 4 + harness.output_size].reshape(len(rows), harness.shares, -1)
-            right = get_reference(self.cipher).encrypt(
-                inputs.plaintexts, inputs.keys, stimuli.tweaks
-            )
-            if not np.array_equal(combine(outputs), right):
-                raise FantomlabError(f"on the host, {self.name} does not compute {self.cipher}")
+        signature.pack(calls).tofile(jobs)
+        self._run_driver(len(calls), jobs, results)
+        rows = np.fromfile(results, np.uint8).reshape(len(calls), -1)
+        if oracle := cipher_oracle(self.target):
+            try:
+                oracle.check(self.target, calls, signature.unpack(rows[:, 4:]))
+            except WrongOutputError:
+                raise FantomlabError(
+                    f"on the host, {self.name} does not compute {oracle.name}"
+                ) from None
         ticks: Array = rows.view(np.uint32)[:, 0]
         return ticks
 
@@ -130,7 +127,7 @@ class HostProgram:
 
 def _find_source(
     target: str, shares: int | None, cipher: str | None
-) -> tuple[str, Source, str | None]:
+) -> tuple[str, SourceFile, str | None]:
     name, source = find_source(target, shares, None)
     if source.path.suffix.lower() != ".c":
         raise InputError(f"board host takes C, and {name} is not; choose an STM32 board")

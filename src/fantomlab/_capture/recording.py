@@ -12,13 +12,13 @@ from typing import Any
 
 from fantomlab._capture.campaign import Campaign, capture_doubts
 from fantomlab._capture.schedule import Schedule
-from fantomlab._capture.setup import Target, load_image, open_bench
+from fantomlab._capture.setup import TargetName, load_image, open_bench
 from fantomlab._core import BytesLike, InputError, check_whole, progress_bar, refuse_existing
 from fantomlab._datasets import Batch, Dataset, DatasetWriter, open_dataset
 
 
 def record(
-    target: Target,
+    target: TargetName,
     out: str | os.PathLike[str] | None = None,
     *,
     traces: int,

@@ -12,7 +12,7 @@ from fantomlab._core import InputError, check_choice, check_known
 from fantomlab._firmware import load_target
 from fantomlab._target import Image
 
-Target = str | os.PathLike[str]
+TargetName = str | os.PathLike[str]
 
 BUILD_OPTIONS = ("board", "core", "shares", "toolchain", "opt", "cipher", "protocol", "generator")
 EMULATOR_OPTIONS = tuple(field.name for field in fields(EmulatorOptions))
@@ -36,7 +36,7 @@ def given(options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def load_image(target: Target, options: Mapping[str, Any]) -> Image:
+def load_image(target: TargetName, options: Mapping[str, Any]) -> Image:
     """Check the names of all the options, and build with those that concern the image."""
     check_known("option", options, SETUP_OPTIONS)
     return load_target(target, **given({name: options.get(name) for name in BUILD_OPTIONS}))

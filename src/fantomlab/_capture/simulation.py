@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from fantomlab._capture.campaign import Campaign, Captured
-from fantomlab._capture.schedule import Inputs, Schedule
-from fantomlab._capture.setup import Target, load_image, open_emulator
+from fantomlab._capture.schedule import Schedule
+from fantomlab._capture.setup import TargetName, load_image, open_emulator
 from fantomlab._core import Array, Bytes, BytesLike, InputError, as_bytes, ordered_map
 from fantomlab._datasets import Batch
 
@@ -24,7 +24,7 @@ class Simulation(Captured):
 
 
 def simulate(
-    target: Target,
+    target: TargetName,
     plaintexts: BytesLike,
     key: BytesLike,
     *,
@@ -55,8 +55,10 @@ def matched_inputs(
     schedule: Schedule, plaintexts: BytesLike, key: BytesLike
 ) -> tuple[Bytes, Bytes]:
     """Both as (n, bytes)."""
-    blocks = np.atleast_2d(as_bytes(plaintexts, "each plaintext", schedule.harness.block_size))
-    keys = np.atleast_2d(as_bytes(key, "key", schedule.harness.key_size))
+    blocks = np.atleast_2d(
+        as_bytes(plaintexts, "each plaintext", schedule.signature.size_of("plaintext"))
+    )
+    keys = np.atleast_2d(as_bytes(key, "key", schedule.signature.size_of("key")))
     if blocks.ndim != 2 or not len(blocks):
         raise InputError(f"plaintexts must be one or more rows of bytes, not shape {blocks.shape}")
     if keys.ndim != 2 or len(keys) not in (1, len(blocks)):
@@ -68,8 +70,8 @@ def matched_inputs(
 
 def run_inputs(campaign: Campaign, blocks: Bytes, keys: Bytes, threads: int | None) -> Simulation:
     def acquire(span: range) -> Batch:
-        rows = blocks[span.start : span.stop], keys[span.start : span.stop]
-        return campaign.acquire(Inputs(*rows, None, campaign.schedule.share(span.start, *rows)))
+        rows = {"plaintext": blocks[span.start : span.stop], "key": keys[span.start : span.stop]}
+        return campaign.acquire(campaign.schedule.share(span, rows))
 
     arrays: dict[str, Array] = {}
     first = 0

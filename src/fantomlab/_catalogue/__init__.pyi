@@ -12,7 +12,7 @@ from .references import (
 )
 from .sources import (
     LS_DESIGNS as LS_DESIGNS,
-    Source as Source,
+    SourceFile as SourceFile,
     host_only_sources as host_only_sources,
     shipped_sources as shipped_sources,
 )

@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from functools import cache
 
-from fantomlab._ciphers import ls_designs
 from fantomlab._ciphers.aes import Aes128
 from fantomlab._ciphers.cipher import Cipher
+from fantomlab._ciphers.ls_designs import fantomas, fantomas_star, robin, robin_star
 from fantomlab._core import InputError
 
 _MAKERS: dict[str, Callable[[], Cipher]] = {
-    "fantomas": ls_designs.fantomas,
-    "robin": ls_designs.robin,
-    "robin-star": ls_designs.robin_star,
-    "fantomas-star": ls_designs.fantomas_star,
+    "fantomas": fantomas,
+    "robin": robin,
+    "robin-star": robin_star,
+    "fantomas-star": fantomas_star,
     "aes128": Aes128,
 }
 

@@ -27,7 +27,16 @@ from .files import (
 )
 from .progress import progress_bar as progress_bar
 from .resources import resource as resource, source_digest as source_digest
-from .result import Displayed as Displayed
+from .result import (
+    RESULT_VERSION as RESULT_VERSION,
+    Displayed as Displayed,
+    Record as Record,
+    Result as Result,
+    Verdict as Verdict,
+    plain as plain,
+    render as render,
+)
+from .site import Site as Site
 from .threads import (
     check_threads as check_threads,
     in_threads as in_threads,
@@ -37,7 +46,6 @@ from .threads import (
 )
 from .version import __version__ as __version__
 from .wording import (
-    RESULT_VERSION as RESULT_VERSION,
     UNKNOWN_SOURCE as UNKNOWN_SOURCE,
     Regions as Regions,
     finite as finite,

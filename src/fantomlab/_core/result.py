@@ -1,33 +1,99 @@
-"""How a result shows itself in Jupyter."""
+"""What every result shares: its verdict, its JSON, and how it shows itself."""
 
-import base64
-import io
-from typing import TYPE_CHECKING, Any
+import importlib
+import math
+from collections.abc import Iterable, Mapping
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+RESULT_VERSION = 1
+
+
+class Verdict(StrEnum):
+    """Gravest first. Each equals its text, and shows as that text does."""
+
+    LEAK = "leak"
+    INCONCLUSIVE = "inconclusive"
+    NO_LEAK_FOUND = "no-leak-found"
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+    @classmethod
+    def gravest(cls, verdicts: Iterable["Verdict"]) -> "Verdict":
+        return min(verdicts, key=list(cls).index)
+
+
+def render(view: str, *arguments: Any, **options: Any) -> Any:
+    """Draw a figure or write a page. The views are the names that `_report` exports.
+
+    This is the only way up to that package, which loads matplotlib.
+    """
+    return getattr(importlib.import_module("fantomlab._report"), view)(*arguments, **options)
+
+
+def plain(value: Any) -> Any:
+    """`value` as strict JSON holds it: lists for arrays, hex for bytes, None for infinity."""
+    if hasattr(value, "to_json"):
+        return value.to_json()
+    if hasattr(value, "tolist"):
+        return plain(value.tolist())
+    match value:
+        case Mapping():
+            return {key: plain(item) for key, item in value.items()}
+        case list() | tuple():
+            return [plain(item) for item in value]
+        case float() if not math.isfinite(value):
+            return None
+        case bytes():
+            return value.hex()
+        case Path() | StrEnum():
+            return str(value)
+    return value
+
+
+class Record:
+    """Gives the attributes that `_json` names as plain data."""
+
+    _json: ClassVar[tuple[str, ...]] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain data, without curves and other long arrays."""
+        data = {name: getattr(self, name) for name in self._json} | self._more_json()
+        return dict(plain(data))
+
+    def _more_json(self) -> dict[str, Any]:
+        """The fields that are no attribute of the same name."""
+        return {}
+
 
 class Displayed:
-    """Shows a result's text and figure in Jupyter."""
+    """Shows its text in Jupyter, with the view that `_figure` names."""
+
+    _figure: ClassVar[str]
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        raise NotImplementedError
+        """Draw the figure, on `ax` or on new axes."""
+        return self._draw(ax)
+
+    def _draw(self, ax: "Axes | None", *options: Any) -> "Axes":
+        axes: Axes = render(self._figure, self, ax, *options)
+        return axes
 
     def __repr__(self) -> str:
         return str(self)
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        from html import escape
+        return {"text/plain": str(self), "text/html": render("notebook_html", self)}
 
-        from matplotlib.figure import Figure
 
-        # Not through pyplot, which would show the figure a second time.
-        figure = Figure(figsize=(9, 3.4), layout="constrained")
-        self.plot(figure.add_subplot())
-        image = io.BytesIO()
-        figure.savefig(image, format="png", dpi=100)
-        encoded = base64.b64encode(image.getvalue()).decode()
-        headline = escape(str(self).splitlines()[0])
-        picture = f'<img alt="{headline}" src="data:image/png;base64,{encoded}">'
-        return {"text/plain": str(self), "text/html": f"<pre>{escape(str(self))}</pre>{picture}"}
+class Result(Record, Displayed):
+    """What a test, an attack or a measurement gives. A test's also has a `verdict`."""
+
+    def to_json(self) -> dict[str, Any]:
+        """The result as plain data, without curves and other long arrays."""
+        return {"version": RESULT_VERSION, **super().to_json()}

@@ -1,4 +1,4 @@
-"""What results share: their place of origin, strict JSON, and wording."""
+"""Words and numbers as results give them."""
 
 import math
 from collections.abc import Sequence
@@ -7,7 +7,6 @@ import numpy as np
 
 from fantomlab._core.arrays import Array
 
-RESULT_VERSION = 1
 UNKNOWN_SOURCE = "unlabelled"
 
 Regions = Sequence[tuple[str, int, int]]
@@ -30,4 +29,4 @@ def listing(samples: Array, most: int = 6) -> str:
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + "s" * (count != 1)
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

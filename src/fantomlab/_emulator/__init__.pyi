@@ -8,6 +8,7 @@ from .faults import (
 )
 from .leakage.causes import describe_cause as describe_cause
 from .leakage.model import (
+    NO_LEAKAGE as NO_LEAKAGE,
     Term as Term,
     Weights as Weights,
     model_weights as model_weights,
@@ -16,11 +17,7 @@ from .leakage.model import (
 from .leakage.probe import Probe as Probe
 from .leakage.sample_map import Region as Region, SampleMap as SampleMap
 from .lowering.microcode import LANES as LANES
-from .machine import (
-    Machine as Machine,
-    random_inputs as random_inputs,
-    run_to_trigger as run_to_trigger,
-)
+from .machine import Machine as Machine, run_to_trigger as run_to_trigger
 from .tracking.addresses import AddressTraces as AddressTraces, address_traces as address_traces
 from .tracking.tracker import (
     ADDRESS as ADDRESS,

@@ -6,8 +6,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
-import numpy as np
-
 from fantomlab._core import Bytes, FantomlabError
 from fantomlab._emulator.batch.engine import BatchEngine
 from fantomlab._emulator.engine import Buffers, Cycle, Engine, Execution, Launch, Serial, Snapshot
@@ -18,20 +16,9 @@ from fantomlab._emulator.unicorn.board import EmulatedBoard
 from fantomlab._emulator.unicorn.engine import ReferenceEngine
 from fantomlab._firmware import Client, connect, parse_stock_reply, stock_request
 from fantomlab._isa import Timing
-from fantomlab._target import SEED_SIZE, Harness, Image
+from fantomlab._target import Calls, Image
 
 _Result = TypeVar("_Result")
-
-
-def random_inputs(harness: Harness, count: int) -> tuple[Bytes, Bytes, Bytes, Bytes]:
-    """What `Machine.jobs` takes; the same on every call."""
-    generator = np.random.default_rng(0)
-
-    def draw(*shape: int) -> Bytes:
-        return generator.integers(256, size=(count, *shape), dtype=np.uint8)
-
-    blocks, keys = draw(harness.shares, harness.block_size), draw(harness.shares, harness.key_size)
-    return blocks, keys, draw(harness.tweak_size), draw(SEED_SIZE)
 
 
 def run_to_trigger(board: EmulatedBoard, client: Client, job: Bytes) -> tuple[Buffers, Snapshot]:
@@ -41,7 +28,7 @@ def run_to_trigger(board: EmulatedBoard, client: Client, job: Bytes) -> tuple[Bu
     if not board.run(until_trigger=True):
         raise fault_error(image, Fault.NO_TRIGGER, board.pc)
     addresses = image.symbols["harness_job"], image.symbols["harness_output"]
-    return Buffers(*addresses, client.harness.output_size), board.snapshot()
+    return Buffers(*addresses, image.signature.output_size), board.snapshot()
 
 
 class Machine:
@@ -52,13 +39,12 @@ class Machine:
     ) -> None:
         board = EmulatedBoard(image, max_cycles=max(max_cycles, MAX_CYCLES))
         client = connect(board, image)
-        self.image, self.harness, self.protocol = image, client.harness, client.protocol
+        self.image, self.protocol = image, client.protocol
 
-        harness = self.harness
-        blocks, keys, tweaks, seeds = random_inputs(harness, 1)
-        job = self.jobs(blocks, keys, tweaks, seeds)
+        call = image.signature.trial_calls(1)
+        job = image.signature.pack(call)
         route: Buffers | Serial
-        if image.harness is None:
+        if not image.has_harness:
             route, snapshot = Serial(partial(parse_stock_reply, self.protocol)), board.snapshot()
         else:
             route, snapshot = run_to_trigger(board, client, job)
@@ -68,10 +54,10 @@ class Machine:
         self._unicorn_lock = threading.Lock()
 
         # The engine goes first, since it names a fault more exactly than the unwatched board.
-        trial = self.run(job, model_weights("value"))
+        trial = self.run(call, model_weights("value"))
         self.typical_cycles = int(trial.cycles[0])
-        if image.harness is None:
-            client.send(blocks.tobytes() + keys.tobytes())
+        if not image.has_harness:
+            client.send(job.tobytes())
         if client.receive() != trial.outputs.tobytes():
             raise FantomlabError(
                 f"{image.name}: the answer over the UART differs from the engine's; "
@@ -88,19 +74,17 @@ class Machine:
         engine = self._engine
         return sorted(engine.unmodelled) if isinstance(engine, ReferenceEngine) else []
 
-    def jobs(
-        self, blocks: Bytes, keys: Bytes, tweaks: Bytes, mask_seeds: Bytes, masks_on: bool = True
-    ) -> Bytes:
-        """What `run` takes, from blocks and keys in shares."""
-        if self.image.harness is None:
-            return stock_request(self.protocol, blocks[:, 0], keys[:, 0])
-        return self.harness.pack(blocks, keys, tweaks, mask_seeds, masks_on)
+    def jobs(self, calls: Calls) -> Bytes:
+        """What the engines take: for a foreign image, all the bytes that its UART receives."""
+        jobs = self.image.signature.pack(calls)
+        return jobs if self.image.has_harness else stock_request(self.protocol, jobs)
 
-    def run(self, jobs: Bytes, weights: Weights) -> Execution:
-        return self._on_engine(lambda engine: engine.run(jobs, weights))
+    def run(self, calls: Calls, weights: Weights) -> Execution:
+        return self._on_engine(lambda engine: engine.run(self.jobs(calls), weights))
 
-    def path(self, job: Bytes) -> list[Cycle]:
-        return self._on_engine(lambda engine: engine.path(job))
+    def path(self, calls: Calls, row: int = 0) -> list[Cycle]:
+        """What ran in each cycle of one of the calls."""
+        return self._on_engine(lambda engine: engine.path(self.jobs(calls.take([row]))[0]))
 
     def _on_engine(self, work: Callable[[Engine], _Result]) -> _Result:
         engine, cause = self._engine, None

@@ -1,7 +1,8 @@
 from .build.compile import (
     DEFAULT_SHARES as DEFAULT_SHARES,
-    declared_harness as declared_harness,
+    declared_signature as declared_signature,
     first_error as first_error,
+    harness_macros as harness_macros,
 )
 from .build.load import (
     check_build_options as check_build_options,

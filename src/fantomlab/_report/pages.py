@@ -1,10 +1,11 @@
-"""The HTML report of an assessment."""
+"""The HTML reports."""
 
 import json
+from collections.abc import Callable
 from functools import partial
 
-from fantomlab._assessment import Assessment
-from fantomlab._report.html import figure_uri
+from fantomlab._assessment import Assessment, Demo
+from fantomlab._report.html import figure_uri, page
 
 _MOST_FIGURES = 8
 
@@ -21,7 +22,7 @@ def assessment_html(result: Assessment, plan_name: str) -> str:
     ]
     if result.attack:
         figures.append(("Attack", figure_uri(partial(result.attack.plot, regions=result.regions))))
-    return render(
+    return page(
         "assessment.html",
         result=result,
         figures=figures,
@@ -29,3 +30,12 @@ def assessment_html(result: Assessment, plan_name: str) -> str:
         plan=json.dumps(result.plan, indent=2),
         provenance=json.dumps(result.provenance, indent=2),
     )
+
+
+def demo_html(demo: Demo, advance: Callable[[], object]) -> str:
+    figures = []
+    for step in demo.findings:
+        if step.draw:
+            figures.append((f"{step.target}: {step.test}", figure_uri(step.draw)))
+        advance()
+    return page("demo.html", demo=demo, figures=figures)

@@ -19,12 +19,20 @@ from .descriptor import (
     read_descriptor as read_descriptor,
     stamp as stamp,
 )
-from .dwarf import Location as Location
 from .formats import (
-    Program as Program,
+    Executable as Executable,
     read_elf as read_elf,
     read_hex as read_hex,
     write_hex as write_hex,
 )
-from .harness import SEED_SIZE as SEED_SIZE, STOCK_HARNESS as STOCK_HARNESS, Harness as Harness
-from .image import Image as Image
+from .image import Image as Image, Target as Target
+from .signature import (
+    SEED_SIZE as SEED_SIZE,
+    STOCK_SIGNATURE as STOCK_SIGNATURE,
+    Calls as Calls,
+    Role as Role,
+    Shares as Shares,
+    Signature as Signature,
+    block_cipher as block_cipher,
+    recombine as recombine,
+)

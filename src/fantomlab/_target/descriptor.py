@@ -5,7 +5,7 @@ import struct
 from dataclasses import dataclass
 
 from fantomlab._core import InputError
-from fantomlab._target.harness import Harness
+from fantomlab._target.signature import Signature, block_cipher
 
 VERSION = 1
 BUILD_ID_SIZE = 8
@@ -18,7 +18,7 @@ _STAMP = struct.Struct(f"<{BUILD_ID_SIZE}s{NAME_SIZE}s24s16s4s4s4s4s")
 
 @dataclass(frozen=True)
 class Descriptor:
-    harness: Harness
+    signature: Signature
     job_address: int
     output_address: int
     stack_limit: int
@@ -39,7 +39,7 @@ def read_descriptor(flash: bytes) -> Descriptor | None:
         return None
     if start + _COMPILED.size + _STAMP.size > len(flash):
         raise InputError("the image is cut short; build it again")
-    _, version, block, key, tweak, shares, masked, job, output, limit = _COMPILED.unpack_from(
+    _, version, block, key, tweak, shares, _masked, job, output, limit = _COMPILED.unpack_from(
         flash, start
     )
     if version != VERSION:
@@ -51,9 +51,9 @@ def read_descriptor(flash: bytes) -> Descriptor | None:
     build_id, *labels = _STAMP.unpack_from(flash, start)
     if build_id != _build_id(flash, start):
         raise InputError("the image does not match its own build hash; build it again")
-    harness = Harness(block, key, tweak, shares, bool(masked))
+    signature = block_cipher(block, key, tweak, shares)
     texts = [label.rstrip(b"\0").decode("utf-8", "ignore") for label in labels]
-    return Descriptor(harness, job, output, limit, build_id, *texts)
+    return Descriptor(signature, job, output, limit, build_id, *texts)
 
 
 def stamp(elf: bytes, flash: bytes, labels: list[str]) -> bytes:

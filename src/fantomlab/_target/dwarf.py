@@ -5,58 +5,15 @@ import logging
 import posixpath
 from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from pathlib import Path, PureWindowsPath
+from dataclasses import replace
+from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
 
 from elftools.dwarf.ranges import BaseAddressEntry
 from elftools.elf.elffile import ELFFile
 
-from fantomlab._core import resource
+from fantomlab._core import Site
 from fantomlab._target.boards import FLASH_BASE
-
-_LARGEST_SOURCE = 16 << 20
-_SOURCE_SUFFIXES = {".c", ".h", ".s", ".inc", ".cc", ".cpp", ".hpp", ".rs", ".zig"}
-
-
-@dataclass(frozen=True)
-class Location:
-    """A place in the source. `inlined_from` lists the call sites around it, innermost first."""
-
-    function: str
-    file: str | None = None
-    line: int | None = None
-    inlined_from: tuple["Location", ...] = ()
-
-    @property
-    def place(self) -> str:
-        """FILE:LINE, from the current or the home folder if the file lies below one."""
-        path = Path(self.file or "?")
-        for folder, prefix in ((Path.cwd(), ""), (Path.home(), "~/")):
-            if path.is_relative_to(folder):
-                return f"{prefix}{path.relative_to(folder).as_posix()}:{self.line}"
-        return f"{path.as_posix()}:{self.line}"
-
-    def __str__(self) -> str:
-        here = f"{self.function} ({self.place})" if self.file else self.function
-        return ", inlined in ".join([here, *map(str, self.inlined_from)])
-
-    def text(self) -> str | None:
-        """The source line, stripped; None if the file is not on this machine."""
-        if self.file is None or not self.line:
-            return None
-        path = Path(self.file)
-        if self.file.startswith("firmware/"):
-            path = resource("firmware").parent / path
-        try:
-            # An image names any file that it likes, and the line may end up in a report.
-            if path.suffix.lower() not in _SOURCE_SUFFIXES or not path.is_file():
-                return None
-            if path.stat().st_size > _LARGEST_SOURCE:
-                return None
-            return path.read_text("utf-8", "replace").split("\n")[self.line - 1].strip()
-        except (OSError, IndexError):
-            return None
 
 
 class _Row(NamedTuple):
@@ -72,7 +29,7 @@ class _Scope(NamedTuple):
     start: int
     end: int
     function: str
-    callers: tuple[Location, ...]
+    callers: tuple[Site, ...]
 
 
 class SourceMap:
@@ -83,7 +40,7 @@ class SourceMap:
         self._functions = sorted(_functions(elf))
         self._rows: list[_Row] = []
         self._scopes: list[_Scope] = []
-        self._known: dict[int, Location] = {}
+        self._known: dict[int, Site] = {}
         try:
             if elf.get_section_by_name(".debug_info") is not None:
                 self._read(elf.get_dwarf_info(follow_links=False))
@@ -93,15 +50,15 @@ class SourceMap:
             )
         self._rows.sort(key=lambda row: row.start)
 
-    def locate(self, address: int) -> Location:
+    def locate(self, address: int) -> Site:
         if address not in self._known:
             self._known[address] = self._find(address)
         return self._known[address]
 
-    def _find(self, address: int) -> Location:
+    def _find(self, address: int) -> Site:
         index = bisect_right(self._rows, address, key=lambda row: row.start) - 1
         scope = self._scope(address)
-        place = Location(scope.function, inlined_from=scope.callers)
+        place = Site(function=scope.function, address=address, callers=scope.callers)
         if index < 0 or address >= self._rows[index].end:
             return place
         row = self._rows[index] if self._rows[index].line else self._nearest(index, scope)
@@ -208,10 +165,12 @@ def _ranges(entry: Any) -> Iterator[tuple[int, int]]:
 def _scopes(parent: Any, files: dict[int, str], outer: _Scope | None) -> Iterator[_Scope]:
     for entry in parent.iter_children():
         if entry.tag in ("DW_TAG_subprogram", "DW_TAG_inlined_subroutine"):
-            callers: tuple[Location, ...] = ()
+            callers: tuple[Site, ...] = ()
             if entry.tag == "DW_TAG_inlined_subroutine" and outer:
                 file = files.get(_value(entry, "DW_AT_call_file"))
-                site = Location(outer.function, file, _value(entry, "DW_AT_call_line"))
+                site = Site(
+                    function=outer.function, file=file, line=_value(entry, "DW_AT_call_line")
+                )
                 callers = (site, *outer.callers)
             scope = _Scope(0, 0, _name(entry), callers)
             for start, end in _ranges(entry):

@@ -17,7 +17,7 @@ _DATA, _END, _SEGMENT_BASE, _SEGMENT_START, _LINEAR_BASE, _LINEAR_START = range(
 
 
 @dataclass(frozen=True)
-class Program:
+class Executable:
     flash: bytes
     symbols: dict[str, int] = field(default_factory=dict)
     round_marks: frozenset[int] = frozenset()
@@ -40,7 +40,7 @@ def _assemble(pieces: list[tuple[int, bytes]]) -> bytes:
     return bytes(flash)
 
 
-def read_elf(content: bytes) -> Program:
+def read_elf(content: bytes) -> Executable:
     try:
         return _read_elf(ELFFile(io.BytesIO(content)), content)
     except InputError:
@@ -49,7 +49,7 @@ def read_elf(content: bytes) -> Program:
         raise InputError(f"it is not a readable ELF file ({error})") from error
 
 
-def _read_elf(elf: Any, content: bytes) -> Program:
+def _read_elf(elf: Any, content: bytes) -> Executable:
     if elf["e_machine"] != "EM_ARM" or not elf.little_endian:
         raise InputError(f"it is built for {elf['e_machine']}, not for a little-endian Cortex-M")
     if elf["e_type"] != "ET_EXEC":
@@ -66,7 +66,7 @@ def _read_elf(elf: Any, content: bytes) -> Program:
                 symbols[symbol.name] = symbol["st_value"] & ~int(kind == "STT_FUNC")
     bss = elf.get_section_by_name(".bss")
     bss_end = bss["sh_addr"] + bss["sh_size"] if bss is not None else RAM_BASE
-    return Program(_assemble(list(_loaded(elf, content))), symbols, frozenset(marks), bss_end)
+    return Executable(_assemble(list(_loaded(elf, content))), symbols, frozenset(marks), bss_end)
 
 
 def _loaded(elf: Any, content: bytes) -> Iterator[tuple[int, bytes]]:
@@ -85,7 +85,7 @@ def _loaded(elf: Any, content: bytes) -> Iterator[tuple[int, bytes]]:
                 yield segment["p_paddr"] + offset - start, content[offset : offset + size]
 
 
-def read_hex(content: bytes) -> Program:
+def read_hex(content: bytes) -> Executable:
     pieces = []
     base = 0
     for number, line in enumerate(content.removeprefix(b"\xef\xbb\xbf").splitlines(), 1):
@@ -104,7 +104,7 @@ def read_hex(content: bytes) -> Program:
         if kind == _DATA:
             pieces.append((base + int.from_bytes(record[1:3]), data))
         elif kind == _END:
-            return Program(_assemble(pieces))
+            return Executable(_assemble(pieces))
         elif kind in (_SEGMENT_BASE, _LINEAR_BASE):
             base = int.from_bytes(data) << (4 if kind == _SEGMENT_BASE else 16)
         elif kind not in (_SEGMENT_START, _LINEAR_START):

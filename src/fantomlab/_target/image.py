@@ -1,28 +1,35 @@
 """A firmware image, and all that is known about it."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
+from fantomlab._core import Site
 from fantomlab._target.boards import INLINE_GENERATORS, RAM_BASE, Board
-from fantomlab._target.dwarf import Location, SourceMap
-from fantomlab._target.harness import Harness
-
-__all__ = ["Image", "Location"]
+from fantomlab._target.dwarf import SourceMap
+from fantomlab._target.signature import Signature
 
 _source_map = lru_cache(maxsize=8)(SourceMap)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Image:
+class Target:
+    """A function under test, wherever it runs."""
+
     name: str
+    signature: Signature
+    cipher: str | None
+    """The reference model that it should agree with."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Image(Target):
     board: Board
     core: str
-    cipher: str | None
-    harness: Harness | None
-    """None for a foreign image."""
+    has_harness: bool
+    """False for a foreign image, which is taken to have the stock `k` and `p` commands."""
     flash: bytes = field(repr=False)
     """The contents of flash, from FLASH_BASE."""
     elf: Path | None = field(compare=False)
@@ -58,8 +65,12 @@ class Image:
         )
         return next(marked, None)
 
-    def locate(self, address: int) -> Location:
+    def locate(self, address: int, instruction: str = "") -> Site:
         """The function and source line of the instruction at `address`."""
+        address &= ~1
         if self.elf_content is None:
-            return Location(f"{address & ~1:#010x}")
-        return _source_map(self.elf_content).locate(address & ~1)
+            return Site(function=f"{address:#010x}", address=address, instruction=instruction)
+        site = _source_map(self.elf_content).locate(address)
+        # In our own builds, only the lab's files have relative names.
+        shipped = self.has_harness and (site.file or "").startswith("firmware/")
+        return replace(site, shipped=shipped, instruction=instruction)

@@ -1,6 +1,5 @@
 """The commands that run a target: `capture`, `encrypt` and `explain`."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -104,11 +103,13 @@ def explain(
 
     image = load_image(target, {name: options.get(name) for name in BUILD_OPTIONS})
     schedule = Schedule.create(image, seed=options.pop("seed"), key=key)
-    plaintext = bytes(schedule.harness.block_size) if block is None else block
-    trace = fantomlab.explain(target, plaintext, schedule.key, seed=schedule.seed, **options)
+    plaintext = bytes(image.signature.size_of("plaintext")) if block is None else block
+    trace = fantomlab.explain(
+        target, plaintext, schedule.fixed("key"), seed=schedule.seed, **options
+    )
     if not 0 <= sample < len(trace):
         raise InputError(f"sample must be from 0 to {len(trace) - 1}, not {sample}")
-    fields = asdict(trace[sample]) | {"source": "emulated", "seed": schedule.seed}
+    fields = trace[sample].to_json() | {"source": "emulated", "seed": schedule.seed}
     emit(as_json, fields, str(trace[sample]))
 
 

@@ -20,7 +20,17 @@ from fantomlab._analysis.detection.planner import (
 )
 from fantomlab._analysis.detection.timing import compare_histograms, describe_classes
 from fantomlab._analysis.detection.welch import critical_value
-from fantomlab._core import Array, Floats, InputError, check_whole, finite, listing, plural
+from fantomlab._core import (
+    Array,
+    Floats,
+    InputError,
+    Record,
+    Verdict,
+    check_whole,
+    listing,
+    plain,
+    plural,
+)
 
 _LEAKS_IN_JSON = 100
 _OFFSET_FEWEST_SAMPLES = 20
@@ -39,12 +49,7 @@ class Point(NamedTuple):
     """For chi-squared, the normal deviate of its p."""
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "test": self.test,
-            "order": self.order,
-            "samples": list(self.samples),
-            "t": finite(self.t),
-        }
+        return dict(plain(self._asdict()))
 
     def __str__(self) -> str:
         name = f"order {self.order}" if self.test == "t-test" else self.test
@@ -54,9 +59,8 @@ class Point(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Decision:
-    verdict: str
-    """ "leak", "no-leak-found" or "inconclusive"."""
+class Decision(Record):
+    verdict: Verdict
     reasons: list[str]
     warnings: list[str]
     rule: str
@@ -83,6 +87,25 @@ class Decision:
     setup_offset: bool
     """Whether one group is offset at nearly every sample, which points to the set-up."""
 
+    _json = (
+        "verdict",
+        "reasons",
+        "warnings",
+        "max_abs_t",
+        "sample",
+        "strongest",
+        "threshold",
+        "rule",
+        "alpha",
+        "tests",
+        "timing_leak",
+        "untested",
+        "certain",
+        "detectable_effect",
+        "power",
+        "setup_offset",
+    )
+
     @property
     def max_abs_t(self) -> float:
         return abs(self.strongest.t) if self.strongest else 0.0
@@ -92,30 +115,13 @@ class Decision:
         """Where `max_abs_t` is; for a pair or tuple, its first sample."""
         return self.strongest.samples[0] if self.strongest else None
 
-    def to_json(self) -> dict[str, Any]:
-        """The decision as plain data, with the 100 strongest leaks. An infinite t is null."""
+    def _more_json(self) -> dict[str, Any]:
         return {
-            "verdict": self.verdict,
-            "reasons": self.reasons,
-            "warnings": self.warnings,
-            "max_abs_t": self.max_abs_t,
-            "sample": self.sample,
-            "strongest": self.strongest.to_json() if self.strongest else None,
-            "threshold": self.threshold,
-            "rule": self.rule,
-            "alpha": self.alpha,
-            "tests": self.tests,
             "traces": sum(self.traces),
-            "traces_per_group": list(self.traces),
+            "traces_per_group": self.traces,
             "leak_count": len(self.leaks),
-            "leaks": [leak.to_json() for leak in self.leaks[:_LEAKS_IN_JSON]],
-            "timing_leak": self.timing_leak,
-            "untested": self.untested,
-            "certain": self.certain,
+            "leaks": self.leaks[:_LEAKS_IN_JSON],
             "constant_samples": len(self.constant),
-            "detectable_effect": finite(self.detectable_effect),
-            "power": self.power,
-            "setup_offset": self.setup_offset,
         }
 
     def __str__(self) -> str:
@@ -213,7 +219,7 @@ def decide(
     offset = _setup_offset(evidence)
     infinite = [part.samples[np.isinf(part.t)].ravel() for part in evidence]
     return Decision(
-        verdict="leak" if found else "inconclusive" if gaps else "no-leak-found",
+        verdict=Verdict.LEAK if found else Verdict.INCONCLUSIVE if gaps else Verdict.NO_LEAK_FOUND,
         reasons=found or gaps or [nothing],
         warnings=([_OFFSET_WARNING] if offset else []) + (gaps if found else []) + coverage.notes,
         rule=rule,

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,24 +10,19 @@ from numpy.typing import ArrayLike
 from fantomlab._analysis.checks import Window, check_mergeable
 from fantomlab._analysis.sums.class_sums import DEFAULT_MEMORY, MOST_CLASSES, ClassSums
 from fantomlab._core import (
-    RESULT_VERSION,
     UNKNOWN_SOURCE,
     Array,
-    Displayed,
     Floats,
     InputError,
-    finite,
+    Result,
     in_threads,
 )
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _ROUNDING = 1e-13
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class SnrResult(Displayed):
+class SnrResult(Result):
     """Column j of each array is sample `start` + j."""
 
     snr: Floats
@@ -41,30 +36,27 @@ class SnrResult(Displayed):
     source: str = UNKNOWN_SOURCE
     labels: str = "the labels"
 
+    _figure = "plot_snr"
+    _json = ("source", "labels", "traces")
+
     @property
     def noise_floor(self) -> Floats:
         """(variables,) the SNR that labels unrelated to the traces would give, on average."""
         return np.asarray((self.classes - 1) / np.maximum(self.traces - self.classes, 1))
 
-    def to_json(self) -> dict[str, Any]:
-        """Each variable's peak, as plain data. An infinite SNR is null."""
-        peaks = self.nicv.argmax(axis=1)
-        return {
-            "version": RESULT_VERSION,
-            "source": self.source,
-            "labels": self.labels,
-            "traces": self.traces,
-            "variables": [
-                {
-                    "sample": self.start + int(peak),
-                    "snr": finite(self.snr[variable, peak]),
-                    "nicv": float(self.nicv[variable, peak]),
-                    "classes": int(self.classes[variable]),
-                    "noise_floor": float(self.noise_floor[variable]),
-                }
-                for variable, peak in enumerate(peaks)
-            ],
-        }
+    def _more_json(self) -> dict[str, Any]:
+        """Each variable's peak."""
+        peaks = [
+            {
+                "sample": self.start + peak,
+                "snr": self.snr[variable, peak],
+                "nicv": self.nicv[variable, peak],
+                "classes": self.classes[variable],
+                "noise_floor": self.noise_floor[variable],
+            }
+            for variable, peak in enumerate(self.nicv.argmax(axis=1))
+        ]
+        return {"variables": peaks}
 
     def __str__(self) -> str:
         lines = [
@@ -79,12 +71,6 @@ class SnrResult(Displayed):
                 f"{self.nicv[variable, peak]:6.3f}  {self.noise_floor[variable]:11.3g}"
             )
         return "\n".join(lines)
-
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw each variable's SNR along the trace."""
-        from fantomlab._report import plot_snr
-
-        return plot_snr(self, ax)
 
 
 class SNR:

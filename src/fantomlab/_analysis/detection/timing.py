@@ -12,14 +12,14 @@ from fantomlab._analysis.checks import check_labels, check_mergeable
 from fantomlab._analysis.detection.planner import DEFAULT_ALPHA
 from fantomlab._analysis.detection.welch import Term, critical_value, welch
 from fantomlab._core import (
-    RESULT_VERSION,
     UNKNOWN_SOURCE,
     Array,
-    Displayed,
     Floats,
     InputError,
+    Result,
+    Verdict,
     check_real,
-    finite,
+    render,
 )
 
 if TYPE_CHECKING:
@@ -95,9 +95,8 @@ def _largest_finite(t: Floats) -> float:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class TimingResult(Displayed):
-    verdict: str
-    """ "leak", "no-leak-found" or "inconclusive"."""
+class TimingResult(Result):
+    verdict: Verdict
     reason: str
     constant: bool
     """Whether every timing was the same."""
@@ -116,45 +115,36 @@ class TimingResult(Displayed):
     source: str
     unit: str
 
+    _figure = "plot_timings"
+    _json = (
+        "verdict",
+        "reason",
+        "source",
+        "counter_fault",
+        "max_abs_t",
+        "test",
+        "threshold",
+        "measurements",
+        "unit",
+    )
+
     @property
     def measurements(self) -> tuple[int, int]:
         return int(self.histograms[0].sum()), int(self.histograms[1].sum())
 
-    def to_json(self) -> dict[str, Any]:
-        """The result as plain data, without the histograms."""
+    def _more_json(self) -> dict[str, Any]:
         sizes = self.measurements
         means = [self.histograms[g] @ self.values / sizes[g] if sizes[g] else None for g in (0, 1)]
-        return {
-            "version": RESULT_VERSION,
-            "verdict": self.verdict,
-            "reason": self.reason,
-            "source": self.source,
-            "cycles_constant": self.constant,
-            "counter_fault": self.counter_fault,
-            "max_abs_t": self.max_abs_t,
-            "test": self.test,
-            "threshold": self.threshold,
-            "measurements": list(sizes),
-            "unit": self.unit,
-            "means": [finite(mean) for mean in means],
-            "range": [float(self.values[0]), float(self.values[-1])],
-        }
+        return {"cycles_constant": self.constant, "means": means, "range": self.values[[0, -1]]}
 
     def __str__(self) -> str:
         first, second = self.measurements
         return f"{self.verdict}: {self.reason} ({first:,} and {second:,} {self.source} timings)"
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw both classes' distributions."""
-        from fantomlab._report import plot_timings
-
-        return plot_timings(self, ax)
-
     def plot_history(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the largest |t| against the number of measurements."""
-        from fantomlab._report import plot_timing_history
-
-        return plot_timing_history(self, ax)
+        axes: Axes = render("plot_timing_history", self, ax)
+        return axes
 
 
 class TimingTest:
@@ -244,29 +234,35 @@ class TimingTest:
             unit=self.unit,
         )
 
-    def _judge(self, comparison: Comparison) -> tuple[str, str]:
+    def _judge(self, comparison: Comparison) -> tuple[Verdict, str]:
         if len(self._values) == 1:
             return (
-                "no-leak-found",
+                Verdict.NO_LEAK_FOUND,
                 f"no variation observed: always {self._values[0]:.10g} {self.unit}",
             )
         if comparison.exact_leak or (comparison.one_class_constant and self.noise_free):
-            return "leak", describe_classes(self._values, self._counts, self.unit)
+            return Verdict.LEAK, describe_classes(self._values, self._counts, self.unit)
         strength = np.where(comparison.significant, np.abs(comparison.t), 0)
         strongest = f"|t| = {strength.max():.1f} in the test '{_TEST_NAMES[strength.argmax()]}'"
         if strength.max() > (0 if self.noise_free else self.threshold):
-            return "leak", f"time depends on the class: {strongest}"
+            return Verdict.LEAK, f"time depends on the class: {strongest}"
         if strength.any():
-            return "inconclusive", (
+            return Verdict.INCONCLUSIVE, (
                 f"{strongest} is beyond chance but under {self.threshold:g}; measure more"
             )
         if comparison.one_class_constant:
             classes = describe_classes(self._values, self._counts, self.unit)
-            return "inconclusive", f"{classes}, which may be chance; measure more"
+            return Verdict.INCONCLUSIVE, f"{classes}, which may be chance; measure more"
         if self._counts.sum() < _FEWEST_FOR_A_PASS:
-            return "inconclusive", f"time varies, and a pass needs {_FEWEST_FOR_A_PASS:,} timings"
+            return (
+                Verdict.INCONCLUSIVE,
+                f"time varies, and a pass needs {_FEWEST_FOR_A_PASS:,} timings",
+            )
         largest = _largest_finite(comparison.t)
-        return "no-leak-found", f"time varies, but not with the class: max |t| = {largest:.1f}"
+        return (
+            Verdict.NO_LEAK_FOUND,
+            f"time varies, but not with the class: max |t| = {largest:.1f}",
+        )
 
     def _counter_runs_on(self) -> bool:
         if self._steps >= _RISES_OF_A_COUNTER:
@@ -291,7 +287,7 @@ class TimingTest:
 
 
 _COUNTER_FAULT = (
-    "inconclusive",
+    Verdict.INCONCLUSIVE,
     "counter fault: each timing exceeds the one before, so the counter is not reset between "
     "runs, or the timings were sorted",
 )

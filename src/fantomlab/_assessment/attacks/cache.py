@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,26 +17,23 @@ from fantomlab._analysis import (
     possible_rows,
     rows_of,
 )
-from fantomlab._assessment.constant_time.secrets import NO_LEAKAGE
 from fantomlab._capture import (
     BUILD_OPTIONS,
     Campaign,
-    Inputs,
     Schedule,
-    Target,
-    combine,
+    Stimuli,
+    TargetName,
     load_image,
     open_emulator,
 )
 from fantomlab._catalogue import get_model
 from fantomlab._ciphers import Cipher
 from fantomlab._core import (
-    RESULT_VERSION,
     Array,
     Bytes,
     BytesLike,
-    Displayed,
     InputError,
+    Result,
     check_choice,
     check_flag,
     check_known,
@@ -47,16 +44,13 @@ from fantomlab._emulator import AddressTraces, Tracker, address_traces
 from fantomlab._firmware import find_key
 from fantomlab._target import FLASH_BASE, RAM_BASE, Image
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 _OBSERVERS = {"access": "of each access", "layer": "touched in each layer"}
 _SPARE_PROFILING_RUNS = 10
 _WORTH_COMPILING = 1 << 21
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class CacheAttackResult(Displayed):
+class CacheAttackResult(Result):
     target: str
     observation: str
     """What the attacker saw, in words."""
@@ -69,11 +63,10 @@ class CacheAttackResult(Displayed):
     reason: str
     settings: dict[str, Any]
 
-    def to_json(self) -> dict[str, Any]:
-        """The result as plain data."""
-        fields = {name: value for name, value in vars(self).items() if name != "key"}
-        key = self.key.hex() if self.key else None
-        return {"version": RESULT_VERSION, "source": "emulated", "key": key, **fields}
+    _figure = "plot_cache_attack"
+
+    def _more_json(self) -> dict[str, Any]:
+        return {"source": "emulated", **vars(self)}
 
     def __str__(self) -> str:
         outcome = f"key {self.key.hex()}" if self.key else "no key"
@@ -84,15 +77,9 @@ class CacheAttackResult(Displayed):
             f"{self.last_round_bits:.1f} from the last, {self.key_bits:.1f} from both."
         )
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the key bits that each round gave away."""
-        from fantomlab._report import plot_cache_attack
-
-        return plot_cache_attack(self, ax)
-
 
 def cache_attack(
-    target: Target,
+    target: TargetName,
     *,
     line_bytes: int = 1,
     observer: str = "access",
@@ -125,14 +112,14 @@ def cache_attack(
     check_flag("first_share_only", first_share_only)
     victim = _Victim(load_image(target, options), seed, key)
     schedule, cipher, image = victim.schedule, victim.cipher, victim.image
-    if not schedule.harness.masked and (first_share_only or not shared_key):
+    if not schedule.signature.masked and (first_share_only or not shared_key):
         raise InputError(f"{image.name} is not masked; leave the options about shares out")
 
     first, last = victim.profile(first_share_only)
     sieve = KeySieve(cipher)
     for number in range(encryptions if last.fields else 1):
         inputs, outputs, traces = victim.run(schedule, number, 1, shared_key)
-        plaintext, ciphertext = inputs.plaintexts[0], combine(outputs)[0]
+        plaintext, ciphertext = inputs.values["plaintext"][0], np.bitwise_xor.reduce(outputs[0])
         early, late = (
             possible_rows(
                 layer, traces.addresses[0] // line_bytes, line_bytes, ordered=observer == "access"
@@ -146,7 +133,7 @@ def cache_attack(
     left = space.size()
     found = _search(cipher, space, plaintext, ciphertext) if left <= 1 << search_bits else None
     # The true key only scores the attack: bits of something else are not bits of the key.
-    on_track = sieve.admits(np.frombuffer(schedule.key, np.uint8))
+    on_track = sieve.admits(schedule.fixed("key"))
     lines = "exact addresses" if line_bytes == 1 else f"{line_bytes}-byte lines"
     return CacheAttackResult(
         target=image.name,
@@ -199,7 +186,7 @@ def _reason(looks_up: bool, on_track: bool, found: bool, left: int) -> str:
 
 
 class _Runs(NamedTuple):
-    inputs: Inputs
+    inputs: Stimuli
     output_shares: Bytes
     traces: AddressTraces
 
@@ -210,34 +197,38 @@ class _Victim:
         self.schedule = Schedule.create(image, seed=seed, key=key)
         bench = open_emulator(image, {})
         Campaign(bench, self.schedule).batch(range(1))  # checks that it computes the cipher
-        self._machine, self._tracker = bench.machine, Tracker(bench.machine)
+        self._bench, self._tracker = bench, Tracker(bench.machine)
 
     def run(self, schedule: Schedule, first: int, count: int, shared_key: bool = True) -> _Runs:
-        inputs, machine = schedule.draw(first, count), self._machine
-        stimuli, keys = inputs.stimuli, inputs.stimuli.key_shares
+        inputs, machine = schedule.draw(range(first, first + count)), self._bench.machine
         if not shared_key:
-            keys = np.zeros_like(keys)
-            keys[:, 0] = inputs.keys
-        jobs = machine.jobs(stimuli.plaintext_shares, keys, stimuli.tweaks, stimuli.mask_seeds)
-        outputs = machine.run(jobs, NO_LEAKAGE).outputs.reshape(count, machine.harness.shares, -1)
-        return _Runs(inputs, outputs, address_traces(self._tracker, machine, jobs))
+            keys = np.zeros_like(inputs.buffers["key"])
+            keys[:, 0] = inputs.values["key"]
+            inputs = inputs.with_buffers(key=keys)
+        traces = address_traces(self._tracker, machine, machine.jobs(inputs))
+        return _Runs(inputs, self._bench.outputs(inputs)["ciphertext"], traces)
 
     def profile(self, first_share_only: bool) -> tuple[Layer, Layer]:
         """The first and last layers' look-ups, learnt on the attacker's copy, with other keys."""
-        cipher, own = self.cipher, replace(self.schedule, inputs="random-key", run=1)
-        inputs, outputs, traces = self.run(own, 0, 2 * own.harness.shares + _SPARE_PROFILING_RUNS)
+        cipher, own = self.cipher, replace(self.schedule, varied=("plaintext", "key"), run=1)
+        inputs, outputs, traces = self.run(own, 0, 2 * own.signature.shares + _SPARE_PROFILING_RUNS)
         l_box = l_box_of(cipher)
-        memories = {FLASH_BASE: self.image.flash, RAM_BASE: self._machine.launch.snapshot.ram}
+        memories = {FLASH_BASE: self.image.flash, RAM_BASE: self._bench.machine.launch.snapshot.ram}
         tables = find_tables(l_box, memories, np.where(traces.secret, traces.addresses, 0))
 
         def layer(states: Array, last: bool) -> Layer:
             return find_layer(tables, traces.addresses, states, rounds=cipher.rounds, last=last)
 
         first = layer(
-            rows_of(cipher.intermediate("round1.sbox_out", inputs.plaintexts, inputs.keys)), False
+            rows_of(
+                cipher.intermediate(
+                    "round1.sbox_out", inputs.values["plaintext"], inputs.values["key"]
+                )
+            ),
+            False,
         )
-        images = outputs ^ inputs.stimuli.key_shares
-        images = images[:, 0] if first_share_only else combine(images)
+        images = outputs ^ inputs.buffers["key"]
+        images = images[:, 0] if first_share_only else np.bitwise_xor.reduce(images, axis=1)
         last = layer(np.argsort(l_box)[rows_of(images)], True)
         if traces.secret.any() and not last.fields:
             raise InputError(

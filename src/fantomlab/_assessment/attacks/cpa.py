@@ -86,30 +86,25 @@ class CpaResult(AttackResult):
     model: str
     distinguisher: str
 
+    _figure = "plot_cpa"
+    _json = (*AttackResult._json, "order", "pairs", "window", "model", "distinguisher")
+
     @property
     def order(self) -> int:
         return 1 if self.pairs is None else 2
 
-    def to_json(self) -> dict[str, Any]:
-        peaks = np.abs(self.correlations).argmax(axis=1)
-        return {
-            **super().to_json(),
-            "peaks": [
-                {"sample": self.window[0] + int(peak), "correlation": float(curve[peak])}
-                for curve, peak in zip(self.correlations, peaks, strict=True)
-            ],
-            "order": self.order,
-            "pairs": None if self.pairs is None else self.pairs.tolist(),
-            "window": list(self.window),
-            "model": self.model,
-            "distinguisher": self.distinguisher,
-        }
+    def _more_json(self) -> dict[str, Any]:
+        peaks = [
+            {"sample": self.window[0] + peak, "correlation": curve[peak]}
+            for curve, peak in zip(
+                self.correlations, np.abs(self.correlations).argmax(axis=1), strict=True
+            )
+        ]
+        return super()._more_json() | {"peaks": peaks}
 
     def plot(self, ax: "Axes | None" = None, *, regions: Regions = ()) -> "Axes":
         """Draw the top guesses' correlations. `regions` are (label, start, stop) bands."""
-        from fantomlab._report import plot_cpa
-
-        return plot_cpa(self, ax, regions)
+        return self._draw(ax, regions)
 
     def _method(self) -> str:
         peaks = np.abs(self.correlations).max(axis=1)

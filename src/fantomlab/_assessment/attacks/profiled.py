@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -37,20 +37,16 @@ from fantomlab._assessment.attacks.source import AttackSource, described, filled
 from fantomlab._assessment.run.source import Source, required
 from fantomlab._ciphers import Cipher, LsDesign
 from fantomlab._core import (
-    RESULT_VERSION,
     Array,
-    Displayed,
     Floats,
     InputError,
+    Result,
     check_choice,
     check_threads,
     check_whole,
     spans,
 )
 from fantomlab._datasets import Batch
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _METHODS = ("templates", "shares", "propagation")
 _MODELS = {"value": None, "weight": hamming_weight, "bits": each_bit}
@@ -132,21 +128,15 @@ class ProfiledResult(AttackResult):
 
     profile: "Profile"
 
-    def to_json(self) -> dict[str, Any]:
-        return {**super().to_json(), "profile": self.profile.to_json()}
-
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw how far each S-box's top guess leads the others."""
-        from fantomlab._report import plot_scores
-
-        return plot_scores(self, ax)
+    _figure = "plot_scores"
+    _json = (*AttackResult._json, "profile")
 
     def _method(self) -> str:
         return str(self.profile)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Profile(Displayed):
+class Profile(Result):
     """What was learnt about a device."""
 
     method: str
@@ -162,6 +152,9 @@ class Profile(Displayed):
     _fitted: TemplateModel | RoundModel
     _steps: list[Step]
     _units: tuple[float, float] | None
+
+    _figure = "plot_information"
+    _json = ("method", "model", "traces", "source", "perceived_information", "standard_error")
 
     def attack(
         self, source: Source, *, search: int = DEFAULT_SEARCH, progress: bool = False
@@ -195,18 +188,8 @@ class Profile(Displayed):
         outcome = conclude(data, labels.point, scores, search, progress)
         return ProfiledResult(**outcome, traces=count, profile=self)
 
-    def to_json(self) -> dict[str, Any]:
-        """The profile's settings and quality, without the templates."""
-        return {
-            "version": RESULT_VERSION,
-            "method": self.method,
-            "model": self.model,
-            "traces": self.traces,
-            "source": self.source,
-            "points": [len(points) for points in self.points],
-            "perceived_information": self.perceived_information.tolist(),
-            "standard_error": self.standard_error.tolist(),
-        }
+    def _more_json(self) -> dict[str, Any]:
+        return {"points": [len(points) for points in self.points]}
 
     def __str__(self) -> str:
         bits = self.perceived_information
@@ -215,12 +198,6 @@ class Profile(Displayed):
             f"{self.source} traces\n  perceived information {bits.min():.3f} to {bits.max():.3f} "
             f"bits a trace and S-box (standard error {self.standard_error.max():.3f})"
         )
-
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw each S-box's perceived information."""
-        from fantomlab._report import plot_information
-
-        return plot_information(self, ax)
 
 
 def profile(

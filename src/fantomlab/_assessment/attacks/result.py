@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -17,13 +17,12 @@ from fantomlab._analysis import (
 from fantomlab._assessment.attacks.source import AttackSource
 from fantomlab._ciphers import cipher_names, get_cipher
 from fantomlab._core import (
-    RESULT_VERSION,
     Array,
     Bytes,
     BytesLike,
-    Displayed,
     FantomlabError,
     Floats,
+    Result,
     as_bytes,
     check_whole,
     progress_bar,
@@ -36,7 +35,7 @@ _TIES_SHOWN = 8
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class AttackResult(Displayed):
+class AttackResult(Result):
     key: bytes
     """The verified key, or else the best guess."""
     verified: bool | None
@@ -50,6 +49,17 @@ class AttackResult(Displayed):
     steps: list[dict[str, Any]]
     """The preprocessing, with the settings that it chose."""
     _point: AttackPoint
+
+    _json: ClassVar[tuple[str, ...]] = (
+        "key",
+        "verified",
+        "keys_tried",
+        "traces",
+        "cipher",
+        "round",
+        "source",
+        "steps",
+    )
 
     @property
     def cipher(self) -> str:
@@ -69,20 +79,8 @@ class AttackResult(Displayed):
         known = as_bytes(key, "key", self._point.cipher.key_size)
         return key_rank(self.scores, self._point.guesses(known))
 
-    def to_json(self) -> dict[str, Any]:
-        """The result as plain data, without scores and curves."""
-        return {
-            "version": RESULT_VERSION,
-            "key": self.key.hex(),
-            "verified": self.verified,
-            "keys_tried": self.keys_tried,
-            "ties": [{"sbox": part, "guesses": tied} for part, tied in self.ties.items()],
-            "traces": self.traces,
-            "cipher": self.cipher,
-            "round": self.round,
-            "source": self.source,
-            "steps": self.steps,
-        }
+    def _more_json(self) -> dict[str, Any]:
+        return {"ties": [{"sbox": part, "guesses": tied} for part, tied in self.ties.items()]}
 
     def __str__(self) -> str:
         if self.verified is None:

@@ -18,12 +18,11 @@ from fantomlab._assessment.attacks.result import AttackResult
 from fantomlab._assessment.attacks.source import AttackSource, described, without_secrets
 from fantomlab._assessment.run.source import Source, required, take
 from fantomlab._core import (
-    RESULT_VERSION,
     Array,
     Bytes,
-    Displayed,
     Floats,
     InputError,
+    Result,
     check_real,
     check_whole,
     plural,
@@ -36,7 +35,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class SuccessResult(Displayed):
+class SuccessResult(Result):
     counts: list[int]
     ranks: list[list[KeyRank]]
     """For each experiment, the true key's rank at each count."""
@@ -46,6 +45,19 @@ class SuccessResult(Displayed):
     budget: int
     confidence: float
     source: str
+
+    _figure = "plot_success"
+    _json = (
+        "source",
+        "keys",
+        "budget",
+        "confidence",
+        "counts",
+        "success_rate",
+        "success_interval",
+        "guessing_entropy",
+        "entropy_interval",
+    )
 
     @property
     def success_rate(self) -> Floats:
@@ -83,20 +95,8 @@ class SuccessResult(Displayed):
         first = 1 + max(np.flatnonzero(self.success_rate < rate), default=-1)
         return self.counts[first] if first < len(self.counts) else None
 
-    def to_json(self) -> dict[str, Any]:
-        """The curves as plain data."""
-        curves = ("success_rate", "success_interval", "guessing_entropy", "entropy_interval")
-        return {
-            "version": RESULT_VERSION,
-            "source": self.source,
-            "experiments": len(self.ranks),
-            "keys": self.keys,
-            "budget": self.budget,
-            "confidence": self.confidence,
-            "traces_needed": self.traces_needed(),
-            "counts": self.counts,
-            **{name: getattr(self, name).tolist() for name in curves},
-        }
+    def _more_json(self) -> dict[str, Any]:
+        return {"experiments": len(self.ranks), "traces_needed": self.traces_needed()}
 
     def __str__(self) -> str:
         needed = self.traces_needed()
@@ -120,9 +120,7 @@ class SuccessResult(Displayed):
 
     def plot(self, ax: "Axes | None" = None, *, label: str | None = None) -> "Axes":
         """Draw the guessing entropy, with the success rate unless a `label` asks for one curve."""
-        from fantomlab._report import plot_success
-
-        return plot_success(self, ax, label)
+        return self._draw(ax, label)
 
     def _successes(self) -> Array:
         found = [[rank.upper <= self.budget for rank in run] for run in self.ranks]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from fantomlab._analysis import TimingResult
 from fantomlab._assessment.constant_time.secrets import SecretTracking
-from fantomlab._core import RESULT_VERSION, Displayed, FantomlabError
+from fantomlab._core import RESULT_VERSION, Displayed, FantomlabError, Verdict, render
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,27 +31,25 @@ class TimingReport(Displayed):
     """Reasons why finding nothing would prove nothing."""
 
     @property
-    def _parts(self) -> list[tuple[str, str]]:
+    def _parts(self) -> list[tuple[Verdict, str]]:
         """The verdict and reason of each part."""
-        parts = [("inconclusive", doubt) for doubt in self.doubts]
+        parts = [(Verdict.INCONCLUSIVE, doubt) for doubt in self.doubts]
         if self.times is None:
-            parts.append(("inconclusive", _UNCOUNTED))
-        elif self.times.verdict == "leak":
-            parts.append(("leak", "time varies with the secrets"))
+            parts.append((Verdict.INCONCLUSIVE, _UNCOUNTED))
+        elif self.times.verdict == Verdict.LEAK:
+            parts.append((Verdict.LEAK, "time varies with the secrets"))
         else:
             parts.append((self.times.verdict, self.times.reason))
         return parts + ([(self.secrets.verdict, self.secrets.reason)] if self.secrets else [])
 
     @property
-    def verdict(self) -> str:
-        """ "leak", "no-leak-found" or "inconclusive"."""
-        found = {verdict for verdict, _ in self._parts}
-        return next(each for each in ("leak", "inconclusive", "no-leak-found") if each in found)
+    def verdict(self) -> Verdict:
+        return Verdict.gravest(verdict for verdict, _ in self._parts)
 
     @property
     def reason(self) -> str:
         reason = "; ".join(text for verdict, text in self._parts if verdict == self.verdict)
-        unseen = self.verdict == "leak" and self.cycles_constant
+        unseen = self.verdict == Verdict.LEAK and self.cycles_constant
         return reason + ", although every run took the same time" * bool(unseen)
 
     @property
@@ -102,9 +100,8 @@ class TimingReport(Displayed):
 
     def figure(self) -> "Figure":
         """The distributions, above |t| against the number of measurements."""
-        from fantomlab._report import timing_figure
-
-        return timing_figure(self._counted(), f"{self.target}: {self.verdict}")
+        figure: Figure = render("timing_figure", self._counted(), f"{self.target}: {self.verdict}")
+        return figure
 
     def _counted(self) -> TimingResult:
         if self.times is None:

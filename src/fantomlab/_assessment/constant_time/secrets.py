@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 
 from fantomlab._capture import EmulatedBench, Stimuli
-from fantomlab._core import Bytes, plural
-from fantomlab._emulator import ADDRESS, BRANCH, LANES, LATENCY, SELECT, Term, Tracker
+from fantomlab._core import Bytes, Record, Site, Verdict, plural
+from fantomlab._emulator import ADDRESS, BRANCH, LANES, LATENCY, NO_LEAKAGE, SELECT, Tracker
 from fantomlab._isa import Instruction
-from fantomlab._target import Location
-
-NO_LEAKAGE = (0,) * len(Term)
+from fantomlab._target import Role
 
 _MOST_RUNS = 32
 _INSTRUCTIONS_FOR_MORE_RUNS = 60_000
@@ -28,33 +26,26 @@ _NOUNS = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class SecretUse:
+class SecretUse(Site, Record):
     """One instruction that a secret steers."""
 
     kind: str
     """ "branch", "address", "latency", or "select" for a harmless conditional instruction."""
-    address: int
-    instruction: str
-    location: Location
     times: int
     """How often in one run, at most."""
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "kind": self.kind,
-            "address": self.address,
-            "instruction": self.instruction,
-            "function": self.location.function,
-            "file": self.location.file,
-            "line": self.location.line,
-            "code": self.location.text(),
-            "inlined_from": [str(site) for site in self.location.inlined_from],
-            "times": self.times,
-        }
+    _json = ("kind", "address", "instruction", "function", "file", "line", "inlined_from", "times")
+
+    @property
+    def location(self) -> Site:
+        return Site.at(self)
+
+    def _more_json(self) -> dict[str, Any]:
+        return {"code": self.text()}
 
 
 @dataclass(frozen=True, kw_only=True)
-class SecretTracking:
+class SecretTracking(Record):
     addresses: tuple[SecretUse, ...]
     branches: tuple[SecretUse, ...]
     """With the conditional instructions that use the bus or take longer when they run."""
@@ -72,8 +63,10 @@ class SecretTracking:
         return self.branches + self.latencies + self.addresses
 
     @property
-    def verdict(self) -> str:
-        return "leak" if self.uses else "inconclusive" if self.gaps else "no-leak-found"
+    def verdict(self) -> Verdict:
+        if self.uses:
+            return Verdict.LEAK
+        return Verdict.INCONCLUSIVE if self.gaps else Verdict.NO_LEAK_FOUND
 
     @property
     def reason(self) -> str:
@@ -83,14 +76,14 @@ class SecretTracking:
             return f"tracking is incomplete: {self.gaps[0]}"
         return ", ".join(found) or "no secret branch, address or variable-latency operand"
 
-    def to_json(self) -> dict[str, Any]:
+    def _more_json(self) -> dict[str, Any]:
         return {
             "secret_addresses": len(self.addresses),
             "secret_branches": len(self.branches),
             "secret_latencies": len(self.latencies),
             "secret_selects": len(self.selects),
-            "findings": [use.to_json() for use in self.uses + self.selects],
-            "gaps": list(self.gaps),
+            "findings": self.uses + self.selects,
+            "gaps": self.gaps,
             "coverage": self.coverage,
         }
 
@@ -150,12 +143,8 @@ def track_secrets(bench: EmulatedBench, stimuli: Stimuli) -> SecretTracking:
 
     def found(wanted: str) -> tuple[SecretUse, ...]:
         return tuple(
-            SecretUse(
-                kind=kind,
-                address=instruction.address,
-                instruction=instruction.text,
-                location=image.locate(instruction.address),
-                times=times,
+            SecretUse.at(
+                image.locate(instruction.address, instruction.text), kind=kind, times=times
             )
             for (kind, instruction), times in uses.items()
             if kind == wanted
@@ -169,7 +158,7 @@ def track_secrets(bench: EmulatedBench, stimuli: Stimuli) -> SecretTracking:
         selects=found(SELECT),
         gaps=tuple(dict.fromkeys(gaps)),
         coverage=_coverage(
-            runs, instructions, branches, steered or bool(gaps), image.harness is None
+            runs, instructions, branches, steered or bool(gaps), not image.has_harness
         ),
         runs=runs,
     )
@@ -182,20 +171,20 @@ def untracked(why: str) -> SecretTracking:
     )
 
 
-def _is_health_test(location: Location) -> bool:
+def _is_health_test(site: Site) -> bool:
     """The lab's own driver compares the RNG's words, and touches no secret if they repeat."""
-    return (location.file or "").startswith(("firmware/hal/", "firmware/harness/"))
+    return site.shipped and str(site.file).startswith(("firmware/hal/", "firmware/harness/"))
 
 
 def _jobs_to_follow(bench: EmulatedBench, stimuli: Stimuli) -> tuple[Bytes, Bytes]:
     """Jobs and their outputs, with one of each length first."""
-    machine = bench.machine
-    rows = slice(min(bench.batch_size, LANES) if machine.is_batch else 1)
-    tweaks = stimuli.tweaks[rows].copy()
-    tweaks[1:] = np.random.default_rng(0).integers(0, 256, tweaks[1:].shape, np.uint8)
-    blocks, keys = stimuli.plaintext_shares[rows], stimuli.key_shares[rows]
-    jobs = machine.jobs(blocks, keys, tweaks, stimuli.mask_seeds[rows], stimuli.masks_on)
-    execution = machine.run(jobs, NO_LEAKAGE)
+    machine, random = bench.machine, np.random.default_rng(0)
+    calls = stimuli.take(slice(min(bench.batch_size, LANES) if machine.is_batch else 1))
+    for argument in bench.image.signature.with_role(Role.PUBLIC):
+        public = calls.buffers[argument.name].copy()
+        public[1:] = random.integers(0, 256, public[1:].shape, np.uint8)
+        calls = calls.with_buffers(**{argument.name: public})
+    jobs, execution = machine.jobs(calls), machine.run(calls, NO_LEAKAGE)
     longest_first = np.unique(execution.cycles, return_index=True)[1][::-1].tolist()
     order = list(dict.fromkeys([*longest_first, *range(len(jobs))]))[:_MOST_RUNS]
     return jobs[order], execution.outputs[order]

@@ -5,27 +5,23 @@ import os
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from fantomlab._analysis import TimingResult, TimingTest
-from fantomlab._assessment.constant_time.inputs import TimingInputs
 from fantomlab._assessment.constant_time.result import TimingReport
-from fantomlab._assessment.constant_time.secrets import (
-    NO_LEAKAGE,
-    SecretTracking,
-    track_secrets,
-    untracked,
-)
+from fantomlab._assessment.constant_time.secrets import SecretTracking, track_secrets, untracked
 from fantomlab._capture import (
     HOST_OPTIONS,
     SETUP_OPTIONS,
     Campaign,
     EmulatedBench,
     HostProgram,
-    Inputs,
-    Target,
+    Schedule,
+    Stimuli,
+    TargetName,
     given,
     load_image,
     open_bench,
@@ -43,7 +39,8 @@ from fantomlab._core import (
     progress_bar,
 )
 from fantomlab._datasets import read_timings
-from fantomlab._target import Image
+from fantomlab._emulator import NO_LEAKAGE
+from fantomlab._target import Image, Target
 
 _MEASUREMENTS = {"emulated": 20_000, "measured": 10_000, "host": 500_000}
 _ON_THE_REFERENCE_ENGINE = 64
@@ -52,11 +49,12 @@ _TRACKED_INPUTS = 64
 _HOST_BATCH = 50_000
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat")
 
-_Chooser = Callable[..., TimingInputs]
+_VARIED = {"both": ("plaintext", "key"), "plaintext": ("plaintext",), "key": ("key",)}
+_Chooser = Callable[[Target], Schedule]
 
 
 def timing(
-    target: Target,
+    target: TargetName,
     *,
     measurements: int | None = None,
     vary: str | None = None,
@@ -92,13 +90,25 @@ def timing(
         return _from_file(Path(target), decimal)
     if measurements is not None:
         check_whole("measurements", measurements, _FEWEST)
-    choose = partial(TimingInputs.create, vary="both" if vary is None else vary, **values)
+    choose = partial(_schedule, vary="both" if vary is None else vary, **values)
     if chosen.get("board") == "host":
         del chosen["board"]
         _refuse_others(chosen, HOST_OPTIONS, "board host")
         return _on_host(target, choose, measurements, progress, chosen)
     _refuse_others(chosen, (*SETUP_OPTIONS, "threads"), "an emulated or real board")
     return _on_bench(load_image(target, options), choose, measurements, threads, progress, options)
+
+
+def _schedule(target: Target, vary: str, **values: Any) -> Schedule:
+    """Class 0 has one key and one plaintext. In class 1, what `vary` names is random."""
+    check_choice("vary", vary, _VARIED)
+    inputs = "fixed-vs-random-key" if vary == "key" else "fixed-vs-random"
+    return replace(Schedule.create(target, inputs=inputs, **values), varied=_VARIED[vary])
+
+
+def _settings(schedule: Schedule) -> dict[str, Any]:
+    vary = next(name for name, varied in _VARIED.items() if varied == schedule.varied)
+    return schedule.settings() | {"vary": vary}
 
 
 def _refuse_others(options: Mapping[str, Any], own: tuple[str, ...], source: str) -> None:
@@ -117,12 +127,16 @@ def _from_file(path: Path, decimal: str | None) -> TimingReport:
 
 
 def _on_host(
-    target: Target, choose: _Chooser, count: int | None, progress: bool, options: Mapping[str, Any]
+    target: TargetName,
+    choose: _Chooser,
+    count: int | None,
+    progress: bool,
+    options: Mapping[str, Any],
 ) -> TimingReport:
     count = count or _MEASUREMENTS["host"]
     with tempfile.TemporaryDirectory() as folder:
         program = HostProgram(target, Path(folder), **options)
-        inputs = choose(program.name, program.harness, program.cipher)
+        inputs = choose(program.target)
         program.time(inputs.draw(range(_FEWEST)))  # so that an endless loop soon shows
         spans = (range(i, min(i + _HOST_BATCH, count)) for i in range(0, count, _HOST_BATCH))
         batches = ((drawn, program.time(drawn)) for drawn in map(inputs.draw, spans))
@@ -133,7 +147,7 @@ def _on_host(
         target=program.name,
         source="host",
         times=times,
-        settings={"host": program.settings, "schedule": inputs.settings()},
+        settings={"host": program.settings, "schedule": _settings(inputs)},
         doubts=("the host's counter is too coarse to show any variation",) * coarse,
     )
 
@@ -146,9 +160,9 @@ def _on_bench(
     progress: bool,
     options: Mapping[str, Any],
 ) -> TimingReport:
-    inputs = choose(image.name, image.harness, image.cipher)
+    inputs = choose(image)
     with closing(open_bench(image, options)) as bench:
-        campaign = Campaign(bench, inputs.schedule)
+        campaign = Campaign(bench, inputs)
         threads = campaign.threads(threads)
         source = "emulated" if bench.emulated else "measured"
         default = _MEASUREMENTS[source]
@@ -156,7 +170,7 @@ def _on_bench(
             campaign.acquire(inputs.draw(range(min(bench.batch_size, _FEWEST))))  # checks outputs
             default = default if bench.machine.is_batch else _ON_THE_REFERENCE_ENGINE
 
-        def measure(span: range) -> tuple[Inputs, Array]:
+        def measure(span: range) -> tuple[Stimuli, Array]:
             drawn = inputs.draw(span)
             return drawn, _cycles(campaign, drawn)
 
@@ -172,16 +186,13 @@ def _on_bench(
         source=source,
         times=times,
         secrets=_track(bench if isinstance(bench, EmulatedBench) else image, inputs),
-        settings=settings | {"schedule": inputs.settings(), "retries": campaign.retries},
+        settings=settings | {"schedule": _settings(inputs), "retries": campaign.retries},
     )
 
 
-def _cycles(campaign: Campaign, inputs: Inputs) -> Array:
+def _cycles(campaign: Campaign, inputs: Stimuli) -> Array:
     if isinstance(campaign.bench, EmulatedBench):
-        machine, stimuli = campaign.bench.machine, inputs.stimuli
-        shares = stimuli.plaintext_shares, stimuli.key_shares
-        jobs = machine.jobs(*shares, stimuli.tweaks, stimuli.mask_seeds)
-        return machine.run(jobs, NO_LEAKAGE).cycles
+        return campaign.bench.machine.run(inputs, NO_LEAKAGE).cycles
     cycles = campaign.acquire(inputs).cycles
     assert cycles is not None
     return cycles
@@ -189,7 +200,7 @@ def _cycles(campaign: Campaign, inputs: Inputs) -> Array:
 
 def _test(
     test: TimingTest,
-    batches: Iterable[tuple[Inputs, Array]],
+    batches: Iterable[tuple[Stimuli, Array]],
     count: int,
     progress: bool,
     *,
@@ -205,8 +216,8 @@ def _test(
     return test.compute()
 
 
-def _track(subject: EmulatedBench | Image, inputs: TimingInputs) -> SecretTracking:
-    stimuli = TimingInputs(inputs.schedule, "both").draw(range(_TRACKED_INPUTS)).stimuli
+def _track(subject: EmulatedBench | Image, schedule: Schedule) -> SecretTracking:
+    stimuli = replace(schedule, varied=_VARIED["both"]).draw(range(_TRACKED_INPUTS))
     if isinstance(subject, EmulatedBench):
         return track_secrets(subject, stimuli)
     try:

@@ -19,13 +19,13 @@ from fantomlab._capture import (
     Campaign,
     EmulatorOptions,
     Schedule,
-    Target,
+    TargetName,
     choose_seed,
     load_image,
     open_emulator,
 )
 from fantomlab._catalogue import LS_DESIGNS, get_model
-from fantomlab._core import InputError, check_real, check_whole, progress_bar
+from fantomlab._core import InputError, Verdict, check_real, check_whole, progress_bar
 from fantomlab._datasets import Batch
 
 _WINDOW = 1024
@@ -36,7 +36,7 @@ _CACHE_ATTACK: dict[str, Any] = {"line_bytes": 16, "encryptions": 4, "search_bit
 
 
 def compare(
-    targets: Sequence[Target],
+    targets: Sequence[TargetName],
     *,
     shares: Sequence[int] = (2,),
     noise: Sequence[float] = (EmulatorOptions.noise,),
@@ -63,8 +63,8 @@ def compare(
     seed = choose_seed(seed)
     builds = []
     for target in targets:
-        harness = load_image(target, options).harness
-        variations = [{"shares": count} for count in shares] if harness and harness.masked else [{}]
+        masked = load_image(target, options).signature.masked
+        variations = [{"shares": count} for count in shares] if masked else [{}]
         builds += [(target, options | variation) for variation in variations]
     rows: list[Row] = []
     with progress_bar(progress, "compare", len(builds), unit="targets") as bar:
@@ -75,7 +75,12 @@ def compare(
 
 
 def _measure(
-    target: Target, build: dict[str, Any], noise: Sequence[float], traces: int, keys: int, seed: int
+    target: TargetName,
+    build: dict[str, Any],
+    noise: Sequence[float],
+    traces: int,
+    keys: int,
+    seed: int,
 ) -> Iterator[Row]:
     source = _FirstRound(target, build, seed)
     image, price = source.bench.image, cost(target, operation="encrypt", **build)
@@ -110,13 +115,13 @@ def _measure(
 
 
 class _FirstRound:
-    def __init__(self, target: Target, build: dict[str, Any], seed: int) -> None:
+    def __init__(self, target: TargetName, build: dict[str, Any], seed: int) -> None:
         image = load_image(target, build)
         if image.cipher is None:
             raise InputError(f"attacks on {image.name} need a reference model: name the cipher")
         get_model(image.cipher)  # refuses a cipher that is known only as a circuit
         self.bench, self._seed = open_emulator(image, build | {"noise": 0}), seed
-        samples = self.bench.sample_map(Schedule.create(image, seed=seed).draw(0, 1).stimuli)
+        samples = self.bench.sample_map(Schedule.create(image, seed=seed).draw(range(1)))
         self._samples = [
             cycle
             for cycle, (instruction, _) in enumerate(samples.path)
@@ -143,7 +148,7 @@ def _traces_to_detection(batch: Batch, test: TTest | PairTTest, counts: list[int
     assert batch.groups is not None
     for done, count in zip([0, *counts], counts, strict=False):
         test.update(batch.traces[done:count], batch.groups[done:count])
-        if decide(test.compute(), looks=len(counts)).verdict == "leak":
+        if decide(test.compute(), looks=len(counts)).verdict == Verdict.LEAK:
             return count
     return None
 

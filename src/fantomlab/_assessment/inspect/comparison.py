@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from statistics import median_high
 from typing import TYPE_CHECKING, Any
 
-from fantomlab._core import RESULT_VERSION, Displayed
+from fantomlab._core import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,15 +43,16 @@ class Row:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Comparison(Displayed):
+class Comparison(Result):
     rows: list[Row]
     traces: int
     """The most that any test or attack was given."""
     seed: int
 
-    def to_json(self) -> dict[str, Any]:
-        """The result as plain data."""
-        return {"version": RESULT_VERSION, "source": "emulated", **asdict(self)}
+    _figure = "plot_comparison"
+
+    def _more_json(self) -> dict[str, Any]:
+        return {"source": "emulated", **asdict(self)}
 
     def __str__(self) -> str:
         """A Markdown table."""
@@ -94,6 +95,4 @@ class Comparison(Displayed):
 
     def plot(self, ax: "Axes | None" = None, *, noise: float | None = None) -> "Axes":
         """Draw the traces that each variant withstands, at `noise` or at the first level."""
-        from fantomlab._report import plot_comparison
-
-        return plot_comparison(self, ax, self.rows[0].noise if noise is None else noise)
+        return self._draw(ax, self.rows[0].noise if noise is None else noise)

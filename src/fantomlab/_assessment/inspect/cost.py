@@ -8,19 +8,22 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from elftools.elf.elffile import ELFFile
 
-from fantomlab._capture import MOST_CALLS, Target, load_image, measure_calls
+from fantomlab._capture import MOST_CALLS, TargetName, load_image, measure_calls
 from fantomlab._catalogue import LS_DESIGNS, host_only_sources, shipped_sources
-from fantomlab._core import RESULT_VERSION, Displayed, InputError, check_choice, resource, store
+from fantomlab._core import (
+    InputError,
+    Result,
+    check_choice,
+    resource,
+    store,
+)
 from fantomlab._firmware import HostCipher, open_host
-from fantomlab._target import HOST, STOCK_HARNESS, Image
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from fantomlab._target import HOST, Image
 
 OPERATIONS = ("encrypt", "decrypt", "cbc-encrypt", "cbc-decrypt", "ctr")
 MESSAGE_SIZE = 224
@@ -30,7 +33,7 @@ _HOST_MESSAGE_SIZE = 1 << 16
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Cost(Displayed):
+class Cost(Result):
     """Of one call. What cannot be known is None: a foreign image has no symbols, for example."""
 
     target: str
@@ -51,18 +54,14 @@ class Cost(Displayed):
     """The stack and the variables, with those of the mask generator."""
     random_bytes: int | None = None
 
+    _figure = "plot_cost"
+
     @property
     def cycles_per_byte(self) -> float:
         return self.cycles / self.message_bytes
 
-    def to_json(self) -> dict[str, Any]:
-        return {"version": RESULT_VERSION, **asdict(self), "cycles_per_byte": self.cycles_per_byte}
-
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the bytes of flash, RAM and randomness, under the cycle count."""
-        from fantomlab._report import plot_cost
-
-        return plot_cost(self, ax)
+    def _more_json(self) -> dict[str, Any]:
+        return asdict(self) | {"cycles_per_byte": self.cycles_per_byte}
 
     def __str__(self) -> str:
         low, high = self.cycles_range or (self.cycles, self.cycles)
@@ -87,7 +86,7 @@ class Cost(Displayed):
         return "\n".join([f"{title}, on {self.core} ({self.source})", *lines])
 
 
-def cost(target: Target, *, operation: str | None = None, **options: Any) -> Cost:
+def cost(target: TargetName, *, operation: str | None = None, **options: Any) -> Cost:
     """By default of one block, or of CTR for a variant that takes several blocks at once."""
     name = os.fspath(target)
     shipped = name in shipped_sources() | host_only_sources()
@@ -102,14 +101,14 @@ def cost(target: Target, *, operation: str | None = None, **options: Any) -> Cos
             raise InputError(f"{image.name} has no {operation}; leave operation out")
         image = _operation_image(image, operation, options)
     usages = measure_calls(image, options, MOST_CALLS)
-    harness, cycles = image.harness or STOCK_HARNESS, [usage.cycles for usage in usages]
+    signature, cycles = image.signature, [usage.cycles for usage in usages]
     figures = Cost(
         target=image.name,
         operation=operation,
         source="emulated",
         core=image.core,
-        shares=harness.shares,
-        message_bytes=harness.block_size,
+        shares=signature.shares,
+        message_bytes=signature.size_of("plaintext"),
         cycles=round(sum(cycles) / len(cycles)),
         cycles_range=(min(cycles), max(cycles)),
     )
@@ -131,7 +130,7 @@ def cost(target: Target, *, operation: str | None = None, **options: Any) -> Cos
     )
 
 
-def count_cycles(target: Target, **options: Any) -> int:
+def count_cycles(target: TargetName, **options: Any) -> int:
     """The modelled cycles of one call, with all its waiting for the RNG."""
     return measure_calls(load_image(target, options), options, 1)[0].cycles
 
@@ -141,9 +140,8 @@ def _operation_image(plain: Image, operation: str, options: Mapping[str, Any]) -
 
     A masked mode takes an unshared message, which is share 0 of the block. The tweak is the IV.
     """
-    assert plain.harness is not None
-    source, masked = shipped_sources()[plain.name], plain.harness.masked
-    entry = "target_encrypt" + "_masked" * masked
+    source, masked = shipped_sources()[plain.name], plain.signature.masked
+    entry = plain.signature.entry
     macros = {"LS_PREFIX": "ls"} | {define.removeprefix("-D"): "" for define in source.defines}
     if operation == "decrypt":
         function, arguments = "ls_decrypt" + "_masked" * masked, "out, in, key"
@@ -187,14 +185,14 @@ def best_time(work: Callable[[], object], seconds: float = 0.2) -> float:
 
 def _host_cost(host: HostCipher, operation: str) -> Cost:
     """Seconds become cycles by a chain of dependent additions, timed just after."""
-    harness, library = host._harness, host._library
+    signature, library = host._signature, host._library
     random = partial(np.random.default_rng(0).integers, 256, dtype=np.uint8)
-    method, key = getattr(host, operation.replace("-", "_")), random(size=harness.key_size)
+    method, key = getattr(host, operation.replace("-", "_")), random(size=host.key_size)
     if operation in ("encrypt", "decrypt"):
-        calls, size = _HOST_MESSAGE_SIZE // harness.output_size, harness.block_size
+        calls, size = _HOST_MESSAGE_SIZE // signature.output_size, host.block_size
         work = partial(method, random(size=(calls, size)), key)
     else:
-        calls, size = 1, _HOST_MESSAGE_SIZE // harness.shares // 16 * 16
+        calls, size = 1, _HOST_MESSAGE_SIZE // signature.shares // 16 * 16
         work = partial(method, random(size=size), key, bytes(16))
     drawn = ctypes.c_uint64.in_dll(library, "binding_words_drawn")
     drawn.value = 0
@@ -209,7 +207,7 @@ def _host_cost(host: HostCipher, operation: str) -> Cost:
         operation=operation,
         source="measured",
         core=HOST,
-        shares=harness.shares,
+        shares=signature.shares,
         message_bytes=size,
         cycles=round(seconds * hertz / calls),
         random_bytes=4 * words // calls,

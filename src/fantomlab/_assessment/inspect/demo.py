@@ -14,10 +14,9 @@ from fantomlab._assessment.attacks.cpa import cpa
 from fantomlab._assessment.inspect.explain import explain
 from fantomlab._assessment.leakage.tvla import tvla
 from fantomlab._capture import choose_seed, encrypt_over_uart, record
-from fantomlab._core import FantomlabError, InputError, progress_bar
+from fantomlab._core import FantomlabError, InputError, progress_bar, render
 from fantomlab._datasets import Dataset
 from fantomlab._firmware import load_target
-from fantomlab._report import figure_uri
 
 _VARIANTS = ("table", "ct", "masked")
 _TRACES = 4_000
@@ -33,7 +32,7 @@ _KNOWN_ANSWERS = (
 
 
 @dataclass(frozen=True)
-class Finding:
+class DemoRow:
     target: str
     test: str
     outcome: str
@@ -44,7 +43,7 @@ class Finding:
 @dataclass(frozen=True)
 class Demo:
     seed: int
-    findings: list[Finding]
+    findings: list[DemoRow]
     report: Path
 
     def to_json(self) -> dict[str, Any]:
@@ -86,26 +85,21 @@ def run_demo(out: Path, *, seed: int | None = None, progress: bool = True) -> De
     findings.sort(key=lambda finding: _VARIANTS.index(finding.target.partition("/")[2]))
 
     demo = Demo(seed, findings, out / "report.html")
-    figures = []
     with progress_bar(progress, "report", len(findings), unit="findings") as bar:
-        for finding in findings:
-            if finding.draw:
-                figures.append((f"{finding.target}: {finding.test}", figure_uri(finding.draw)))
-            bar.update()
-    demo.report.write_text(render("demo.html", demo=demo, figures=figures), encoding="utf-8")
+        demo.report.write_text(render("demo_html", demo, bar.update), encoding="utf-8")
     return demo
 
 
-def _known_answers(target: str) -> Finding:
+def _known_answers(target: str) -> DemoRow:
     image = load_target(target)
     for key, plaintext, expected in _KNOWN_ANSWERS:
         if (found := encrypt_over_uart(image, plaintext, key).tobytes().hex()) != expected:
             raise FantomlabError(f"{target} answers {found} over its UART, not {expected}")
     detail = f"{len(_KNOWN_ANSWERS)} vectors over the UART, {len(image.flash):,}-byte image"
-    return Finding(target, "known answers", "correct", detail)
+    return DemoRow(target, "known answers", "correct", detail)
 
 
-def _evaluate(variant: str, out: Path, seed: int, progress: bool) -> Iterator[Finding]:
+def _evaluate(variant: str, out: Path, seed: int, progress: bool) -> Iterator[DemoRow]:
     target = f"fantomas/{variant}"
     rounds = explain(target, bytes(16), bytes(16), seed=seed).regions()
 
@@ -122,7 +116,7 @@ def _evaluate(variant: str, out: Path, seed: int, progress: bool) -> Iterator[Fi
             f"max |t| {result.max_abs_t:.1f}, threshold {result.threshold:.1f}, "
             f"{len(data):,} traces"
         )
-        yield Finding(
+        yield DemoRow(
             target,
             f"TVLA, {model} model",
             result.verdict,
@@ -134,7 +128,7 @@ def _evaluate(variant: str, out: Path, seed: int, progress: bool) -> Iterator[Fi
         attack = cpa(capture("cpa", "random"), progress=progress)
         outcome = "key recovered" if attack.verified else "key not found"
         detail = attack.to_json()["key"] + ", fits the ciphertext" * bool(attack.verified)
-        yield Finding(target, "CPA", outcome, detail, partial(attack.plot, regions=rounds))
+        yield DemoRow(target, "CPA", outcome, detail, partial(attack.plot, regions=rounds))
 
     yield _timing(target, "timing", data)
     if variant == "table":
@@ -143,10 +137,10 @@ def _evaluate(variant: str, out: Path, seed: int, progress: bool) -> Iterator[Fi
         yield _timing(target, "timing, F4 with cache", capture("f4", "fixed-vs-random", **options))
 
 
-def _timing(target: str, test: str, data: Dataset) -> Finding:
+def _timing(target: str, test: str, data: Dataset) -> DemoRow:
     cycles, groups = data.cycles, data.groups
     assert cycles is not None
     assert groups is not None
     result = timing_test(cycles, groups, noise_free=True, source="emulated", unit="cycles")
     span = f"always {cycles[0]:,}" if result.constant else f"{cycles.min():,} to {cycles.max():,}"
-    return Finding(target, test, result.verdict, f"{span} cycles", result.plot)
+    return DemoRow(target, test, result.verdict, f"{span} cycles", result.plot)

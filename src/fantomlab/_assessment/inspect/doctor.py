@@ -6,11 +6,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from fantomlab._capture import ChipWhispererBench, device_errors, model_of, open_device
+from fantomlab._capture import (
+    ChipWhispererBench,
+    device_errors,
+    encrypt_over_uart,
+    model_of,
+    open_device,
+)
 from fantomlab._ciphers import get_cipher
 from fantomlab._core import FantomlabError
-from fantomlab._emulator import EmulatedBoard
-from fantomlab._firmware import connect, find_toolchain, load_target
+from fantomlab._firmware import find_toolchain, load_target
 from fantomlab._target import Image
 
 _TRIAL_TARGET = "fantomas/table"
@@ -18,7 +23,7 @@ _TESTED_LIBRARY = "6.0.0"
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     check: str
     status: str
     """"ok", "note" (the lab works without it) or "problem"."""
@@ -31,7 +36,7 @@ def diagnose(
     flash: bool = False,
     serial_number: str | None = None,
     **options: Any,
-) -> Iterator[Finding]:
+) -> Iterator[Diagnosis]:
     """Findings, as they are made. Only with `flash` is the attached target overwritten."""
     # First, so that a wrong argument is refused before anything else is tried.
     image = load_target(target, **options) if target else None
@@ -43,22 +48,22 @@ def diagnose(
     except FantomlabError as error:
         wanted = flash or target or serial_number
         advice = "" if "emulator" in str(error) else ". The emulator needs none: --bench emulator"
-        yield Finding("scope", "problem" if wanted else "note", f"{error}{advice}")
+        yield Diagnosis("scope", "problem" if wanted else "note", f"{error}{advice}")
         return
     try:
         with device_errors():
             yield from _check_bench(device, image, flash, options)
     except FantomlabError as error:
-        yield Finding("bench", "problem", str(error))
+        yield Diagnosis("bench", "problem", str(error))
     finally:
         device.dis()
 
 
-def _try(check: str, action: Callable[[], str], failure: str = "problem") -> Finding:
+def _try(check: str, action: Callable[[], str], failure: str = "problem") -> Diagnosis:
     try:
-        return Finding(check, "ok", action())
+        return Diagnosis(check, "ok", action())
     except (FantomlabError, OSError) as error:
-        return Finding(check, failure, str(error))
+        return Diagnosis(check, failure, str(error))
 
 
 def _check_compiler() -> str:
@@ -68,31 +73,29 @@ def _check_compiler() -> str:
 
 def _check_emulator() -> str:
     image = load_target(_TRIAL_TARGET)
-    client = connect(EmulatedBoard(image), image)
-    job = bytes(range(client.harness.job_size))
-    client.send(job)
-    if client.receive() != get_cipher("fantomas").encrypt(job[:16], job[16:32]).tobytes():
+    block, key = bytes(range(16)), bytes(range(16, 32))
+    if (encrypt_over_uart(image, block, key) != get_cipher("fantomas").encrypt(block, key)).any():
         raise FantomlabError("the emulated board gives a wrong answer; install fantomlab again")
     return "an emulated board boots and gives the known answer"
 
 
 def _check_bench(
     device: Any, image: Image | None, flash: bool, options: dict[str, Any]
-) -> Iterator[Finding]:
+) -> Iterator[Diagnosis]:
     model = model_of(device)
-    yield Finding(
+    yield Diagnosis(
         "scope",
         "ok",
         f"ChipWhisperer {model.name}, serial {device.sn}, firmware {device.fw_version_str}",
     )
     version = importlib.metadata.version("chipwhisperer")
     if version != _TESTED_LIBRARY:
-        yield Finding(
+        yield Diagnosis(
             "library", "note", f"chipwhisperer is {version}, not the tested {_TESTED_LIBRARY}"
         )
     if image is None and not flash:
         advice = "not examined; --flash overwrites it with a trial image, and checks a capture"
-        yield Finding("target", "note", advice)
+        yield Diagnosis("target", "note", advice)
         return
     if image is None:
         board: dict[str, Any] = {"board": "stm32f0"} if model.name == "Nano" else {}
@@ -102,21 +105,21 @@ def _check_bench(
     if identity := bench.client.identity:
         facts += [f"build {identity.build_id.hex()}", "external clock", f"RNG {identity.rng}"]
     facts += ["known answer correct"] if image.cipher else []
-    yield Finding("target", "ok", ", ".join(facts))
+    yield Diagnosis("target", "ok", ", ".join(facts))
     samples = (bench.operation_cycles or 0) * bench.signal.samples_per_cycle
-    yield Finding(
+    yield Diagnosis(
         "trigger",
         "ok",
         f"{bench.operation_cycles} cycles by the {bench.counter}'s count; "
         f"{-(-samples // bench.scope.capacity)} capture(s) per trace",
     )
     if not bench.clips:
-        yield Finding("signal", "ok", "no clipping")
+        yield Diagnosis("signal", "ok", "no clipping")
     elif (gain := bench.suggest_gain()) is not None:
-        yield Finding(
+        yield Diagnosis(
             "signal", "problem", f"the ADC clips at {bench.scope.gain:g} dB; use gain {gain:g}"
         )
     else:
-        yield Finding(
+        yield Diagnosis(
             "signal", "problem", "the ADC clips; check the measurement cable and the shunt"
         )

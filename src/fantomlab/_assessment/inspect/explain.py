@@ -9,50 +9,61 @@ from fantomlab._capture import (
     EmulatedBench,
     Schedule,
     Stimuli,
-    Target,
+    TargetName,
     load_image,
     matched_inputs,
     open_emulator,
 )
-from fantomlab._core import Array, BytesLike, Displayed, InputError, check_whole
+from fantomlab._core import (
+    Array,
+    BytesLike,
+    Displayed,
+    InputError,
+    Record,
+    Site,
+    check_whole,
+    render,
+)
 from fantomlab._emulator import Region, Term, describe_cause
-from fantomlab._target import Location
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, kw_only=True)
-class Origin:
-    """Where one sample comes from. File and line are None without debug information."""
+class Origin(Site, Record):
+    """Where one sample comes from."""
 
     sample: int
     cycle: int
-    address: int
-    instruction: str
     executed: bool
     """False if the instruction's condition failed."""
-    function: str
-    file: str | None
-    line: int | None
-    inlined_from: tuple[str, ...]
-    """The calls through which this code was inlined, innermost first."""
     round: int | None
     terms: dict[str, int]
     """Each term's part of the noise-free sample."""
     causes: dict[str, str]
     """For the terms that are not zero, which values they weigh or compare."""
 
+    _json = (
+        "sample",
+        "cycle",
+        "address",
+        "instruction",
+        "executed",
+        "function",
+        "file",
+        "line",
+        "inlined_from",
+        "round",
+        "terms",
+        "causes",
+    )
+
     def __str__(self) -> str:
-        place = (
-            Location(self.function, self.file, self.line).place
-            if self.file
-            else f"{self.address:#010x}"
-        )
+        skipped = "" if self.executed else " (skipped)"
         lines = [
-            f"sample {self.sample} (emulated), cycle {self.cycle}: {self.instruction}"
-            + " (skipped)" * (not self.executed),
-            f"  in {self.function}, {place}" + (f", round {self.round}" if self.round else ""),
+            f"sample {self.sample} (emulated), cycle {self.cycle}: {self.instruction}{skipped}",
+            f"  in {self.function}, {self.place}" + (f", round {self.round}" if self.round else ""),
             *(f"  inlined from {caller}" for caller in self.inlined_from),
             *(f"  {self.terms[name]:+4} {cause}" for name, cause in self.causes.items()),
         ]
@@ -87,18 +98,12 @@ class Explanation(Displayed):
         sample = int(sample) % len(self)
         cycle = self._map.cycle(sample)
         instruction, executed = self._map.path[cycle]
-        location = self._map.image.locate(instruction.address)
         terms = {name: int(values[sample]) for name, values in self.terms.items()}
-        return Origin(
+        return Origin.at(
+            self._map.image.locate(instruction.address, instruction.text),
             sample=sample,
             cycle=cycle,
-            address=instruction.address,
-            instruction=instruction.text,
             executed=executed,
-            function=location.function,
-            file=location.file,
-            line=location.line,
-            inlined_from=tuple(map(str, location.inlined_from)),
             round=self._map.rounds[cycle] or None,
             terms=terms,
             causes={
@@ -114,14 +119,14 @@ class Explanation(Displayed):
 
     def plot(self, ax: "Axes | None" = None, *, by: str | None = None) -> "Axes":
         """The trace, in bands by "round" (if the code marks them) or by "function"."""
-        from fantomlab._report import plot_trace
-
         regions = self.regions(by) if by else self.regions() or self.regions("function")
-        return plot_trace(self.trace, f"{self._map.image.name}, emulated, no noise", regions, ax)
+        title = f"{self._map.image.name}, emulated, no noise"
+        axes: Axes = render("plot_trace", self.trace, title, regions, ax)
+        return axes
 
 
 def explain(
-    target: Target,
+    target: TargetName,
     plaintext: BytesLike,
     key: BytesLike,
     *,
@@ -141,4 +146,7 @@ def explain(
     blocks, keys = matched_inputs(schedule, plaintext, key)
     if len(blocks) != 1:
         raise InputError(f"explain takes one plaintext, not {len(blocks)}")
-    return Explanation(open_emulator(image, options), schedule.share(int(index), blocks, keys))
+    return Explanation(
+        open_emulator(image, options),
+        schedule.share(range(index, index + 1), {"plaintext": blocks, "key": keys}),
+    )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
@@ -11,9 +11,8 @@ import numpy as np
 from fantomlab._analysis import Decision, Point
 from fantomlab._assessment.plan.runs import Run
 from fantomlab._capture import Campaign, EmulatedBench
-from fantomlab._core import Array, Floats, finite, ordered_map
+from fantomlab._core import Array, Floats, Record, Site, ordered_map
 from fantomlab._emulator import SampleMap, Term, describe_cause
-from fantomlab._target import Location
 
 _TRACE_COUNTS = (2_048, 8_192, 32_768)
 _LONG_TRACE_CYCLES = 100_000
@@ -23,20 +22,14 @@ _MOST_LINES = 200
 
 
 @dataclass(frozen=True, kw_only=True)
-class Leak:
+class Leak(Site, Record):
     """A source line that leaks, described by its strongest point.
 
     Without debug information `file` and `line` are None, and each instruction is its own leak.
     """
 
-    file: str | None
-    line: int | None
-    function: str
-    inlined_from: list[str]
     source: str | None
     """The text of the line."""
-    address: int
-    instruction: str
     cause: str
     terms: list[str]
     test: str
@@ -46,13 +39,25 @@ class Leak:
     """How many leaking points belong to this line."""
     rounds: list[int]
 
-    @property
-    def place(self) -> str:
-        located = Location(self.function, self.file, self.line)
-        return located.place if self.file else f"{self.address:#010x}"
+    _json = (
+        "file",
+        "line",
+        "function",
+        "inlined_from",
+        "source",
+        "address",
+        "instruction",
+        "cause",
+        "terms",
+        "test",
+        "samples",
+        "t",
+        "points",
+        "rounds",
+    )
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"t": finite(self.t)}
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "inlined_from", [str(caller) for caller in self.callers])
 
     def __str__(self) -> str:
         size = f"|t| {abs(self.t):.1f}" if math.isfinite(self.t) else "certain"
@@ -64,9 +69,9 @@ def attribute(
 ) -> list[Leak]:
     """Group the leaking points by line. `timing_t` is None if time does not leak."""
     campaign = Campaign(bench, run.schedule)
-    probe = run.schedule.draw(0, 64)
+    probe = run.schedule.draw(range(64))
     row = 0 if probe.groups is None else int(probe.groups.argmin())
-    sample_map = bench.sample_map(probe.stimuli, row)
+    sample_map = bench.sample_map(probe, row)
 
     def cycle_of(sample: int) -> int:
         cycle = sample_map.cycle(sample - bench.options.jitter // 2)
@@ -108,17 +113,8 @@ def attribute(
 
 def _leak(sample_map: SampleMap, cycle: int, **details: Any) -> Leak:
     instruction = sample_map.path[cycle].instruction
-    location = sample_map.image.locate(instruction.address)
-    return Leak(
-        file=location.file,
-        line=location.line,
-        function=location.function,
-        inlined_from=[str(caller) for caller in location.inlined_from],
-        source=location.text(),
-        address=instruction.address,
-        instruction=instruction.text,
-        **details,
-    )
+    site = sample_map.image.locate(instruction.address, instruction.text)
+    return Leak.at(site, source=site.text(), **details)
 
 
 _Cause = list[tuple[int, Term]]
@@ -160,10 +156,10 @@ def _isolate(
     terms = [term for term in Term if bench.weights[term]]
 
     def replay(span: range) -> tuple[Array, Array]:
-        inputs = run.schedule.draw(span.start, len(span))
+        inputs = run.schedule.draw(span)
         values = np.zeros((len(columns), len(terms), len(span)), np.int16)
         for index, term in enumerate(terms):
-            traces = bench.contribution(inputs.stimuli, term)
+            traces = bench.contribution(inputs, term)
             present = [column for column in columns if column < traces.shape[1]]
             values[: len(present), index] = traces[:, present].T
         classes = run.classes.of(campaign.acquire(inputs)) if run.classes else inputs.groups
@@ -223,7 +219,7 @@ def _product(factors: list[Array]) -> Floats:
 def _divergence(campaign: Campaign, bench: EmulatedBench, t: float) -> list[Leak]:
     """The first instruction at which a fast and a slow trace part."""
     for span in campaign.spans(0, _TRACE_COUNTS[-1] if bench.machine.is_batch else 128):
-        stimuli = campaign.schedule.draw(span.start, len(span)).stimuli
+        stimuli = campaign.schedule.draw(span)
         cycles = bench.acquire(stimuli).cycles
         if cycles.min() == cycles.max():
             continue

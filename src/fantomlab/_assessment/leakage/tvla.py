@@ -30,13 +30,13 @@ from fantomlab._assessment.leakage.labels import SpecificClasses
 from fantomlab._assessment.leakage.passes import Accumulator, feed, plan_passes
 from fantomlab._assessment.run.source import Source, TraceSource, take
 from fantomlab._core import (
-    RESULT_VERSION,
     UNKNOWN_SOURCE,
     Array,
-    Displayed,
     Floats,
     InputError,
     Regions,
+    Result,
+    Verdict,
     check_real,
     check_whole,
 )
@@ -54,7 +54,7 @@ _SINGLE_SAMPLES_ONLY = (
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class TvlaResult(Displayed, Decision):
+class TvlaResult(Result, Decision):
     """A `Decision` with the curves behind it. Column j of a curve is sample `window[0]` + j."""
 
     t: Floats
@@ -66,6 +66,8 @@ class TvlaResult(Displayed, Decision):
     """ "emulated", "measured" or "imported"; "unlabelled" for a batch that does not say."""
     classes: str = "the recorded groups"
     settings: dict[str, Any] = field(default_factory=dict)
+
+    _figure = "plot_tvla"
 
     @classmethod
     def from_decision(
@@ -87,14 +89,12 @@ class TvlaResult(Displayed, Decision):
             **details,
         )
 
-    def to_json(self) -> dict[str, Any]:
-        """The result as plain data, without the curves."""
+    def _more_json(self) -> dict[str, Any]:
         return {
-            "version": RESULT_VERSION,
-            **super().to_json(),
+            **super()._more_json(),
             "source": self.source,
             "classes": self.classes,
-            "window": list(self.window),
+            "window": self.window,
             "order": len(self.t),
             "pairs": self.pair_peaks is not None,
             "notes": self._notes(),
@@ -114,15 +114,13 @@ class TvlaResult(Displayed, Decision):
 
     def plot(self, ax: "Axes | None" = None, *, regions: Regions = ()) -> "Axes":
         """Draw t along the trace, with the threshold. `regions` are (label, start, stop) bands."""
-        from fantomlab._report import plot_tvla
-
-        return plot_tvla(self, ax, regions)
+        return self._draw(ax, regions)
 
     def _notes(self) -> list[str]:
         notes = []
-        if self.pair_peaks is None and (len(self.t) > 1 or self.verdict != "leak"):
+        if self.pair_peaks is None and (len(self.t) > 1 or self.verdict != Verdict.LEAK):
             notes.append(_SINGLE_SAMPLES_ONLY)
-        if self.source == "emulated" and self.verdict == "no-leak-found":
+        if self.source == "emulated" and self.verdict == Verdict.NO_LEAK_FOUND:
             notes.append("an emulated pass does not clear a real chip")
         return notes
 
@@ -237,13 +235,13 @@ def _with_cycle_counts(decision: Decision, data: TraceSource) -> Decision:
     timing = timing_test(*cycles, alpha=decision.alpha / (decision.tests + 1), threshold=1)
     if timing.counter_fault:
         return replace(decision, warnings=[*decision.warnings, timing.reason])
-    if timing.verdict != "leak":
+    if timing.verdict != Verdict.LEAK:
         return decision
-    earlier = decision.reasons if decision.verdict == "leak" else []
-    gaps = decision.reasons if decision.verdict == "inconclusive" else []
+    earlier = decision.reasons if decision.verdict == Verdict.LEAK else []
+    gaps = decision.reasons if decision.verdict == Verdict.INCONCLUSIVE else []
     return replace(
         decision,
-        verdict="leak",
+        verdict=Verdict.LEAK,
         reasons=[*earlier, f"timing leak: {timing.reason}"],
         warnings=[*decision.warnings, *gaps],
         timing_leak=True,

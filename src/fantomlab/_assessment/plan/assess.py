@@ -20,7 +20,7 @@ from fantomlab._assessment.plan.runs import make_agenda
 from fantomlab._assessment.run.checkpoint import Checkpoint
 from fantomlab._assessment.run.tally import workforce
 from fantomlab._capture import Campaign, choose_seed, load_image, open_bench
-from fantomlab._core import InputError, check_threads
+from fantomlab._core import InputError, check_threads, render
 
 _PLAN, _RESULT, _REPORT, _CHECKPOINT = "plan.toml", "result.json", "report.html", "checkpoint.npz"
 _PLAN_HEADER = "# The plan as it was run. Give this file to `fantomlab assess` to repeat it.\n"
@@ -122,8 +122,6 @@ def _resumed(checkpoint: Checkpoint, earlier: dict[str, Any], identity: dict[str
 
 
 def _write(result: Assessment, plan: Plan, folder: Path, target: Path) -> Assessment:
-    from fantomlab._report import assessment_html
-
     result = replace(result, report=folder / _REPORT)
     # The user's own plan.toml may live in this folder.
     plan_file = folder / _PLAN
@@ -133,7 +131,7 @@ def _write(result: Assessment, plan: Plan, folder: Path, target: Path) -> Assess
         plan_file = folder / "plan-as-run.toml"
     for path, text in (
         (plan_file, _PLAN_HEADER + plan.to_toml(folder)),
-        (folder / _REPORT, assessment_html(result, plan_file.name)),
+        (folder / _REPORT, render("assessment_html", result, plan_file.name)),
         (folder / _RESULT, json.dumps(result.to_json(), indent=1, allow_nan=False) + "\n"),
     ):
         scratch = path.with_name(path.name + ".partial")

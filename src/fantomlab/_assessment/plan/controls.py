@@ -11,7 +11,7 @@ from fantomlab._analysis import Decision
 from fantomlab._assessment.leakage.tvla import TvlaResult
 from fantomlab._capture import Bench, EmulatedBench, EmulatorOptions, Schedule
 from fantomlab._ciphers import cipher_names, get_cipher
-from fantomlab._core import FantomlabError
+from fantomlab._core import FantomlabError, Verdict
 from fantomlab._emulator import Region
 
 _PARTS = 8
@@ -42,15 +42,15 @@ def find_layout(bench: Bench, schedule: Schedule, samples: int) -> Layout:
     whole = [Region("the operation", 0, sys.maxsize)]
     try:
         twin = EmulatedBench(bench.image, _quiet_options(bench))
-        inputs = schedule.draw(0, _PROBES)
-        sample_map = twin.sample_map(inputs.stimuli)
+        inputs = schedule.draw(range(_PROBES))
+        sample_map = twin.sample_map(inputs)
     except FantomlabError as error:
         logging.getLogger(__name__).warning("cannot locate the rounds: %s", error)
         return Layout([], whole)
     rounds = sample_map.regions("round")
     parts = rounds or _busy_parts(twin, schedule)
     if bench.image.direct_rng:  # with masks, which the figures show, it waits for the RNG
-        sample_map = twin.sample_map(replace(inputs.stimuli, masks_on=True))
+        sample_map = twin.sample_map(replace(inputs, masks_on=True))
         rounds = sample_map.regions("round")
     cycles = len(sample_map.path)
     stretch = bench.signal.samples_per_cycle if bench.emulated else samples / cycles
@@ -70,10 +70,10 @@ def _quiet_options(bench: Bench) -> EmulatorOptions:
 
 def _busy_parts(twin: EmulatedBench, schedule: Schedule) -> list[Region]:
     """Without round marks: equal parts of the trace, less those that ignore the plaintext."""
-    inputs = schedule.draw(0, _PROBES)
+    values = schedule.draw(range(_PROBES)).values
     same_masks = (
-        twin.acquire(schedule.share(0, plaintexts, inputs.keys)).traces
-        for plaintexts in (inputs.plaintexts, inputs.plaintexts ^ np.uint8(0x5B))
+        twin.acquire(schedule.share(range(_PROBES), values | {"plaintext": plaintexts})).traces
+        for plaintexts in (values["plaintext"], values["plaintext"] ^ np.uint8(0x5B))
     )
     first, second = same_masks
     cycles = min(first.shape[1], second.shape[1])
@@ -106,7 +106,7 @@ def judge_masks_off(result: TvlaResult, layout: Layout) -> Control:
 
 
 def judge_random_against_random(result: TvlaResult) -> Control:
-    passed = result.verdict != "leak"
+    passed = result.verdict != Verdict.LEAK
     quiet = f"quiet at {sum(result.traces):,} traces, max |t| {result.max_abs_t:.2f}"
     alarm = f"classes with the same inputs differ ({result.reasons[0]})"
     return Control("random-vs-random", passed, quiet if passed else alarm, result)

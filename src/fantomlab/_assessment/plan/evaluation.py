@@ -26,7 +26,7 @@ from fantomlab._assessment.plan.runs import Agenda, Run
 from fantomlab._assessment.run.tally import Tally, Workforce, stretches
 from fantomlab._capture import Bench, Campaign, EmulatedBench, run_inputs
 from fantomlab._ciphers import cipher_names
-from fantomlab._core import plural, progress_bar
+from fantomlab._core import Verdict, plural, progress_bar
 
 _TRACKED_INPUTS = 64
 _ATTACK_TRACES, _FEWEST_TO_ATTACK = 2000, 20
@@ -82,12 +82,14 @@ class Evaluation:
         doubts, warnings = self._secret_uses()
         verdict, reasons = self._verdict(runs, controls, doubts)
         attack = self._attack(layout)
-        if attack and attack.verified and verdict != "leak":
-            verdict, reasons = "leak", ["the key was recovered, and it fits a ciphertext"]
+        if attack and attack.verified and verdict != Verdict.LEAK:
+            verdict, reasons = Verdict.LEAK, ["the key was recovered, and it fits a ciphertext"]
         return Assessment(
             verdict=verdict,
             reasons=reasons,
-            notes=self._notes(verdict, runs, controls) + doubts * (verdict == "leak") + warnings,
+            notes=self._notes(verdict, runs, controls)
+            + doubts * (verdict == Verdict.LEAK)
+            + warnings,
             target=self.bench.image.name,
             source=self._source,
             runs=runs,
@@ -169,9 +171,9 @@ class Evaluation:
         if not agenda.plan.attack or not has_model or count < _FEWEST_TO_ATTACK:
             return None
         schedule = replace(agenda.random_against_random.schedule, inputs="random")
-        inputs = schedule.draw(0, count)
+        inputs = schedule.draw(range(count)).values
         campaign = Campaign(self.bench, schedule)
-        batch = run_inputs(campaign, inputs.plaintexts, inputs.keys, self.threads)
+        batch = run_inputs(campaign, inputs["plaintext"], inputs["key"], self.threads)
         unmarked = _UNMARKED_CYCLES * self.bench.signal.samples_per_cycle
         stop = next((stop for name, _, stop in layout.bands if name == "round 1"), unmarked)
         window = 0, min(stop, batch.traces.shape[1])
@@ -182,7 +184,7 @@ class Evaluation:
         bench = self.bench
         if not isinstance(bench, EmulatedBench):
             return [], []
-        stimuli = self.agenda.random_against_random.schedule.draw(0, _TRACKED_INPUTS).stimuli
+        stimuli = self.agenda.random_against_random.schedule.draw(range(_TRACKED_INPUTS))
         found = track_secrets(bench, stimuli)
         cached = bench.options.data_cache
         doubts = [
@@ -199,23 +201,29 @@ class Evaluation:
 
     def _verdict(
         self, runs: list[RunResult], controls: list[Control], doubts: list[str]
-    ) -> tuple[str, list[str]]:
+    ) -> tuple[Verdict, list[str]]:
         failures = [f"the control {c.name} failed: {c.finding}" for c in controls if not c.passed]
         last = runs[-1]
         if last.leaks:
-            found = list(last.power.reasons) if last.power.verdict == "leak" else []
-            if last.timing.verdict == "leak" and not last.power.timing_leak:
+            found = list(last.power.reasons) if last.power.verdict == Verdict.LEAK else []
+            if last.timing.verdict == Verdict.LEAK and not last.power.timing_leak:
                 found.append(f"time depends on the inputs: {last.timing.reason}")
             found = [f"{last.name}: {reason}" for reason in found]
             # A set-up that tells equal classes apart makes any alarm meaningless.
-            return ("leak", found) if controls[-1].passed else ("inconclusive", failures + found)
+            return (
+                (Verdict.LEAK, found)
+                if controls[-1].passed
+                else (Verdict.INCONCLUSIVE, failures + found)
+            )
         gaps = failures + doubts + self._blind_spots(runs)
         for run in runs:
-            gaps += run.power.reasons if run.power.verdict == "inconclusive" else []
-            gaps += [f"timing: {run.timing.reason}"] * (run.timing.verdict == "inconclusive")
+            gaps += run.power.reasons if run.power.verdict == Verdict.INCONCLUSIVE else []
+            gaps += [f"timing: {run.timing.reason}"] * (run.timing.verdict == Verdict.INCONCLUSIVE)
         if gaps:
-            return "inconclusive", list(dict.fromkeys(gaps))
-        return "no-leak-found", max(runs, key=lambda run: run.power.detectable_effect).power.reasons
+            return Verdict.INCONCLUSIVE, list(dict.fromkeys(gaps))
+        return Verdict.NO_LEAK_FOUND, max(
+            runs, key=lambda run: run.power.detectable_effect
+        ).power.reasons
 
     def _blind_spots(self, runs: list[RunResult]) -> list[str]:
         plan, samples = self.agenda.plan, self.agenda.samples
@@ -241,7 +249,7 @@ class Evaluation:
     def _notes(self, verdict: str, runs: list[RunResult], controls: list[Control]) -> list[str]:
         plan, last = self.agenda.plan, runs[-1]
         notes = [warning for run in runs for warning in run.power.warnings]
-        if verdict == "leak":
+        if verdict == Verdict.LEAK:
             notes += [f"the control {c.name} failed: {c.finding}" for c in controls if not c.passed]
             if len(runs) < len(self.agenda.runs) or sum(last.power.traces) < self.agenda.traces:
                 notes.append(
@@ -257,7 +265,7 @@ class Evaluation:
                 )
             elif plan.max_distance:
                 notes.append(f"pairs more than {plan.max_distance} samples apart were not tested")
-            if self.bench.emulated and verdict == "no-leak-found":
+            if self.bench.emulated and verdict == Verdict.NO_LEAK_FOUND:
                 notes.append("an emulated pass does not clear a real chip")
         return list(dict.fromkeys(notes))
 

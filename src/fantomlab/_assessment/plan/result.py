@@ -9,7 +9,7 @@ from fantomlab._assessment.attacks.cpa import CpaResult
 from fantomlab._assessment.leakage.attribution import Leak
 from fantomlab._assessment.leakage.tvla import TvlaResult
 from fantomlab._assessment.plan.controls import Control
-from fantomlab._core import RESULT_VERSION, Displayed, finite
+from fantomlab._core import RESULT_VERSION, Displayed, Verdict, finite
 from fantomlab._emulator import Region
 
 if TYPE_CHECKING:
@@ -28,11 +28,11 @@ class RunResult:
 
     @property
     def leaks(self) -> bool:
-        return self.power.verdict == "leak" or self.timing_leaks
+        return self.power.verdict == Verdict.LEAK or self.timing_leaks
 
     @property
     def timing_leaks(self) -> bool:
-        return self.power.timing_leak or self.timing.verdict == "leak"
+        return self.power.timing_leak or self.timing.verdict == Verdict.LEAK
 
     def to_json(self) -> dict[str, Any]:
         timing = self.timing.to_json()
@@ -46,8 +46,7 @@ class RunResult:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Assessment(Displayed):
-    verdict: str
-    """ "leak", "no-leak-found" or "inconclusive"."""
+    verdict: Verdict
     reasons: list[str]
     notes: list[str]
     """Warnings, and what the verdict does not cover."""

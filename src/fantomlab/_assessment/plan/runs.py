@@ -100,12 +100,14 @@ def make_agenda(plan: Plan, bench: Bench) -> Agenda:
     single = passes[0][0]
 
     campaigns: list[tuple[str, Schedule, SpecificClasses | None]] = []
-    usual = TESTED_INPUTS[: 2 if negative.harness.key_size else 1]
+    usual = TESTED_INPUTS[: 2 if image.signature.size_of("key") else 1]
     inputs = plan.inputs if plan.inputs is not None else () if plan.specific else usual
     for kind in inputs:
         for fixed in plan.fixed or _default_fixed(kind, negative):
             chosen = schedule(len(campaigns), kind, fixed)
-            held = chosen.intermediate or f"plaintext {_abridged(chosen.fixed)}"
+            held = (
+                chosen.intermediate or f"plaintext {_abridged(chosen.fixed('plaintext').tobytes())}"
+            )
             campaigns.append((f"{kind}, {held}", chosen, None))
     for name in plan.specific:
         classes = SpecificClasses.parse(name, TraceSource(first), image.cipher)
@@ -122,7 +124,7 @@ def make_agenda(plan: Plan, bench: Bench) -> Agenda:
     ]
 
     masks_off = None
-    if negative.harness.masked:
+    if image.signature.masked:
         unmasked = schedule(_CONTROL_RUNS + 1, "fixed-vs-random", masks=False)
         first_order = TTest(limits=bench.signal.limits, threads=1)
         masks_off = Run(name="masks off", schedule=unmasked, tests=(first_order,))
@@ -155,8 +157,10 @@ def _default_fixed(inputs: str, schedule: Schedule) -> list[bytes | None]:
     a plaintext of zeros, and the one that a first key addition turns into zeros."""
     if inputs != "fixed-vs-random":
         return [None]
-    size = schedule.harness.block_size
-    return list(dict.fromkeys([bytes(size), schedule.key[:size].ljust(size, b"\xff")]))
+    size = schedule.signature.size_of("plaintext")
+    return list(
+        dict.fromkeys([bytes(size), schedule.fixed("key").tobytes()[:size].ljust(size, b"\xff")])
+    )
 
 
 def _settle_counts(plan: Plan, bench: Bench, width: int, runs: int) -> Plan:

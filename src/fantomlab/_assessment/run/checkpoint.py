@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fantomlab._core import Array, InputError
+from fantomlab._core import Array, InputError, Verdict
 
 _VERSION = 2
 _OWN_PACKAGES = ("fantomlab._analysis.", "fantomlab._assessment.")

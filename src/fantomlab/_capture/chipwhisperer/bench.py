@@ -11,10 +11,10 @@ import numpy as np
 
 from fantomlab._capture.bench import Acquisition, Signal, Stimuli, TransientFaultError
 from fantomlab._capture.chipwhisperer.scope import Scope, UsbFaultError, device_errors, open_device
-from fantomlab._catalogue import get_reference
-from fantomlab._core import Array, Bytes, FantomlabError, InputError
+from fantomlab._capture.oracle import Oracle, WrongOutputError, cipher_oracle
+from fantomlab._core import Array, FantomlabError, InputError
 from fantomlab._firmware import ProtocolError, connect
-from fantomlab._target import SEED_SIZE, STOCK_HARNESS, Image
+from fantomlab._target import Calls, Image, recombine
 
 _log = logging.getLogger(__name__)
 _Result = TypeVar("_Result")
@@ -73,8 +73,7 @@ class ChipWhispererBench:
             window_cycles = int(window_cycles)
         self.image = image
         self.clipped_traces = 0
-        self._harness = image.harness or STOCK_HARNESS
-        self._cipher = get_reference(image.cipher) if image.cipher else None
+        self._oracle = cipher_oracle(image)
         self._window_cycles = window_cycles
         self._longest = _FIRST_WINDOW_CYCLES
         self._failures = 0
@@ -114,9 +113,10 @@ class ChipWhispererBench:
             self.scope.flash(self.image.hex)
         self._restart()
 
-        self._probe, expected = self._known_answer()
+        call = self.image.signature.trial_calls(1)
+        self._probe = self.image.signature.pack(call).tobytes()
         runs = [self._persist(lambda: self._run(self._probe, 0, 0)) for _ in range(3)]
-        self._check_answers(runs, expected)
+        self._check_answers(call, runs)
         if self.counter == "scope":
             self._check_counter([run.cycles for run in runs])
         run = self._persist(lambda: self._record(self._probe))
@@ -144,7 +144,9 @@ class ChipWhispererBench:
         }
 
     def acquire(self, stimuli: Stimuli) -> Acquisition:
-        runs = [self._guard(self._record, job.tobytes()) for job in self._jobs(stimuli)]
+        runs = [
+            self._guard(self._record, job.tobytes()) for job in self.image.signature.pack(stimuli)
+        ]
         self._failures = 0
         lengths = np.array([len(run.codes) for run in runs], np.int64)
         traces = np.zeros((len(runs), lengths.max(initial=0)), np.int16)
@@ -154,12 +156,11 @@ class ChipWhispererBench:
                 self.clipped_traces += 1
                 gain = self.scope.gain
                 self._tell_of_clipping(None if gain is None else gain - _GAIN_STEP_DB)
-        outputs = np.frombuffer(bytearray().join(run.output for run in runs), np.uint8)
         return Acquisition(
             traces=traces,
             lengths=lengths,
             cycles=np.array([run.cycles for run in runs], np.int64),
-            output_shares=outputs.reshape(-1, self._harness.shares, self._harness.block_size),
+            outputs=self.image.signature.unpack(b"".join(run.output for run in runs)),
         )
 
     def recover(self) -> None:
@@ -233,47 +234,17 @@ class ChipWhispererBench:
             f"that the firmware raises PA{self.image.board.trigger_pin}, wired to TIO4"
         )
 
-    def _jobs(self, stimuli: Stimuli) -> Bytes:
-        if self.image.harness is None:
-            return np.hstack([stimuli.plaintext_shares[:, 0], stimuli.key_shares[:, 0]])
-        return self.image.harness.pack(
-            stimuli.plaintext_shares,
-            stimuli.key_shares,
-            stimuli.tweaks,
-            stimuli.mask_seeds,
-            stimuli.masks_on,
-        )
-
-    def _known_answer(self) -> tuple[bytes, bytes | None]:
-        """A fixed job, and its output if the cipher is known."""
-        harness, random = self._harness, np.random.default_rng(0)
-        stimuli = Stimuli(
-            first=0,
-            noise_seed=0,
-            plaintext_shares=random.integers(0, 256, (1, harness.shares, harness.block_size), "u1"),
-            key_shares=random.integers(0, 256, (1, harness.shares, harness.key_size), "u1"),
-            tweaks=random.integers(0, 256, (1, harness.tweak_size), "u1"),
-            mask_seeds=random.integers(1, 256, (1, SEED_SIZE), "u1"),
-            masks_on=True,
-        )
-        job = self._jobs(stimuli).tobytes()
-        if self._cipher is None:
-            return job, None
-        block = np.bitwise_xor.reduce(stimuli.plaintext_shares[0])
-        key = np.bitwise_xor.reduce(stimuli.key_shares[0])
-        return job, self._cipher.encrypt(block, key, stimuli.tweaks[0]).tobytes()
-
-    def _check_answers(self, runs: list[_Run], expected: bytes | None) -> None:
-        for run in runs:
-            shares = np.frombuffer(run.output, np.uint8).reshape(self._harness.shares, -1)
-            answer = np.bitwise_xor.reduce(shares).tobytes()
-            expected = expected or answer
-            if answer != expected:
-                origin = self.image.cipher or "its own first answer"
-                raise FantomlabError(
-                    f"the target fails the known-answer test: it gives {answer.hex()}, and "
-                    f"{origin} is {expected.hex()}; check the cipher's name, clock and supply"
-                )
+    def _check_answers(self, call: Calls, runs: list[_Run]) -> None:
+        answers = [self.image.signature.unpack(run.output) for run in runs]
+        oracle = self._oracle or Oracle("its own first answer", lambda _: recombine(answers[0]))
+        try:
+            for answer in answers:
+                oracle.check(self.image, call, answer)
+        except WrongOutputError as error:
+            raise FantomlabError(
+                f"the target fails the known-answer test: {error}; "
+                "check the cipher's name, clock and supply"
+            ) from None
 
     def _check_counter(self, counts: list[int]) -> None:
         """Three equal runs. Old bitstreams add each pulse to the last; others read nothing."""
@@ -286,7 +257,7 @@ class ChipWhispererBench:
             )
             self._stop_trusting_scope(reason)
             _log.warning("%s, and is not used; update the scope's firmware", reason)
-        elif self.image.harness:
+        elif self.image.has_harness:
             own = self._persist(self._own_count)
             if own is not None and abs(own - counts[-1]) <= _COUNTER_SLACK:
                 self._counter_skew = own - counts[-1]
@@ -297,7 +268,7 @@ class ChipWhispererBench:
         return self.client.last_cycles()
 
     def _stop_trusting_scope(self, reason: str) -> None:
-        self.counter = "target" if self.image.harness else None
+        self.counter = "target" if self.image.has_harness else None
         if self.counter is None and self._window_cycles is None:
             raise InputError(
                 f"{reason}, so the length of {self.image.name}'s operation is unknown; "
@@ -341,7 +312,7 @@ class ChipWhispererBench:
                 f"traces hold the first {self._window_cycles} cycles of an operation of "
                 f"{counted or 'unknown length'}: what leaks later is not seen",
             )
-        if wanted > self.scope.capacity and self.image.harness is None:
+        if wanted > self.scope.capacity and not self.image.has_harness:
             self._tell(
                 "joined",
                 "each trace is joined from several runs; that is sound only if the firmware "

@@ -5,10 +5,10 @@ from typing import Any
 
 from fantomlab._capture.bench import Acquisition, Signal, Stimuli
 from fantomlab._capture.emulated.options import EmulatorOptions
-from fantomlab._core import Array, Bytes, InputError
-from fantomlab._emulator import LANES, WIDTH, Machine, Probe, SampleMap, Term, only
+from fantomlab._core import Array, InputError
+from fantomlab._emulator import LANES, NO_LEAKAGE, WIDTH, Machine, Probe, SampleMap, Term, only
 from fantomlab._isa import Timing, default_rng_period
-from fantomlab._target import Image
+from fantomlab._target import Calls, Image, Shares
 
 _BATCH_BYTES = 32 << 20  # with fewer traces, the statistics' cost for each batch shows
 _LARGEST_BATCH_BYTES = 256 << 20
@@ -87,7 +87,7 @@ class EmulatedBench:
         return {"bench": "emulator", **settings, "weights": weights, "core": self.image.core}
 
     def acquire(self, stimuli: Stimuli) -> Acquisition:
-        execution = self.machine.run(self._jobs(stimuli), self.weights)
+        execution = self.machine.run(stimuli, self.weights)
         traces, lengths = self._probe.measure(
             execution.traces, execution.cycles, stimuli.noise_seed, stimuli.first
         )
@@ -95,25 +95,19 @@ class EmulatedBench:
             traces=traces,
             lengths=lengths,
             cycles=execution.cycles,
-            output_shares=execution.outputs.reshape(len(stimuli), self.machine.harness.shares, -1),
+            outputs=self.image.signature.unpack(execution.outputs),
         )
+
+    def outputs(self, calls: Calls) -> Shares:
+        return self.image.signature.unpack(self.machine.run(calls, NO_LEAKAGE).outputs)
 
     def contribution(self, stimuli: Stimuli, term: Term) -> Array:
         """(n, cycles): this term's part of each noise-free sample."""
-        return self.machine.run(self._jobs(stimuli), only(term, self.weights[term])).traces
+        return self.machine.run(stimuli, only(term, self.weights[term])).traces
 
     def sample_map(self, stimuli: Stimuli, row: int = 0) -> SampleMap:
-        path = self.machine.path(self._jobs(stimuli)[row])
+        path = self.machine.path(stimuli, row)
         return SampleMap(self.image, path, self.options.samples_per_cycle)
-
-    def _jobs(self, stimuli: Stimuli) -> Bytes:
-        return self.machine.jobs(
-            stimuli.plaintext_shares,
-            stimuli.key_shares,
-            stimuli.tweaks,
-            stimuli.mask_seeds,
-            stimuli.masks_on,
-        )
 
     def recover(self) -> None:
         """Every job starts from the snapshot, so there is nothing to recover from."""

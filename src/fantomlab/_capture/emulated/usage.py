@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from fantomlab._capture.emulated.bench import timing_model
-from fantomlab._capture.schedule import check_sizes, combine
+from fantomlab._capture.oracle import cipher_oracle
 from fantomlab._capture.setup import emulator_options, open_emulator
-from fantomlab._catalogue import get_reference
-from fantomlab._core import Bytes, FantomlabError
+from fantomlab._core import Bytes
 from fantomlab._emulator import (
     HIGHEST_MAX_CYCLES,
     Buffers,
@@ -20,38 +19,35 @@ from fantomlab._emulator import (
     Launch,
     UnsupportedError,
     Usage,
-    random_inputs,
     run_to_trigger,
 )
 from fantomlab._firmware import connect
-from fantomlab._target import STOCK_HARNESS, Image
+from fantomlab._target import Calls, Image
 
 MOST_CALLS = 16
 _CYCLES_OF_ALL_CALLS = 80_000_000
 _PAINTS = (b"\xa5", b"\x5a")
 
-_Inputs = tuple[Bytes, Bytes, Bytes, Bytes]
-
 
 def measure_calls(image: Image, options: Mapping[str, Any], calls: int) -> list[Usage]:
     """On random inputs, checked against the cipher. Long calls are fewer, though at least two."""
-    check_sizes(image)
-    inputs = random_inputs(image.harness or STOCK_HARNESS, MOST_CALLS)
+    oracle, inputs = cipher_oracle(image), image.signature.trial_calls(MOST_CALLS)
     usages = None
-    if image.harness and emulator_options(options).engine == "batch":
+    if image.has_harness and emulator_options(options).engine == "batch":
         with suppress(UnsupportedError):
             usages = _counted(image, options, inputs, calls)
     usages = usages or _traced(image, options, inputs, calls)
-    if image.cipher:
-        _check_outputs(image.name, image.cipher, inputs, usages)
+    if oracle:
+        outputs = image.signature.unpack(np.array([usage.output for usage in usages]))
+        oracle.check(image, inputs.take(slice(len(usages))), outputs)
     return usages
 
 
-def _counted(image: Image, options: Mapping[str, Any], inputs: _Inputs, calls: int) -> list[Usage]:
+def _counted(image: Image, options: Mapping[str, Any], inputs: Calls, calls: int) -> list[Usage]:
     timing = timing_model(image, emulator_options(options))
     board = EmulatedBoard(image)
     client = connect(board, image)
-    jobs = client.harness.pack(*inputs, True)
+    jobs = image.signature.pack(inputs)
     route, snapshot = run_to_trigger(board, client, jobs[0])
     limit = options.get("max_cycles") or HIGHEST_MAX_CYCLES
     engine = CountingEngine(Launch(image, snapshot, route, timing, limit))
@@ -60,16 +56,15 @@ def _counted(image: Image, options: Mapping[str, Any], inputs: _Inputs, calls: i
     return [first, *map(engine.run, jobs[1:calls])]
 
 
-def _traced(image: Image, options: Mapping[str, Any], inputs: _Inputs, calls: int) -> list[Usage]:
+def _traced(image: Image, options: Mapping[str, Any], inputs: Calls, calls: int) -> list[Usage]:
     """For what only the other engines run. Stack and randomness are those of the first call."""
     bench = open_emulator(image, options)
     machine = bench.machine
-    jobs = machine.jobs(*inputs)[:calls]
-    execution = machine.run(jobs, bench.weights)
+    execution = machine.run(inputs.take(slice(calls)), bench.weights)
     details = (0, 0, 0, 0)
     if "__target_end" in image.symbols:
-        generator = _generator_use(image, machine.path(jobs[0]))
-        details = (*_stack_and_rng_use(machine.launch, jobs[0]), *generator)
+        generator = _generator_use(image, machine.path(inputs))
+        details = (*_stack_and_rng_use(machine.launch, machine.jobs(inputs)[0]), *generator)
     return [
         Usage(int(cycles), output, *details)
         for cycles, output in zip(execution.cycles, execution.outputs, strict=True)
@@ -104,17 +99,3 @@ def _stack_and_rng_use(launch: Launch, job: Bytes) -> tuple[int, int]:
         board.run(until_trigger=False)
         used = max(used, len(board.peek(floor, size).lstrip(paint)))
     return used + -used % 4, board.peripherals.rng_reads
-
-
-def _check_outputs(name: str, cipher: str, inputs: _Inputs, usages: list[Usage]) -> None:
-    block_shares, key_shares, tweaks, _ = (field[: len(usages)] for field in inputs)
-    blocks, keys = combine(block_shares), combine(key_shares)
-    found = combine(np.array([usage.output for usage in usages]).reshape(block_shares.shape))
-    expected = get_reference(cipher).encrypt(blocks, keys, tweaks)
-    if wrong := np.flatnonzero((found != expected).any(axis=1)).tolist():
-        given, right, block, key = (
-            rows[wrong[0]].tobytes().hex() for rows in (found, expected, blocks, keys)
-        )
-        raise FantomlabError(
-            f"{name} gave {given} where {cipher} gives {right} (plaintext {block}, key {key})"
-        )

@@ -26,6 +26,7 @@ class Term(IntEnum):
 
 Weights = tuple[int, ...]
 """One weight per `Term`."""
+NO_LEAKAGE: Weights = (0,) * len(Term)
 
 # Calibrated against an STM32F303: see analysis/calibration.py.
 _VALUE = {"result": 3, "load": 6, "store": 6}

@@ -11,7 +11,7 @@ from fantomlab._emulator.memory_map import ram_regions
 from fantomlab._emulator.tracking.rules import SECRET, VARIES
 from fantomlab._emulator.unicorn.board import EmulatedBoard
 from fantomlab._isa import WORD
-from fantomlab._target import RAM_BASE, SEED_SIZE
+from fantomlab._target import RAM_BASE, Role
 
 _PROBES = 24
 
@@ -28,16 +28,17 @@ class Start:
 
 
 class Starts:
-    """Block and key, in all their shares, are secret. The tweak and the mask seed only vary."""
+    """Secret arguments are marked in all their shares. Public and random ones only vary."""
 
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
         if isinstance(machine.launch.route, Buffers):
-            harness, job = machine.harness, machine.launch.route.job
-            taints = {
-                job + offset: WORD * (SECRET if offset < harness.tweak_offset else VARIES)
-                for offset in range(0, harness.seed_offset + SEED_SIZE, 4)
-            }
+            signature, job = machine.image.signature, machine.launch.route.job
+            taints: dict[int, int] = {}
+            for argument in signature.inputs:
+                taint = WORD * (SECRET if argument.role is Role.SECRET else VARIES)
+                place = signature.places[argument.name]
+                taints |= dict.fromkeys(range(job + place.start, job + place.stop, 4), taint)
             self._marks = Start(machine.launch.snapshot, taints)
         else:
             self._board = EmulatedBoard(machine.image, max_cycles=machine.launch.max_cycles)
@@ -63,9 +64,7 @@ class Starts:
         Unlike tracking from the UART on, this sees through hex parsers and key schedules that
         branch on what they read.
         """
-        random = np.random.default_rng(0)
-        blocks, keys, unused = random.integers(0, 256, (3, _PROBES, 1, 16), np.uint8)
-        jobs = self._machine.jobs(blocks, keys, unused[:, 0], unused[:, 0])
+        jobs = self._machine.jobs(self._machine.image.signature.trial_calls(_PROBES))
         first, *others = snapshots = [self._play(job) for job in jobs]
         gaps = []
         if self._board.run(until_trigger=False) and self._board.run(until_trigger=True):

@@ -22,7 +22,8 @@ from fantomlab._target import (
     MOST_SHARES,
     RAM_BASE,
     Board,
-    Harness,
+    Signature,
+    block_cipher,
     read_descriptor,
     read_elf,
     stamp,
@@ -167,23 +168,19 @@ def _build(recipe: Recipe, expanded: str, scratch: Path) -> bytes:
     report = () if recipe.is_assembly else ("-fstack-usage",)
     _compile_target(recipe, "-c", *report, "-o", str(scratch / "target.o"))
     target = ELFFile(io.BytesIO((scratch / "target.o").read_bytes()))
-    harness = _harness(recipe, expanded, target)
+    signature = _signature(recipe, expanded, target)
     if recipe.is_assembly:
         stack = assembly_stack_use(target)
     else:
         stack = stack_use(target, (scratch / "target.su").read_text("utf-8", "replace"))
     if recipe.generator == "drbg":
         stack = replace(stack, at_least=stack.at_least + _DRBG_STACK)
-    _check_ram(recipe, harness, stack)
+    _check_ram(recipe, signature, stack)
     # Each folder gets only the settings that it reads, so that images share more objects.
     protocol = {"PROTOCOL": recipe.protocol[0]}
     settings: dict[str, dict[str, Any]] = {
         "harness": {
-            "TARGET_BLOCK_SIZE": harness.block_size,
-            "TARGET_KEY_SIZE": harness.key_size,
-            "TARGET_TWEAK_SIZE": harness.tweak_size,
-            "SHARES": harness.shares,
-            "MASKED": int(harness.masked),
+            **harness_macros(signature),
             recipe.generator_macro: 1,
             **protocol,
         },
@@ -213,13 +210,24 @@ def _build(recipe: Recipe, expanded: str, scratch: Path) -> bytes:
     return stamp(elf, read_elf(elf).flash, labels)
 
 
-def _check_ram(recipe: Recipe, harness: Harness, stack: StackUse) -> None:
+def harness_macros(signature: Signature) -> dict[str, int]:
+    """What the harness and the host's driver are compiled with."""
+    return {
+        "TARGET_BLOCK_SIZE": signature.size_of("plaintext"),
+        "TARGET_KEY_SIZE": signature.size_of("key"),
+        "TARGET_TWEAK_SIZE": signature.size_of("tweak"),
+        "SHARES": signature.shares,
+        "MASKED": int(signature.masked),
+    }
+
+
+def _check_ram(recipe: Recipe, signature: Signature, stack: StackUse) -> None:
     """The linker also counts the variables, but cannot say what takes the room."""
-    board, buffers = recipe.board, harness.job_size + harness.output_size
+    board, buffers = recipe.board, signature.job_size + signature.output_size
     if buffers + stack.at_least > board.ram_size:
         raise InputError(
             f"{recipe.name} does not fit the {board.ram_size >> 10} KB of RAM on {board.name}: its "
-            f"inputs and outputs take {buffers:,} bytes in {harness.shares} share(s), and its "
+            f"inputs and outputs take {buffers:,} bytes in {signature.shares} share(s), and its "
             f"stack {stack.at_least:,}; try fewer shares or a larger board"
         )
 
@@ -232,7 +240,7 @@ def _linker_script(board: Board, stack: StackUse) -> str:
     ) + (resource("firmware") / "hal" / "sections.ld").read_text()
 
 
-def _harness(recipe: Recipe, expanded: str, target: Any) -> Harness:
+def _signature(recipe: Recipe, expanded: str, target: Any) -> Signature:
     """What the target's object file defines, and the sizes that its source declares."""
     defined = {
         symbol.name
@@ -245,12 +253,12 @@ def _harness(recipe: Recipe, expanded: str, target: Any) -> Harness:
             f"{recipe.name} defines neither target_encrypt nor target_encrypt_masked; "
             "add that label, and declare it .global"
         )
-    return declared_harness(recipe.name, recipe.shares, expanded, defined)
+    return declared_signature(recipe.name, recipe.shares, expanded, defined)
 
 
-def declared_harness(
+def declared_signature(
     name: str, wanted_shares: int | None, expanded: str, defined: set[str]
-) -> Harness:
+) -> Signature:
     """From a target's preprocessed source and its global symbols."""
     masked = "target_encrypt_masked" in defined
     if not masked and "target_encrypt" not in defined:
@@ -273,12 +281,11 @@ def declared_harness(
     if wanted_shares not in (None, shares):
         reason = f"defines SHARES as {shares} itself" if masked else "is not masked"
         raise InputError(f"shares is {wanted_shares}, but {name} {reason}; leave shares out")
-    return Harness(
+    return block_cipher(
         number("TARGET_BLOCK_SIZE", 16, 1, _LARGEST_FIELD),
         number("TARGET_KEY_SIZE", 16, 0, _LARGEST_FIELD),
         number("TARGET_TWEAK_SIZE", 0, 0, _LARGEST_FIELD),
         shares,
-        masked,
     )
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from fantomlab._catalogue import (
-    Source,
+    SourceFile,
     cipher_of,
     generate,
     generated_targets,
@@ -33,10 +33,11 @@ from fantomlab._target import (
     GENERATORS,
     MOST_SHARES,
     RAM_BASE,
+    STOCK_SIGNATURE,
     Board,
     Descriptor,
+    Executable,
     Image,
-    Program,
     get_board,
     read_descriptor,
     read_elf,
@@ -134,19 +135,19 @@ def check_build_options(shares: int | None, opt: str) -> None:
 
 def find_source(
     target: str, shares: int | None, core: str | None, generator: str | None = None
-) -> tuple[str, Source]:
+) -> tuple[str, SourceFile]:
     """The target's name and file. For the host there is no core."""
     if source := (shipped_sources() | host_only_sources()).get(target):
         return target, source
     if target not in generated_targets():
         path = _find_file(target)
-        return path.name, Source(path)
+        return path.name, SourceFile(path)
     if shares == 1 and is_masked(target):
         raise InputError(f"shares must be from 2 to {MOST_SHARES} for {target}, not 1")
     path = generate(
         target, shares=int(shares or DEFAULT_SHARES), core=core or "m4", generator=generator
     )
-    return target, Source(path.absolute())
+    return target, SourceFile(path.absolute())
 
 
 def _find_file(name: str) -> Path:
@@ -186,7 +187,7 @@ def _read_image(
         if problem := _misfit(program.flash, board):
             others = [other.name for other in BOARDS.values() if not _misfit(program.flash, other)]
             raise InputError(problem + (f"; try board {others[0]}" if others else ""))
-        built_shares = descriptor.harness.shares if descriptor else 1
+        built_shares = descriptor.signature.shares if descriptor else 1
         if shares not in (None, built_shares):
             raise InputError(f"it takes {built_shares} share(s), not {shares}; leave shares out")
     except InputError as error:
@@ -201,7 +202,8 @@ def _read_image(
         board=board,
         core=core,
         cipher=cipher,
-        harness=None,
+        signature=STOCK_SIGNATURE,
+        has_harness=False,
         flash=program.flash,
         elf=path if is_elf else None,
         elf_content=content if is_elf else None,
@@ -215,20 +217,21 @@ def _read_image(
     return _with_harness(image, program, descriptor) if descriptor else image
 
 
-def _with_harness(image: Image, program: Program, descriptor: Descriptor) -> Image:
+def _with_harness(image: Image, program: Executable, descriptor: Descriptor) -> Image:
     buffers = {"harness_job": descriptor.job_address, "harness_output": descriptor.output_address}
     details: dict[str, Any] = {
         "target": descriptor.name,
         "toolchain": descriptor.toolchain,
         "opt": descriptor.opt,
-        "shares": descriptor.harness.shares,
+        "shares": descriptor.signature.shares,
         "protocol": descriptor.protocol,
     }
     return replace(
         image,
         name=descriptor.name,
         cipher=image.cipher or descriptor.cipher or None,
-        harness=descriptor.harness,
+        signature=descriptor.signature,
+        has_harness=True,
         symbols=program.symbols | buffers,
         stack_limit=descriptor.stack_limit,
         provenance=image.provenance | details,

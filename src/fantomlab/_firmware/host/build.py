@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from fantomlab._catalogue import Source
+from fantomlab._catalogue import SourceFile
 from fantomlab._core import InputError, cache_folder, resource, store
 from fantomlab._firmware.build.compile import STRICT, first_error
 from fantomlab._firmware.build.toolchains import ToolError, find_toolchain, run
@@ -66,7 +66,7 @@ def extension(source: Path, machine: str = MACHINE) -> Extension | None:
     return needs[machine]
 
 
-def units(source: Source, machine: str = MACHINE) -> list[tuple[Path, list[str]]]:
+def units(source: SourceFile, machine: str = MACHINE) -> list[tuple[Path, list[str]]]:
     """The files that make up a target, each with its own flags."""
     files: list[tuple[Path, list[str]]] = [(source.path, [])]
     if source.path == _HOST / "fastest.c":
@@ -101,7 +101,7 @@ def _find_tools(toolchain: str) -> _Tools:
 
 
 def compile_library(
-    name: str, source: Source, *, shares: int, toolchain: str, opt: str, strict: bool = False
+    name: str, source: SourceFile, *, shares: int, toolchain: str, opt: str, strict: bool = False
 ) -> tuple[Path, str]:
     """The library, and the preprocessed text of a source that does not ship with the lab."""
     tools, firmware = _find_tools(toolchain), resource("firmware")

@@ -13,7 +13,7 @@ import numpy as np
 from fantomlab._catalogue import LS_DESIGNS
 from fantomlab._ciphers import get_cipher
 from fantomlab._core import Bytes, BytesLike, InputError, as_bytes
-from fantomlab._firmware.build.compile import DEFAULT_SHARES, declared_harness
+from fantomlab._firmware.build.compile import DEFAULT_SHARES, declared_signature
 from fantomlab._firmware.build.load import check_build_options, find_source
 from fantomlab._firmware.host.build import compile_library, extension
 
@@ -73,8 +73,9 @@ class HostCipher:
             )
         entries = ("target_encrypt", "target_encrypt_masked")
         defined = {name for name in entries if hasattr(self._library, name)}
-        self._harness = declared_harness(self.name, shares, expanded, defined)
-        self.block_size, self.key_size = self._harness.block_size, self._harness.key_size
+        self._signature = declared_signature(self.name, shares, expanded, defined)
+        self.block_size = self._signature.size_of("plaintext")
+        self.key_size = self._signature.size_of("key")
 
     def __repr__(self) -> str:
         return f"HostCipher({self.name!r})"
@@ -107,9 +108,9 @@ class HostCipher:
 
     def _share(self, values: Bytes) -> Bytes:
         """(n, bytes) to (n, shares, bytes)."""
-        if not self._harness.masked:
+        if not self._signature.masked:
             return np.ascontiguousarray(values[:, None])
-        shape = (len(values), self._harness.shares, values.shape[1])
+        shape = (len(values), self._signature.shares, values.shape[1])
         shares = np.random.default_rng().integers(256, size=shape, dtype=np.uint8)
         shares[:, 0] ^= np.bitwise_xor.reduce(shares, axis=1) ^ values
         return shares
@@ -117,7 +118,7 @@ class HostCipher:
     def _generator(self) -> AbstractContextManager[object]:
         """Seeds `random_word`, and gives the lock to hold while it is in use."""
         state = (ctypes.c_uint8 * 16).in_dll(self._library, "binding_generator")
-        if not self._harness.masked and any(state):
+        if not self._signature.masked and any(state):
             return nullcontext()
         with _GENERATOR_LOCK:
             state[:] = list(os.urandom(16))
@@ -126,10 +127,10 @@ class HostCipher:
     def _each_block(
         self, operation: str, blocks: BytesLike, keys: BytesLike, tweak: BytesLike | None
     ) -> Bytes:
-        harness = self._harness
-        function = self._function(operation, "_masked" * harness.masked)
-        blocks = as_bytes(blocks, "block", harness.block_size)
-        keys = as_bytes(keys, "key", harness.key_size)
+        signature, tweak_size = self._signature, self._signature.size_of("tweak")
+        function = self._function(operation, "_masked" * signature.masked)
+        blocks = as_bytes(blocks, "block", self.block_size)
+        keys = as_bytes(keys, "key", self.key_size)
         single = blocks.ndim == keys.ndim == 1
         blocks, keys = np.atleast_2d(blocks, keys)
         count = len(keys) if len(blocks) == 1 else len(blocks)
@@ -137,19 +138,19 @@ class HostCipher:
             raise InputError(
                 f"blocks of shape {blocks.shape} need one key or one each, not shape {keys.shape}"
             )
-        tweak = _one(
-            bytes(harness.tweak_size) if tweak is None else tweak, "tweak", harness.tweak_size
-        )
-        inputs = self._share(np.broadcast_to(blocks, (count, harness.block_size)))
+        tweak = _one(bytes(tweak_size) if tweak is None else tweak, "tweak", tweak_size)
+        inputs = self._share(np.broadcast_to(blocks, (count, self.block_size)))
         key_shares, outputs = self._share(keys), np.zeros_like(inputs)
-        stride = harness.shares * harness.key_size if len(keys) > 1 else 0
+        stride = signature.shares * self.key_size if len(keys) > 1 else 0
         with self._generator():
             self._library.binding_each_block(
                 *(function, _address(outputs), _address(inputs), _SIZE(count)),
-                *(_SIZE(harness.output_size), _address(key_shares), _SIZE(stride)),
-                _address(tweak) if harness.tweak_size else None,
+                *(_SIZE(signature.output_size), _address(key_shares), _SIZE(stride)),
+                _address(tweak) if tweak_size else None,
             )
-        result: Bytes = np.bitwise_xor.reduce(outputs, axis=1) if harness.masked else outputs[:, 0]
+        result: Bytes = (
+            np.bitwise_xor.reduce(outputs, axis=1) if signature.masked else outputs[:, 0]
+        )
         return result[0] if single else result
 
     def _mode(self, operation: str, message: BytesLike, key: BytesLike, start: Bytes) -> Bytes:
@@ -159,7 +160,7 @@ class HostCipher:
             raise InputError(
                 f"CBC takes whole blocks of 16 bytes, not {message.size} bytes; pad it"
             )
-        key_shares = self._share(_one(key, "key", self._harness.key_size)[None])
+        key_shares = self._share(_one(key, "key", self.key_size)[None])
         output, chain = np.empty_like(message), start.copy()
         with self._generator():
             function(

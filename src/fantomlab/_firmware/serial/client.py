@@ -9,16 +9,13 @@ from fantomlab._core import FantomlabError, InputError
 from fantomlab._firmware.serial.simpleserial import (
     ACK_SIZE,
     BAUD,
+    STOCK_COMMANDS,
     ProtocolError,
     parse,
-    parse_stock_reply,
     reply_size,
     request,
-    stock_request,
 )
-from fantomlab._target import BUILD_ID_SIZE, NAME_SIZE, STOCK_HARNESS, Image
-
-__all__ = ["Client", "Port", "ProtocolError", "connect", "parse_stock_reply", "stock_request"]
+from fantomlab._target import BUILD_ID_SIZE, NAME_SIZE, Image
 
 # CHUNK_SIZE in the firmware: a reply and its acknowledgement fit the scope's 127-byte buffer.
 _CHUNK_SIZE = {"2.1": 96, "1.1": 48}
@@ -54,25 +51,25 @@ class Client:
 
     def __init__(self, port: Port, image: Image, protocol: str) -> None:
         self.protocol = protocol
-        self.harness = image.harness or STOCK_HARNESS
+        self.signature = image.signature
         self.identity: Identity | None = None
         self._port = port
-        self._stock = image.harness is None
+        self._stock = not image.has_harness
         self._chunk = _CHUNK_SIZE[protocol]
         # WIDE_CHUNK_NUMBERS in the firmware.
-        self._number_size = 2 if self.harness.job_size > 256 * self._chunk else 1
+        self._number_size = 2 if self.signature.job_size > 256 * self._chunk else 1
 
     def send(self, job: bytes, *, before_start: Callable[[], object] | None = None) -> None:
-        """Send a job (for a foreign image, block + key), and return as the operation starts.
+        """Send a packed job, and return as the operation starts.
 
         `before_start` is called before the last frame: the moment to arm a scope.
         """
         job = bytes(job)
-        size = 32 if self._stock else self.harness.job_size
+        size = self.signature.job_size
         if len(job) != size:
             raise InputError(f"job must be {size} bytes, not {len(job)}")
         if self._stock:
-            commands = [("k", job[16:]), ("p", job[:16])]
+            commands = [(command, job[place]) for command, place in STOCK_COMMANDS.items()]
         else:
             step = min(self._chunk, size)
             commands = [
@@ -87,7 +84,7 @@ class Client:
 
     def receive(self, *, timeout_ms: int = 5000) -> bytes:
         """The output shares of the job that was sent last."""
-        size = self.harness.output_size
+        size = self.signature.output_size
         output = self._answer(min(size, self._chunk), timeout_ms)
         while len(output) < size:
             index = self._number(len(output) // self._chunk)
@@ -162,7 +159,7 @@ def connect(
     without the scope's clock or with a dead generator, such as QEMU.
     """
     client = Client(port, image, _detect(port, image, set_baud))
-    if image.harness is None:
+    if not image.has_harness:
         return client
     if client.protocol != image.protocol:
         raise FantomlabError(
@@ -183,7 +180,7 @@ def connect(
             "the target runs on its internal oscillator, so traces would not be synchronous; "
             "check that the scope's clock reaches it (on a CW308, jumper J3 at HS2/OUT)"
         )
-    if check_health and found.rng == "failed" and image.harness.masked:
+    if check_health and found.rng == "failed" and image.signature.masked:
         raise FantomlabError(
             "the target's random number generator has failed; check its clock and supply"
         )

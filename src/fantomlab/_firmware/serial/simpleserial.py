@@ -5,10 +5,13 @@ import re
 import numpy as np
 
 from fantomlab._core import Bytes, FantomlabError
+from fantomlab._target import STOCK_SIGNATURE
 
 BAUD = {"2.1": 230_400, "1.1": 38_400}
 ACK_SIZE = {"2.1": 6, "1.1": 4}
 
+STOCK_COMMANDS = {"k": STOCK_SIGNATURE.places["key"], "p": STOCK_SIGNATURE.places["plaintext"]}
+"""The part of a job that each carries, in the order of sending."""
 _STOCK_SUBCOMMANDS = {"p": 1, "k": 2}
 _STATUS = {
     0x01: "unknown command",
@@ -82,9 +85,9 @@ def _requests(protocol: str, command: str, payloads: Bytes) -> Bytes:
     return frames.T
 
 
-def stock_request(protocol: str, blocks: Bytes, keys: Bytes) -> Bytes:
+def stock_request(protocol: str, jobs: Bytes) -> Bytes:
     """All bytes of `k` and then `p`, as (n, length)."""
-    parts = [_requests(protocol, "k", keys), _requests(protocol, "p", blocks)]
+    parts = [_requests(protocol, name, jobs[:, place]) for name, place in STOCK_COMMANDS.items()]
     return np.ascontiguousarray(np.hstack(parts))
 
 
@@ -142,4 +145,4 @@ def parse(protocol: str, data: bytes, sizes: tuple[int | None, ...]) -> bytes:
 
 def parse_stock_reply(protocol: str, data: bytes) -> bytes:
     """The output block, from all that a target answers to `stock_request`."""
-    return parse(protocol, data, (None, 16, None))
+    return parse(protocol, data, (None, STOCK_SIGNATURE.output_size, None))

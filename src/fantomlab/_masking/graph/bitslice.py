@@ -33,7 +33,7 @@ def to_bits(circuit: Circuit) -> Circuit:
 
 
 def to_lanes(circuit: Circuit) -> Circuit:
-    """From `to_bits`, a circuit on BITSLICED_BLOCKS blocks, keys and tweaks in a row, transposed inside."""
+    """From `to_bits`, a circuit on eight blocks, keys and tweaks in a row, transposed inside."""
     rewriter = _Widener(circuit.name)
     bits = 8 if any(len(wires) % 32 for wires in circuit._inputs.values()) else 32
     inputs = rewriter.inputs

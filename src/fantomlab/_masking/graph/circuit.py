@@ -18,6 +18,7 @@ from fantomlab._core import (
     check_choice,
     check_known,
     check_whole,
+    render,
 )
 from fantomlab._masking.graph.gates import Block, Gate, Wire, expand
 from fantomlab._masking.graph.words import WIDEST, Word, trace
@@ -96,9 +97,8 @@ class Circuit:
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the gates of one pass of the first loop, or of the whole circuit if it has none."""
-        from fantomlab._report import plot_circuit
-
-        return plot_circuit(self, ax)
+        axes: Axes = render("plot_circuit", self, ax)
+        return axes
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{count} {kind}" for kind, count in self.count().items())

@@ -12,7 +12,7 @@ from fantomlab._masking.polynomial.source import Frame, c_source
 
 
 @dataclass(frozen=True)
-class Target:
+class PolynomialTarget:
     """It is parallel if its name ends in -parallel."""
 
     frame: Frame
@@ -21,8 +21,8 @@ class Target:
 
 
 @cache
-def _targets() -> dict[str, Target]:
-    targets: dict[str, Target] = {}
+def _targets() -> dict[str, PolynomialTarget]:
+    targets: dict[str, PolynomialTarget] = {}
     for file in sorted(Path(__file__).with_name("ciphers").glob("[a-z]*.py")):
         targets |= importlib.import_module(f"{__package__}.ciphers.{file.stem}").TARGETS
     return targets

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from fantomlab._core import Displayed, check_choice
+from fantomlab._core import Result, check_choice
 from fantomlab._masking.graph.circuit import Circuit
 from fantomlab._masking.library import CircuitLike, load_circuit
 from fantomlab._masking.proof.prover import Attack, Probe, find_attacks, smallest
@@ -15,13 +15,12 @@ if TYPE_CHECKING:
 
 MODELS = ("bit", "register")
 
-_RESULT_VERSION = 1
 _WITNESSES_SHOWN = 3
 _PLACES_SHOWN = 10
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Proof(Displayed):
+class Proof(Result):
     model: str
     secure: bool
     """Whether the circuit as given withstands t probes on t + 1 shares, for every t."""
@@ -35,16 +34,12 @@ class Proof(Displayed):
     seconds: float = field(default=0.0, compare=False)
     """The wall time of the proof, with the repair and its own proof."""
 
-    def to_json(self) -> dict[str, Any]:
+    _json = ("model", "secure", "witnesses", "refreshes", "refreshed")
+
+    def _more_json(self) -> dict[str, Any]:
         return {
-            "version": _RESULT_VERSION,
             "circuit": self.repaired.name,
-            "model": self.model,
-            "secure": self.secure,
             "products": self.repaired.count()["product"],
-            "witnesses": self.witnesses,
-            "refreshes": self.refreshes,
-            "refreshed": self.refreshed,
             "seconds": round(self.seconds, 3),
         }
 

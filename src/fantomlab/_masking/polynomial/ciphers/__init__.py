@@ -1,1 +1,1 @@
-"""One cipher a file. Its TARGETS maps each CIPHER/METHOD to a `Target`."""
+"""One cipher a file. Its TARGETS maps each CIPHER/METHOD to a `PolynomialTarget`."""

@@ -6,7 +6,7 @@ from fantomlab._ciphers import Aes128
 from fantomlab._masking.polynomial.field import MULTIPLICATIONS, get_field
 from fantomlab._masking.polynomial.program import Program
 from fantomlab._masking.polynomial.source import Frame
-from fantomlab._masking.polynomial.targets import Target
+from fantomlab._masking.polynomial.targets import PolynomialTarget
 
 SBOX = Aes128.sbox
 
@@ -47,12 +47,15 @@ def kim_hong_lim() -> Program:
 
 _WHOLE, _EXPANDED = Frame("aes128"), Frame("aes128", key_size=176)
 TARGETS = {
-    "aes128/rp": Target(_WHOLE, rivain_prouff),
-    **{f"aes128/rp-{name}": Target(_WHOLE, rivain_prouff, name) for name in MULTIPLICATIONS},
-    "aes128/rp-parallel": Target(_WHOLE, rivain_prouff),
-    "aes128/khl": Target(_WHOLE, kim_hong_lim),
-    "aes128/khl-parallel": Target(_WHOLE, kim_hong_lim),
-    "aes128_expanded/khl-parallel": Target(_EXPANDED, kim_hong_lim),
-    "aes128_expanded/rp-ht-parallel": Target(_EXPANDED, rivain_prouff, "halftable"),
-    "aes128_expanded/rp-el-parallel": Target(_EXPANDED, rivain_prouff, "explog"),
+    "aes128/rp": PolynomialTarget(_WHOLE, rivain_prouff),
+    **{
+        f"aes128/rp-{name}": PolynomialTarget(_WHOLE, rivain_prouff, name)
+        for name in MULTIPLICATIONS
+    },
+    "aes128/rp-parallel": PolynomialTarget(_WHOLE, rivain_prouff),
+    "aes128/khl": PolynomialTarget(_WHOLE, kim_hong_lim),
+    "aes128/khl-parallel": PolynomialTarget(_WHOLE, kim_hong_lim),
+    "aes128_expanded/khl-parallel": PolynomialTarget(_EXPANDED, kim_hong_lim),
+    "aes128_expanded/rp-ht-parallel": PolynomialTarget(_EXPANDED, rivain_prouff, "halftable"),
+    "aes128_expanded/rp-el-parallel": PolynomialTarget(_EXPANDED, rivain_prouff, "explog"),
 }

@@ -12,7 +12,7 @@ from fantomlab._masking.polynomial.crv import crv
 from fantomlab._masking.polynomial.decomposition import decomposition
 from fantomlab._masking.polynomial.program import Program
 from fantomlab._masking.polynomial.source import Frame
-from fantomlab._masking.polynomial.targets import Target
+from fantomlab._masking.polynomial.targets import PolynomialTarget
 
 
 def _sbox(method: Callable[[Array], Program]) -> Program:
@@ -22,7 +22,7 @@ def _sbox(method: Callable[[Array], Program]) -> Program:
 _LOW, _HIGH = np.array(byte_tables(FANTOMAS_LBOX), np.uint16)
 _FRAME = Frame("fantomas", tables={"l_low": _LOW, "l_high": _HIGH})
 TARGETS = {
-    f"fantomas/{method.__name__}{suffix}": Target(_FRAME, partial(_sbox, method))
+    f"fantomas/{method.__name__}{suffix}": PolynomialTarget(_FRAME, partial(_sbox, method))
     for method in (crv, decomposition)
     for suffix in ("", "-parallel")
 }

@@ -8,7 +8,7 @@ from fantomlab._masking.polynomial.crv import crv
 from fantomlab._masking.polynomial.field import degree, get_field, quadratic_monomials
 from fantomlab._masking.polynomial.program import Program
 from fantomlab._masking.polynomial.source import Frame
-from fantomlab._masking.polynomial.targets import Target
+from fantomlab._masking.polynomial.targets import PolynomialTarget
 
 SBOX = np.array([int(digit, 16) for digit in "c56b90ad3ef84712"], np.uint8)
 
@@ -34,10 +34,10 @@ def original_crv() -> Program:
 
 _WHOLE, _EXPANDED = Frame("present80", 8, 10), Frame("present80", 8, 256)
 TARGETS = {
-    "present80/fg": Target(_WHOLE, f_after_g),
-    "present80/fg-parallel": Target(_WHOLE, f_after_g),
-    "present80/crv": Target(_WHOLE, original_crv),
-    "present80/crv-parallel": Target(_WHOLE, original_crv),
-    "present80_expanded/fg-parallel": Target(_EXPANDED, f_after_g),
-    "present80_expanded/crv-parallel": Target(_EXPANDED, original_crv),
+    "present80/fg": PolynomialTarget(_WHOLE, f_after_g),
+    "present80/fg-parallel": PolynomialTarget(_WHOLE, f_after_g),
+    "present80/crv": PolynomialTarget(_WHOLE, original_crv),
+    "present80/crv-parallel": PolynomialTarget(_WHOLE, original_crv),
+    "present80_expanded/fg-parallel": PolynomialTarget(_EXPANDED, f_after_g),
+    "present80_expanded/crv-parallel": PolynomialTarget(_EXPANDED, original_crv),
 }

@@ -1,0 +1,70 @@
+"""A place in a target's code."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, Self
+
+from fantomlab._core.resources import resource
+
+_LARGEST_SOURCE = 16 << 20
+_SOURCE_SUFFIXES = {".c", ".h", ".s", ".inc", ".cc", ".cpp", ".hpp", ".rs", ".zig"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Site:
+    """Without debug information, `file` and `line` are None. Findings extend this class."""
+
+    function: str
+    file: str | None = None
+    line: int | None = None
+    shipped: bool = field(default=False, repr=False)
+    """Whether the file is the lab's own, and so lies below its firmware folder."""
+    address: int = 0
+    instruction: str = ""
+    """A caller has neither address nor instruction."""
+    callers: tuple["Site", ...] = field(default=(), repr=False)
+    """The calls through which this code was inlined, innermost first."""
+    inlined_from: Sequence[str] = field(init=False, compare=False)
+    """The callers, in words."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "inlined_from", tuple(map(str, self.callers)))
+
+    @classmethod
+    def at(cls, site: "Site", **details: Any) -> Self:
+        """A finding at `site`."""
+        place = {part.name: getattr(site, part.name) for part in fields(Site) if part.init}
+        return cls(**place, **details)
+
+    @property
+    def place(self) -> str:
+        """FILE:LINE, from the current or the home folder if the file lies below one."""
+        if not self.file:
+            return f"{self.address:#010x}"
+        path = Path(self.file)
+        for folder, prefix in ((Path.cwd(), ""), (Path.home(), "~/")):
+            if path.is_relative_to(folder):
+                return f"{prefix}{path.relative_to(folder).as_posix()}:{self.line}"
+        return f"{path.as_posix()}:{self.line}"
+
+    def __str__(self) -> str:
+        here = f"{self.function} ({self.place})" if self.file else self.function
+        return ", inlined in ".join([here, *map(str, self.callers)])
+
+    def text(self) -> str | None:
+        """The source line, stripped; None if the file is not on this machine."""
+        if self.file is None or not self.line:
+            return None
+        path = Path(self.file)
+        if self.shipped:
+            path = resource("firmware").parent / path
+        try:
+            # An image names any file that it likes, and the line may end up in a report.
+            if path.suffix.lower() not in _SOURCE_SUFFIXES or not path.is_file():
+                return None
+            if path.stat().st_size > _LARGEST_SOURCE:
+                return None
+            return path.read_text("utf-8", "replace").split("\n")[self.line - 1].strip()
+        except (OSError, IndexError):
+            return None
