@@ -37,6 +37,7 @@ from .result import (
     render as render,
 )
 from .site import Site as Site
+from .text import encoding_of as encoding_of, open_text as open_text, read_text as read_text
 from .threads import (
     check_threads as check_threads,
     in_threads as in_threads,

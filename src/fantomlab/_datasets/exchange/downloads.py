@@ -13,7 +13,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from fantomlab._core import FantomlabError, InputError, publish, resource, staging_folder
+from fantomlab._core import FantomlabError, InputError, publish, read_text, resource, staging_folder
 
 _VERSION = 1
 _TIMEOUT_SECONDS = 30
@@ -46,7 +46,7 @@ class PublicSet:
 def read_catalogue(path: Path | None = None) -> dict[str, PublicSet]:
     path = path or resource("datasets") / "catalogue.toml"
     try:
-        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        content = tomllib.loads(read_text(path))
         if content["version"] != _VERSION:
             raise ValueError(f"it has version {content['version']}, and {_VERSION} is read")
         return {name: _parse_set(name, entry) for name, entry in content["sets"].items()}

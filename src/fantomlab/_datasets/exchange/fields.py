@@ -5,13 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from fantomlab._core import Array, InputError, as_bytes
+from fantomlab._core import Array, InputError, as_bytes, encoding_of
 from fantomlab._datasets.exchange.formats import hdf5, matlab, npy, npz
 from fantomlab._datasets.exchange.formats.base import Request, Table
 from fantomlab._datasets.exchange.formats.hex_text import read_blocks, read_labels
 from fantomlab._datasets.exchange.formats.named import field_in
 from fantomlab._datasets.exchange.formats.registry import head_of
-from fantomlab._datasets.exchange.formats.text import encoding_of
 from fantomlab._target import MOST_SHARES
 
 _SCALARS = ("groups", "lengths", "cycles")

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fantomlab._core import Array, Floats, InputError
+from fantomlab._core import Array, Floats, InputError, encoding_of
 from fantomlab._datasets.exchange.formats.base import Request
 from fantomlab._datasets.exchange.formats.number_table import NumberTable, read_table
-from fantomlab._datasets.exchange.formats.text import encoding_of, numbered_lines, quoted
+from fantomlab._datasets.exchange.formats.text import numbered_lines, quoted
 
 _CLASS_HEADING = re.compile(r"(class(es)?|klasse|group|label)( ?id)?")
 _CLASS_WORD = re.compile(rf"\b{_CLASS_HEADING.pattern}\s*([,;\t|\"]|$)")
@@ -42,7 +42,7 @@ def read_timings(path: Path, *, decimal: str | None = None) -> Timings:
             f"timing file {path} {'is no file' if path.exists() else 'does not exist'}"
         )
     with path.open("rb") as file:
-        if encoding_of(file.read(4096)) is None:
+        if encoding_of(file.read(1 << 16)) is None:
             raise InputError(f"{path} is not text; give a target, or a CSV of class and time")
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as cleanup:
         plain = Path(scratch, "timings")

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from fantomlab._core import Floats, InputError
+from fantomlab._core import Floats, InputError, encoding_of
 from fantomlab._datasets.exchange.formats.base import FileArray, Request, TraceSet, listing
 from fantomlab._datasets.exchange.formats.number_table import NumberTable, read_table
-from fantomlab._datasets.exchange.formats.text import encoding_of
 
 NAME = "csv"
 OPTIONS = ("channel", "traces_in", "decimal")
