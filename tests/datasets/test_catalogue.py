@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import http.server
+import re
 import shlex
 import threading
 
@@ -82,6 +83,11 @@ def test_a_changed_local_file_is_kept(cli, served, tmp_path):
         ('"http:', '"gopher:', "must start with https"),
         ("version = 1", "version = 2", "version 2"),
         ("licence =", "license =", "license"),
+        ("import_arguments", "import_argument", "did you mean import_arguments"),
+        ('credit = "The tests"', "", "set tiny: .* missing required field `credit`"),
+        ('credit = "The tests"', "credit = 3", "Expected `str`, got `int` .*credit"),
+        ('sha256 = "', 'sha256 = "0', r"set tiny: .*files\[0\]\.sha256"),
+        ("version = 1", "version 1", "line 1"),
         ("sets.tiny", "sets.other", "unknown set 'tiny'; choose from other"),
     ],
 )
@@ -90,7 +96,7 @@ def test_a_bad_catalogue_is_refused_before_any_request(cli, served, tmp_path, ol
     path.write_text(path.read_text().replace(old, new))
     outcome = cli(*served[2])
     assert (outcome.status, served[1]) == (2, [])
-    assert message in outcome.err
+    assert re.search(message, outcome.err)
 
 
 def test_every_listed_set_has_credit_and_licence(cli):

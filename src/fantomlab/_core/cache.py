@@ -1,9 +1,10 @@
 """The build cache. Files are named by content and appear whole, so processes need no lock."""
 
 import os
-import sys
 import tempfile
 from pathlib import Path
+
+import platformdirs
 
 from fantomlab._core.errors import FantomlabError
 
@@ -11,12 +12,8 @@ from fantomlab._core.errors import FantomlabError
 def cache_folder() -> Path:
     if chosen := os.environ.get("FANTOMLAB_CACHE"):
         root = Path(chosen).expanduser()
-    elif sys.platform == "win32":
-        root = Path(os.environ.get("LOCALAPPDATA") or Path.home()) / "fantomlab"
-    elif sys.platform == "darwin":
-        root = Path.home() / "Library" / "Caches" / "fantomlab"
     else:
-        root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fantomlab"
+        root = platformdirs.user_cache_path("fantomlab", appauthor=False, opinion=False)
     folder = root.absolute() / "images"
     try:
         folder.mkdir(parents=True, exist_ok=True)

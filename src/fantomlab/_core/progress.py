@@ -18,3 +18,17 @@ def progress_bar(
         disable=not shown,
         mininterval=0.3,
     )
+
+
+def delayed_progress_bar(
+    shown: bool, total: int, unit: str, description: str | None = None
+) -> "tqdm[Any]":
+    """For work that is often quick: it appears after a second, and only on a terminal."""
+    return tqdm(
+        desc=description,
+        total=total,
+        unit=unit,
+        unit_scale=unit == "B",
+        delay=1,
+        disable=None if shown else True,
+    )

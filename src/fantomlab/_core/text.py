@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import TextIO
 
-import chardet
-
 from fantomlab._core.errors import InputError
 
 # Tables of numbers give a detector little to go on, so it gets few encodings to choose from.
@@ -15,6 +13,8 @@ _DOS_END_OF_FILE = b"\x1a"
 
 def encoding_of(head: bytes, sample_bytes: int = _SAMPLE_BYTES) -> str | None:
     """The encoding of a file that starts so, or None if it is not text."""
+    import chardet  # Slow to load, and most trace files are binary.
+
     head = head.removesuffix(_DOS_END_OF_FILE)
     return chardet.detect(head, max_bytes=sample_bytes, include_encodings=_ENCODINGS)["encoding"]
 

@@ -1,19 +1,19 @@
 """ELF and Intel HEX files, read with suspicion."""
 
 import io
-import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
 from fantomlab._core import InputError
 from fantomlab._target.boards import BOARDS, FLASH_BASE, RAM_BASE
 
 _ROUND_MARK = "fantomlab_round_"
+_THUMB_BIT = 1
 _LARGEST_FLASH = max(board.flash_size for board in BOARDS.values())
-_DATA, _END, _SEGMENT_BASE, _SEGMENT_START, _LINEAR_BASE, _LINEAR_START = range(6)
 
 
 @dataclass(frozen=True)
@@ -61,9 +61,10 @@ def _read_elf(elf: Any, content: bytes) -> Executable:
         for symbol in table.iter_symbols():
             kind = symbol["st_info"]["type"]
             if symbol.name.startswith(_ROUND_MARK):
-                marks.add(symbol["st_value"] & ~1)
+                marks.add(symbol["st_value"] & ~_THUMB_BIT)
             elif symbol.name[:1] not in "$" and kind != "STT_FILE":
-                symbols[symbol.name] = symbol["st_value"] & ~int(kind == "STT_FUNC")
+                address = symbol["st_value"]
+                symbols[symbol.name] = address & ~_THUMB_BIT if kind == "STT_FUNC" else address
     bss = elf.get_section_by_name(".bss")
     bss_end = bss["sh_addr"] + bss["sh_size"] if bss is not None else RAM_BASE
     return Executable(_assemble(list(_loaded(elf, content))), symbols, frozenset(marks), bss_end)
@@ -74,7 +75,7 @@ def _loaded(elf: Any, content: bytes) -> Iterator[tuple[int, bytes]]:
     sections = [
         (section["sh_offset"], section["sh_size"])
         for section in elf.iter_sections()
-        if section["sh_flags"] & 2 and section["sh_type"] != "SHT_NOBITS"
+        if section["sh_flags"] & SH_FLAGS.SHF_ALLOC and section["sh_type"] != "SHT_NOBITS"
     ]
     for segment in elf.iter_segments("PT_LOAD"):
         start, length = segment["p_offset"], segment["p_filesz"]
@@ -86,41 +87,37 @@ def _loaded(elf: Any, content: bytes) -> Iterator[tuple[int, bytes]]:
 
 
 def read_hex(content: bytes) -> Executable:
+    """Record by record, since `bincopy.BinFile` names no line and accepts a file with no end."""
+    import bincopy
+
     pieces = []
     base = 0
-    for number, line in enumerate(content.removeprefix(b"\xef\xbb\xbf").splitlines(), 1):
-        line = line.strip()
-        if not line:
+    for number, line in enumerate(content.decode("utf-8-sig", "replace").splitlines(), 1):
+        record = "".join(line.split())
+        if not record:
             continue
         try:
-            record = bytes.fromhex(line[1:].decode("ascii"))
-        except ValueError:
-            record = b""
-        if line[:1] != b":" or len(record) < 5 or len(record) != record[0] + 5:
-            raise InputError(f"line {number} is not an Intel HEX record")
-        if sum(record) % 256:
-            raise InputError(f"line {number} has a wrong checksum")
-        kind, data = record[3], record[4:-1]
-        if kind == _DATA:
-            pieces.append((base + int.from_bytes(record[1:3]), data))
-        elif kind == _END:
+            kind, address, _, data = bincopy.unpack_ihex(record)
+        except (bincopy.Error, ValueError) as error:
+            if str(error).startswith("expected crc"):
+                raise InputError(f"line {number} has a wrong checksum") from None
+            raise InputError(f"line {number} is not an Intel HEX record") from None
+        if kind == bincopy.IHEX_DATA:
+            pieces.append((base + address, data))
+        elif kind == bincopy.IHEX_END_OF_FILE:
             return Executable(_assemble(pieces))
-        elif kind in (_SEGMENT_BASE, _LINEAR_BASE):
-            base = int.from_bytes(data) << (4 if kind == _SEGMENT_BASE else 16)
-        elif kind not in (_SEGMENT_START, _LINEAR_START):
+        elif kind == bincopy.IHEX_EXTENDED_SEGMENT_ADDRESS:
+            base = int.from_bytes(data) << 4
+        elif kind == bincopy.IHEX_EXTENDED_LINEAR_ADDRESS:
+            base = int.from_bytes(data) << 16
+        elif kind > bincopy.IHEX_START_LINEAR_ADDRESS:
             raise InputError(f"line {number} has the unknown record type {kind}")
     raise InputError("it is cut short: the Intel HEX end record is missing")
 
 
 def write_hex(flash: bytes) -> bytes:
-    def record(kind: int, address: int, data: bytes) -> str:
-        body = struct.pack(">BHB", len(data), address, kind) + data
-        return f":{body.hex().upper()}{-sum(body) % 256:02X}\n"
+    import bincopy
 
-    lines = []
-    for offset in range(0, len(flash), 16):
-        page, address = divmod(FLASH_BASE + offset, 1 << 16)
-        if address == 0:
-            lines.append(record(_LINEAR_BASE, 0, page.to_bytes(2)))
-        lines.append(record(_DATA, address, flash[offset : offset + 16]))
-    return "".join([*lines, record(_END, 0, b"")]).encode()
+    image = bincopy.BinFile()
+    image.add_binary(flash, FLASH_BASE)
+    return str(image.as_ihex(number_of_data_bytes=16)).encode()

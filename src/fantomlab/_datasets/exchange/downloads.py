@@ -3,17 +3,25 @@
 import hashlib
 import http.client
 import re
-import tomllib
 import urllib.parse
 import urllib.request
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from tqdm import tqdm
+import msgspec
 
-from fantomlab._core import FantomlabError, InputError, publish, read_text, resource, staging_folder
+from fantomlab._core import (
+    FantomlabError,
+    InputError,
+    check_known,
+    delayed_progress_bar,
+    publish,
+    read_text,
+    resource,
+    staging_folder,
+)
 
 _VERSION = 1
 _TIMEOUT_SECONDS = 30
@@ -25,7 +33,7 @@ class RemoteFile:
     path: str
     """Below the set's address, and below the folder that it is fetched to."""
     bytes: int
-    sha256: str
+    sha256: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +43,7 @@ class PublicSet:
     licence: str
     address: str
     files: list[RemoteFile]
-    import_arguments: list[str]
+    import_arguments: list[str] = field(default_factory=lambda: ["{}"])
     """For `fantomlab import`; "{}" stands for the folder."""
 
     @property
@@ -43,31 +51,33 @@ class PublicSet:
         return sum(file.bytes for file in self.files)
 
 
+class _Catalogue(msgspec.Struct):
+    version: int
+    sets: dict[str, dict[str, Any]]
+
+
 def read_catalogue(path: Path | None = None) -> dict[str, PublicSet]:
     path = path or resource("datasets") / "catalogue.toml"
     try:
-        content = tomllib.loads(read_text(path))
-        if content["version"] != _VERSION:
-            raise ValueError(f"it has version {content['version']}, and {_VERSION} is read")
-        return {name: _parse_set(name, entry) for name, entry in content["sets"].items()}
-    except KeyError as error:
-        raise InputError(f"catalogue {path} lacks the entry {error}") from None
-    except (OSError, ValueError, TypeError, AttributeError) as error:
+        catalogue = msgspec.toml.decode(read_text(path), type=_Catalogue)
+        if catalogue.version != _VERSION:
+            raise ValueError(f"it has version {catalogue.version}, and {_VERSION} is read")
+        return {name: _parse_set(name, entry) for name, entry in catalogue.sets.items()}
+    except (OSError, ValueError, msgspec.DecodeError) as error:
         raise InputError(f"catalogue {path} cannot be read: {error}") from None
 
 
 def _parse_set(name: str, entry: dict[str, Any]) -> PublicSet:
-    files = [RemoteFile(**file) for file in entry["files"]]
-    entry = {"import_arguments": ["{}"], **entry, "files": files}
-    found = PublicSet(**entry)
+    check_known("entry", entry, [known.name for known in fields(PublicSet)])
+    try:
+        found = msgspec.convert(entry, PublicSet)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"in the set {name}: {error}") from None
     if urllib.parse.urlsplit(found.address).scheme not in ("http", "https"):
         raise ValueError(f"the address of {name} must start with https:// or http://")
-    for path in (name, *(file.path for file in files)):
+    for path in (name, *(file.path for file in found.files)):
         if not _RELATIVE_PATH.fullmatch(path):
             raise ValueError(f"{path!r} must be a plain relative path")
-    for file in files:
-        if type(file.bytes) is not int or not re.fullmatch("[0-9a-f]{64}", file.sha256):
-            raise ValueError(f"{file.path} needs a size in bytes and a lower-case SHA-256")
     return found
 
 
@@ -75,7 +85,7 @@ def fetch(public: PublicSet, folder: Path) -> None:
     """Download what `folder` lacks. A file appears only once its checksum is right."""
     missing = [file for file in public.files if not _is_present(file, folder / file.path)]
     total = sum(file.bytes for file in missing)
-    with tqdm(total=total, unit="B", unit_scale=True, delay=1, disable=None) as bar:
+    with delayed_progress_bar(True, total, "B") as bar:
         for file in missing:
             address = f"{public.address.rstrip('/')}/{urllib.parse.quote(file.path)}"
             with staging_folder(folder / file.path) as scratch:

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from tqdm import tqdm
 
 from fantomlab._catalogue import Reference, get_reference, reference_names
 from fantomlab._ciphers import cipher_names, get_cipher
@@ -21,6 +20,7 @@ from fantomlab._core import (
     InputError,
     __version__,
     as_bytes,
+    delayed_progress_bar,
     publish,
     refuse_existing,
     staging_folder,
@@ -235,7 +235,7 @@ def _write(
             limits=None if stream.rescale else first.limits,
             provenance=provenance,
         ) as writer,
-        tqdm(total=count, unit="trace", delay=1, disable=None if progress else True) as bar,
+        delayed_progress_bar(progress, count, "trace") as bar,
     ):
         for batch in stream.batches():
             if model is not None and (matches := _matches(batch, model)) is not None:

@@ -6,9 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from tqdm import tqdm
-
-from fantomlab._core import InputError
+from fantomlab._core import InputError, delayed_progress_bar
 from fantomlab._datasets.exchange.formats.base import MAX_SAMPLES, Request, TraceSet, listing
 from fantomlab._datasets.exchange.formats.registry import READERS, Format, format_of
 from fantomlab._datasets.store.chunks import SAMPLE_TYPES
@@ -32,12 +30,14 @@ def read_sources(
         raise InputError(f"{repeated[0]} is named twice; repeated traces would bias every test")
     formats: dict[str, None] = {}
     sets = {}
-    for file in tqdm(files, "reading", unit="file", delay=1, disable=None if progress else True):
-        reader = _reader_of(file, request)
-        formats[reader.NAME] = None
-        sets[file] = reader.read(file, request)
-        for found in sets[file]:
-            _check_traces(found)
+    with delayed_progress_bar(progress, len(files), "file", "reading") as bar:
+        for file in files:
+            reader = _reader_of(file, request)
+            formats[reader.NAME] = None
+            sets[file] = reader.read(file, request)
+            for found in sets[file]:
+                _check_traces(found)
+            bar.update()
     numbered = len({re.sub(r"\d+", "0", file.as_posix()) for file in files}) == 1
     if numbered or all(sum(map(len, found)) == 1 for found in sets.values()):
         ordered = sorted(files, key=natural_order)
