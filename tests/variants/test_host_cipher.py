@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from fantomlab import InputError
-from fantomlab._firmware.host.build import MACHINE
 from fantomlab._firmware.host.cipher import find_key
+from fantomlab._firmware.host.extensions import MACHINE
 from fantomlab.ciphers import get_cipher
 from fantomlab.firmware import HostCipher
 from support.targets import blocks, write_target

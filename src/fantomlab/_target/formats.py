@@ -92,8 +92,8 @@ def read_hex(content: bytes) -> Executable:
 
     pieces = []
     base = 0
-    for number, line in enumerate(content.decode("utf-8-sig", "replace").splitlines(), 1):
-        record = "".join(line.split())
+    for number, line in enumerate(content.splitlines(), 1):
+        record = "".join(line.decode("utf-8-sig", "replace").split())
         if not record:
             continue
         try:

@@ -4,6 +4,7 @@ import hashlib
 import io
 import re
 import tempfile
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -30,6 +31,7 @@ from fantomlab._target import (
 )
 
 DEFAULT_SHARES = 2
+ENTRY_POINTS = ("target_encrypt", "target_encrypt_masked")
 
 _LARGEST_FIELD = 1024
 _DRBG_STACK = 384
@@ -37,6 +39,7 @@ _FLAGS = (
     *("-std=gnu11", "-gdwarf-4", "-ffreestanding", "-fomit-frame-pointer", "-fno-common"),
     *("-fno-unwind-tables", "-fno-stack-protector", "-ffunction-sections", "-fdata-sections"),
 )
+_IN_EVERY_IMAGE = ("hal", "harness", "include", "libc", "protocol", "random")
 _INCLUDES = ("-Ifirmware/include", "-Ifirmware/libc")
 STRICT = ("-Wall", "-Wextra", "-Wshadow", "-Wundef", "-Wmissing-prototypes", "-Werror")
 
@@ -76,7 +79,7 @@ def compile_image(recipe: Recipe) -> Path:
     try:
         # The preprocessor's output covers every included header, wherever it is.
         expanded = _expand(recipe)
-        path = cache_folder() / f"{_cache_key(recipe, expanded)}.elf"
+        path = cache_folder() / f"{cache_key(recipe, expanded, folders=_IN_EVERY_IMAGE)}.elf"
         if not _is_intact(path):
             with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
                 elf = _build(recipe, expanded, Path(scratch))
@@ -91,14 +94,11 @@ def compile_image(recipe: Recipe) -> Path:
 def _expand(recipe: Recipe) -> str:
     if recipe.source.is_absolute():
         return _compile_target(recipe, "-E", "-dD")
-    digest = hashlib.sha256()
-    for path in sorted(resource("firmware").rglob("*.[chS]")):
-        digest.update(bytes(path) + path.read_bytes())
-    return _expand_shipped(recipe, digest.digest())
+    return _expand_shipped(recipe, cache_key())
 
 
 @lru_cache(maxsize=32)
-def _expand_shipped(recipe: Recipe, firmware_digest: bytes) -> str:
+def _expand_shipped(recipe: Recipe, firmware_key: str) -> str:
     """A shipped source includes nothing but the firmware folder and the compiler's headers."""
     return _compile_target(recipe, "-E", "-dD")
 
@@ -110,18 +110,14 @@ def _is_intact(path: Path) -> bool:
         return False
 
 
-def _cache_key(*inputs: object) -> str:
-    """A hash of `inputs`, and of all that goes into every image."""
+def cache_key(*inputs: object, folders: Iterable[str] = (".",)) -> str:
+    """A hash of `inputs`, of the code that builds, and of the sources in these firmware folders."""
     digest = hashlib.sha256(repr((inputs, source_digest("_firmware", "_target"))).encode())
     firmware = resource("firmware")
-    fixed = [
-        path
-        for part in ("hal", "harness", "include", "libc", "protocol", "random")
-        for path in (firmware / part).iterdir()
-    ]
-    for path in sorted(fixed):
-        if path.is_file():
-            digest.update(path.name.encode() + path.read_bytes())
+    for folder in folders:
+        for path in sorted((firmware / folder).rglob("*")):
+            if path.suffix in (".c", ".h", ".S", ".ld"):
+                digest.update(bytes(path.relative_to(firmware)) + path.read_bytes())
     return digest.hexdigest()[:32]
 
 
@@ -154,7 +150,8 @@ def _compile_support(
     flags = [*recipe.toolchain.flags, *_FLAGS, "-Os", "-Ifirmware"]
     flags += [f"-D{name}={value}" for name, value in settings[source.partition("/")[0]].items()]
     output = scratch / f"{Path(source).stem}.o"
-    entry = cache_folder() / f"{_cache_key(recipe.toolchain, recipe.strict, source, flags)}.object"
+    key = cache_key(recipe.toolchain, recipe.strict, source, flags, folders=_IN_EVERY_IMAGE)
+    entry = cache_folder() / f"{key}.object"
     sealed = entry.read_bytes() if entry.exists() else b""
     if sealed[:32] == hashlib.sha256(sealed[32:]).digest():
         output.write_bytes(sealed[32:])
@@ -179,11 +176,7 @@ def _build(recipe: Recipe, expanded: str, scratch: Path) -> bytes:
     # Each folder gets only the settings that it reads, so that images share more objects.
     protocol = {"PROTOCOL": recipe.protocol[0]}
     settings: dict[str, dict[str, Any]] = {
-        "harness": {
-            **harness_macros(signature),
-            recipe.generator_macro: 1,
-            **protocol,
-        },
+        "harness": {**harness_macros(signature), recipe.generator_macro: 1, **protocol},
         "hal": {
             "BAUD": BAUD[recipe.protocol],
             "CLOCK_HZ": recipe.board.clock_hz,
@@ -248,7 +241,7 @@ def _signature(recipe: Recipe, expanded: str, target: Any) -> Signature:
         for symbol in table.iter_symbols()
         if symbol["st_shndx"] != "SHN_UNDEF" and symbol["st_info"]["bind"] != "STB_LOCAL"
     }
-    if recipe.is_assembly and not defined & {"target_encrypt", "target_encrypt_masked"}:
+    if recipe.is_assembly and defined.isdisjoint(ENTRY_POINTS):
         raise InputError(
             f"{recipe.name} defines neither target_encrypt nor target_encrypt_masked; "
             "add that label, and declare it .global"
@@ -260,8 +253,7 @@ def declared_signature(
     name: str, wanted_shares: int | None, expanded: str, defined: set[str]
 ) -> Signature:
     """From a target's preprocessed source and its global symbols."""
-    masked = "target_encrypt_masked" in defined
-    if not masked and "target_encrypt" not in defined:
+    if defined.isdisjoint(ENTRY_POINTS):
         raise InputError(
             f"{name} defines neither target_encrypt nor target_encrypt_masked; add "
             "void target_encrypt(uint8_t out[16], const uint8_t in[16], const uint8_t key[16])"
@@ -277,6 +269,7 @@ def declared_signature(
             )
         return int(match[1], 0)
 
+    masked = "target_encrypt_masked" in defined
     shares = number("SHARES", wanted_shares or DEFAULT_SHARES, 2, MOST_SHARES) if masked else 1
     if wanted_shares not in (None, shares):
         reason = f"defines SHARES as {shares} itself" if masked else "is not masked"

@@ -1,81 +1,26 @@
-"""A target, compiled into a cached shared library for this computer."""
+"""A target compiled for this computer, and cached: as a shared library, or as a program."""
 
 import hashlib
 import os
-import platform
 import shutil
 import sys
 import tempfile
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
-from fantomlab._catalogue import SourceFile
 from fantomlab._core import InputError, cache_folder, resource, store
-from fantomlab._firmware.build.compile import STRICT, first_error
+from fantomlab._firmware.build.compile import DEFAULT_SHARES, cache_key, first_error
+from fantomlab._firmware.build.load import check_build_options, find_source
 from fantomlab._firmware.build.toolchains import ToolError, find_toolchain, run
+from fantomlab._firmware.host.extensions import MACHINE, units
 
-MACHINE = {"amd64": "x86_64", "arm64": "aarch64"}.get(
-    platform.machine().lower(), platform.machine().lower()
-)
-
-
-@dataclass(frozen=True)
-class Extension:
-    """Instructions that not every processor has."""
-
-    name: str
-    bit: int
-    """As in firmware/host/cpu.h."""
-    flags: tuple[str, ...] = ()
-
-
-_SSSE3, _NEON = Extension("SSSE3", 2, ("-mssse3",)), Extension("NEON", 16)
-EXTENSIONS = {
-    "x86_64": {
-        "popcnt": Extension("POPCNT", 1, ("-mpopcnt",)),
-        **dict.fromkeys(("ssse3", "ssse3-x16", "masked-vector"), _SSSE3),
-        "avx2-x32": Extension("AVX2", 4, ("-mavx2",)),
-        "gfni-x64": Extension("AVX-512 and GFNI", 8, ("-mavx512bw", "-mgfni")),
-    },
-    "aarch64": dict.fromkeys(("popcnt", "neon", "neon-x16", "masked-vector"), _NEON),
-}
-"""What each variant in firmware/host needs, on the machines that can run it."""
-
-_PARTS_OF_FASTEST = {
-    "x86_64": {"ls_ssse3": "ssse3-x16", "ls_avx2": "avx2-x32", "ls_gfni": "gfni-x64"},
-    "aarch64": {"ls_neon": "neon-x16"},
-}
-_HOST = Path("firmware", "host")
-_FLAGS = (
-    *("-std=gnu11", "-ffreestanding", "-fbuiltin", "-fno-stack-protector"),
-    *("-Ifirmware/include", "-include", "firmware/include/prelude.h"),
-)
-
-
-def extension(source: Path, machine: str = MACHINE) -> Extension | None:
-    """What the source needs. One for another kind of processor is refused."""
-    needs = {kind: table[source.stem] for kind, table in EXTENSIONS.items() if source.stem in table}
-    if source.parent != _HOST or not needs:
-        return None
-    if machine not in needs:
-        raise InputError(
-            f"{source.stem} is for {' or '.join(needs)}, and this computer is {machine}; "
-            "use the variant fastest"
-        )
-    return needs[machine]
-
-
-def units(source: SourceFile, machine: str = MACHINE) -> list[tuple[Path, list[str]]]:
-    """The files that make up a target, each with its own flags."""
-    files: list[tuple[Path, list[str]]] = [(source.path, [])]
-    if source.path == _HOST / "fastest.c":
-        parts = {"ls_portable": "ct-parity-x4", **_PARTS_OF_FASTEST.get(machine, {})}
-        files += [(_HOST / f"{part}.c", [f"-DLS_PREFIX={name}"]) for name, part in parts.items()]
-    return [
-        (path, [*source.defines, *flags, *getattr(extension(path, machine), "flags", ())])
-        for path, flags in files
-    ]
+_FLAGS = ("-std=gnu11", "-w", "-Ifirmware/include")
+_PRELUDE = ("-include", "firmware/include/prelude.h")
+_LIBRARY_FLAGS = ("-fPIC", "-ffreestanding", "-fbuiltin", "-fno-stack-protector")
 
 
 @dataclass(frozen=True)
@@ -83,68 +28,106 @@ class _Tools:
     version: str
     compiler: tuple[str, ...]
     linker: tuple[str, ...]
+    level: tuple[str, ...]
+    """The flags that set the target's level of optimisation."""
 
 
-def _find_tools(toolchain: str) -> _Tools:
+def _find_tools(toolchain: str, opt: str, *, library: bool) -> _Tools:
+    level: tuple[str, ...] = (f"-O{opt}",)
     if toolchain == "gcc":
         if (gcc := shutil.which("gcc")) is None:
             raise InputError("toolchain gcc on board host needs gcc on the PATH; or use zig")
-        return _Tools(run([gcc, "--version"], cache_folder()), (gcc, "-fPIC"), (gcc, "-shared"))
-    tools = find_toolchain(toolchain, "m4")
-    zig = tools.compiler[0]
-    if sys.platform == "linux":
-        # `zig cc` would first spend seconds on building a run-time library.
-        compiler = (*tools.compiler, f"--target={MACHINE}-linux-gnu", "-fPIC", "-Ifirmware/libc")
-        return _Tools(tools.version, compiler, (zig, "ld.lld", "-shared", "-Bsymbolic"))
-    driver = (zig, "cc", "-mcpu=baseline", "-fno-sanitize=all")
-    return _Tools(tools.version, driver, (*driver, "-shared"))
+        version = run([gcc, "--version"], cache_folder())
+        driver: tuple[str, ...] = (gcc,)
+    else:
+        cross = find_toolchain(toolchain, "m4")
+        version, zig = cross.version, cross.compiler[0]
+        if library and sys.platform == "linux":
+            # `zig cc` would first spend seconds on building a run-time library.
+            clang = (*cross.compiler, f"--target={MACHINE}-linux-gnu", "-Ifirmware/libc")
+            linker = (zig, "ld.lld", "-shared", "-Bsymbolic")
+            return _Tools(version, (*clang, *_LIBRARY_FLAGS), linker, level)
+        # `zig cc` adds checks at -O0, and maps -O1, -O2 and -O3 to one level.
+        driver = (zig, "cc", "-mcpu=baseline", "-fno-sanitize=all")
+        level += ("-Xclang", f"-O{opt}")
+    if library:
+        return _Tools(version, (*driver, *_LIBRARY_FLAGS), (*driver, "-shared"), level)
+    return _Tools(version, driver, (*driver, "-O2"), level)
 
 
-def compile_library(
-    name: str, source: SourceFile, *, shares: int, toolchain: str, opt: str, strict: bool = False
-) -> tuple[Path, str]:
-    """The library, and the preprocessed text of a source that does not ship with the lab."""
-    tools, firmware = _find_tools(toolchain), resource("firmware")
-    compiler = [*tools.compiler, *_FLAGS, f"-DSHARES={shares}", *(STRICT if strict else ["-w"])]
-    commands = [
-        [*compiler, f"-O{opt}", *flags, "-x", "c", os.fspath(path)] for path, flags in units(source)
-    ]
-    commands.append([*compiler, "-O2", os.fspath(_HOST / "binding" / "binding.c")])
-    try:
-        shipped = not source.path.is_absolute()
-        expanded = "" if shipped else run([*commands[0], "-E", "-dD"], firmware.parent)
-        digest = hashlib.sha256(repr((tools, commands, expanded)).encode())
-        for path in sorted(firmware.rglob("*.[ch]")):
-            digest.update(path.read_bytes())
-        index = cache_folder() / f"{digest.hexdigest()[:32]}.library"
-        library = _intact_library(index)
-        if library is None:
-            content = _build(commands, tools, firmware.parent)
-            library = store(_library_name(content), content)
-            store(index.name, library.name.encode())
-    except ToolError as error:
-        raise InputError(f"{name} does not build for the host: {first_error(str(error))}") from None
-    return library, expanded
+class HostBuild:
+    """A target in C, for a shared `library`, or else for a program with the system's C library."""
 
+    def __init__(
+        self,
+        target: str | os.PathLike[str],
+        *,
+        shares: int | None,
+        toolchain: str,
+        opt: str,
+        library: bool,
+    ) -> None:
+        check_build_options(shares, opt)
+        self.name, self.source = find_source(os.fspath(target), shares, None)
+        if self.source.path.suffix.lower() != ".c":
+            raise InputError(f"board host takes C, and {self.name} is not; choose an STM32 board")
+        self._library, self._root = library, resource("firmware").parent
+        with self._explaining():
+            self._tools = _find_tools(toolchain, opt, library=library)
+        compiler = [*self._tools.compiler, *_FLAGS, *self._tools.level, *_PRELUDE]
+        self._commands = [
+            [*compiler, f"-DSHARES={shares or DEFAULT_SHARES}", *flags, "-x", "c", os.fspath(path)]
+            for path, flags in units(self.source)
+        ]
 
-def _library_name(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:32] + (".dll" if os.name == "nt" else ".so")
+    @cached_property
+    def expanded(self) -> str:
+        """The preprocessed source. It is empty for a shipped library, whose sizes are the usual."""
+        if self._library and not self.source.path.is_absolute():
+            return ""
+        with self._explaining():
+            return run([*self._commands[0], "-E", "-dD"], self._root)
 
+    def link(self, support: str, *flags: str) -> Path:
+        """The target with `support`, a C file in the firmware folder that gets these flags."""
+        command = [*self._tools.compiler, *_FLAGS, "-O2", *flags, f"firmware/{support}"]
+        commands = [*self._commands, command]
+        index = cache_folder() / f"{cache_key(self._tools, commands, self.expanded)}.host"
+        path = self._intact(index)
+        if path is None:
+            with self._explaining():
+                content = self._build(commands)
+            path = store(self._file_name(content), content)
+            store(index.name, path.name.encode())
+        return path
 
-def _intact_library(index: Path) -> Path | None:
-    """Loading a damaged library would end the process, so its name is its hash."""
-    try:
-        library = index.with_name(index.read_text("ascii"))
-        return library if library.name == _library_name(library.read_bytes()) else None
-    except (OSError, ValueError):
-        return None
+    def _build(self, commands: list[list[str]]) -> bytes:
+        with tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
+            objects = [os.fspath(Path(scratch, f"{number}.o")) for number in range(len(commands))]
+            jobs = [[*part, "-c", "-o", to] for part, to in zip(commands, objects, strict=True)]
+            with ThreadPoolExecutor(4) as pool:
+                list(pool.map(lambda job: run(job, self._root), jobs))
+            output = Path(scratch, self._file_name(b""))
+            run([*self._tools.linker, *objects, "-o", output.name], output.parent)
+            return output.read_bytes()
 
+    def _file_name(self, content: bytes) -> str:
+        library_suffix = ".dll" if os.name == "nt" else ".so"
+        suffix = library_suffix if self._library else ".exe"
+        return hashlib.sha256(content).hexdigest()[:32] + suffix
 
-def _build(commands: list[list[str]], tools: _Tools, root: Path) -> bytes:
-    with tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
-        objects = [os.fspath(Path(scratch, f"{number}.o")) for number in range(len(commands))]
-        with ThreadPoolExecutor(4) as pool:
-            list(pool.map(lambda part, to: run([*part, "-c", "-o", to], root), commands, objects))
-        library = Path(scratch, _library_name(b""))
-        run([*tools.linker, *objects, "-o", library.name], library.parent)
-        return library.read_bytes()
+    def _intact(self, index: Path) -> Path | None:
+        """Loading a damaged library would end the process, so a file's name is its hash."""
+        try:
+            path = index.with_name(index.read_text("ascii"))
+            return path if path.name == self._file_name(path.read_bytes()) else None
+        except (OSError, ValueError):
+            return None
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except ToolError as error:
+            reason = first_error(str(error))
+            raise InputError(f"{self.name} does not build for the host: {reason}") from None

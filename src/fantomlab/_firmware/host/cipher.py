@@ -13,9 +13,9 @@ import numpy as np
 from fantomlab._catalogue import LS_DESIGNS
 from fantomlab._ciphers import get_cipher
 from fantomlab._core import Bytes, BytesLike, InputError, as_bytes
-from fantomlab._firmware.build.compile import DEFAULT_SHARES, declared_signature
-from fantomlab._firmware.build.load import check_build_options, find_source
-from fantomlab._firmware.host.build import compile_library, extension
+from fantomlab._firmware.build.compile import ENTRY_POINTS, declared_signature
+from fantomlab._firmware.host.build import HostBuild
+from fantomlab._firmware.host.extensions import extension
 
 _POINTER, _SIZE = ctypes.c_void_p, ctypes.c_size_t
 _BLOCK = 16
@@ -53,27 +53,21 @@ class HostCipher:
         toolchain: str = "zig",
         opt: str = "2",
     ) -> None:
-        check_build_options(shares, opt)
-        self.name, source = find_source(os.fspath(target), shares, None)
-        if source.path.suffix.lower() != ".c":
-            raise InputError(f"board host takes C, and {self.name} is not; choose an STM32 board")
-        needed = extension(source.path)
-        self._path, expanded = compile_library(
-            self.name, source, shares=shares or DEFAULT_SHARES, toolchain=toolchain, opt=str(opt)
-        )
+        build = HostBuild(target, shares=shares, toolchain=toolchain, opt=opt, library=True)
+        self.name, self._path = build.name, build.link("host/binding/binding.c")
         try:
             self._library = ctypes.CDLL(os.fspath(self._path))
         except OSError as error:
             reason = str(error).removeprefix(f"{self._path}: ")
             raise InputError(f"{self.name} does not load on the host: {reason}") from None
+        needed = extension(build.source.path)
         if needed and not self._library.binding_features() & needed.bit:
             raise InputError(
                 f"{self.name} needs {needed.name}, which this processor lacks; "
                 "use the variant fastest"
             )
-        entries = ("target_encrypt", "target_encrypt_masked")
-        defined = {name for name in entries if hasattr(self._library, name)}
-        self._signature = declared_signature(self.name, shares, expanded, defined)
+        defined = {name for name in ENTRY_POINTS if hasattr(self._library, name)}
+        self._signature = declared_signature(self.name, shares, build.expanded, defined)
         self.block_size = self._signature.size_of("plaintext")
         self.key_size = self._signature.size_of("key")
 
@@ -128,7 +122,7 @@ class HostCipher:
         self, operation: str, blocks: BytesLike, keys: BytesLike, tweak: BytesLike | None
     ) -> Bytes:
         signature, tweak_size = self._signature, self._signature.size_of("tweak")
-        function = self._function(operation, "_masked" * signature.masked)
+        function = self._function(operation, "_masked" if signature.masked else "")
         blocks = as_bytes(blocks, "block", self.block_size)
         keys = as_bytes(keys, "key", self.key_size)
         single = blocks.ndim == keys.ndim == 1
