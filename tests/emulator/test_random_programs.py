@@ -7,10 +7,15 @@ from fantomlab._emulator.batch.engine import BatchEngine
 from fantomlab._emulator.faults import EmulationError, Fault, UnsupportedError
 from fantomlab._emulator.unicorn.engine import ReferenceEngine
 from fantomlab._isa import decoder
-from support.thumb import instruction_pool, launch, random_jobs, random_program
-
-# Unequal, so that a bit counted under the wrong term shows.
-WEIGHTS = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31)
+from support.thumb import (
+    EVERY_WORD,
+    WEIGHTS,
+    assert_same_words,
+    instruction_pool,
+    launch,
+    random_jobs,
+    random_program,
+)
 
 
 def compare(seed, core, **timing):
@@ -30,6 +35,11 @@ def compare(seed, core, **timing):
     np.testing.assert_array_equal(found.outputs, expected.outputs)
     assert batch.path(jobs[0]) == reference.path(jobs[0])
 
+    seen = batch.observe(jobs, EVERY_WORD)
+    sums = sum(WEIGHTS[term] * counts for term, counts in seen.sums().items())
+    np.testing.assert_array_equal(sums, expected.traces)
+    assert_same_words(batch.observe(jobs[:4], EVERY_WORD), reference.observe(jobs[:4], EVERY_WORD))
+
 
 @pytest.mark.parametrize(
     ("core", "timing", "programs"),
@@ -41,7 +51,7 @@ def compare(seed, core, **timing):
         ("m4", {"wait_states": 5, "data_cache": True}, 25),
     ],
 )
-def test_outputs_cycles_and_traces_are_identical(core, timing, programs):
+def test_outputs_cycles_traces_and_words_are_identical(core, timing, programs):
     for seed in range(programs):
         compare(seed + 1000 * timing.get("wait_states", 0), core, **timing)
 
@@ -60,6 +70,7 @@ def test_random_bytes_run_or_fault_but_never_crash_the_host(core):
         engine = BatchEngine(launch(rng.bytes(40), core))
         try:
             engine.run(random_jobs(rng, 9), WEIGHTS)
+            engine.observe(random_jobs(rng, 9), EVERY_WORD)
         except EmulationError as error:
             outcomes.add(error.fault)
         except UnsupportedError:

@@ -8,16 +8,22 @@ from pathlib import Path
 import numpy as np
 
 from fantomlab._emulator.engine import Buffers, Launch, Snapshot
+from fantomlab._emulator.leakage.model import Term
+from fantomlab._emulator.observation import MAX_OBSERVED_BYTES, Selection
 from fantomlab._isa.decoder import Decoder
 from fantomlab._isa.instruction import PC, SP, Kind
 from fantomlab._isa.timing import Timing
 from fantomlab._target.boards import FLASH_BASE, RAM_BASE, get_board
 from fantomlab._target.image import Image
+from fantomlab._target.signature import STOCK_SIGNATURE
 
 ENTRY = FLASH_BASE + 0x1100
 STACK = RAM_BASE + 0x800
 JOB_SIZE = 256
 NOP = 0xBF00
+# Unequal, so that a bit counted under the wrong term shows.
+WEIGHTS = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31)
+EVERY_WORD = Selection(tuple(Term), None, MAX_OBSERVED_BYTES)
 
 
 def halfwords(*values):
@@ -42,7 +48,8 @@ def launch(body, core="m4", **timing):
         board=board,
         core=core,
         cipher=None,
-        harness=None,
+        has_harness=False,
+        signature=STOCK_SIGNATURE,
         flash=flash,
         elf=None,
         hex=Path(),
@@ -51,6 +58,23 @@ def launch(body, core="m4", **timing):
     ram = filler(0x2000).ljust(board.ram_size + board.ccm_size, b"\0")
     snapshot = Snapshot(registers, ENTRY, 0, ram, {})
     return Launch(image, snapshot, Buffers(STACK, RAM_BASE, 0x2000), Timing(core, **timing), 50_000)
+
+
+def words_by_use(seen, calls=slice(None)):
+    """(address, occurrence, term, part) -> (old, new, cycle) of each call."""
+    columns = (cells[:, calls].tolist() for cells in (seen.old, seen.new, seen.cycle))
+    words = {
+        (seen.instructions[number].address, *rest): list(zip(*cells, strict=True))
+        for (number, *rest), *cells in zip(seen.rows.tolist(), *columns, strict=True)
+    }
+    assert len(words) == len(seen.rows)
+    return words
+
+
+def assert_same_words(found, expected):
+    assert words_by_use(found) == words_by_use(expected)
+    np.testing.assert_array_equal(found.lengths, expected.lengths)
+    np.testing.assert_array_equal(found.outputs, expected.outputs)
 
 
 PROLOGUE_CYCLES = {"m0": 11, "m3": 10, "m4": 10}

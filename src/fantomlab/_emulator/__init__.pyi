@@ -18,6 +18,7 @@ from .leakage.probe import Probe as Probe
 from .leakage.sample_map import Region as Region, SampleMap as SampleMap
 from .lowering.microcode import LANES as LANES
 from .machine import Machine as Machine, run_to_trigger as run_to_trigger
+from .observation import Observation as Observation
 from .tracking.addresses import AddressTraces as AddressTraces, address_traces as address_traces
 from .tracking.tracker import (
     ADDRESS as ADDRESS,

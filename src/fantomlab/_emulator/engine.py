@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from fantomlab._core import Array, Bytes
 from fantomlab._emulator.leakage.model import Weights
+from fantomlab._emulator.observation import Observation, Selection
 from fantomlab._isa import Instruction, Timing
 from fantomlab._target import Image
 
@@ -72,6 +73,9 @@ class Execution:
 class Engine(Protocol):
     def run(self, jobs: Bytes, weights: Weights) -> Execution:
         """Run each row of `jobs`."""
+
+    def observe(self, jobs: Bytes, selection: Selection) -> Observation:
+        """Run each row of `jobs`, and keep the words behind the samples."""
 
     def path(self, job: Bytes) -> list[Cycle]:
         """What ran in each cycle of one job."""

@@ -2,15 +2,16 @@
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TypeVar
 
-from fantomlab._core import Bytes, FantomlabError
+from fantomlab._core import Bytes, FantomlabError, InputError
 from fantomlab._emulator.batch.engine import BatchEngine
 from fantomlab._emulator.engine import Buffers, Cycle, Engine, Execution, Launch, Serial, Snapshot
 from fantomlab._emulator.faults import MAX_CYCLES, Fault, UnsupportedError, fault_error
-from fantomlab._emulator.leakage.model import Weights, model_weights
+from fantomlab._emulator.leakage.model import Term, Weights, model_weights
+from fantomlab._emulator.observation import MAX_OBSERVED_BYTES, Observation, Selection
 from fantomlab._emulator.peripherals import rng_states
 from fantomlab._emulator.unicorn.board import EmulatedBoard
 from fantomlab._emulator.unicorn.engine import ReferenceEngine
@@ -81,6 +82,36 @@ class Machine:
 
     def run(self, calls: Calls, weights: Weights) -> Execution:
         return self._on_engine(lambda engine: engine.run(self.jobs(calls), weights))
+
+    def observe(
+        self,
+        calls: Calls,
+        *,
+        terms: Iterable[Term] = Term,
+        cycles: Iterable[int] | None = None,
+        max_bytes: int = MAX_OBSERVED_BYTES,
+    ) -> Observation:
+        """Run the calls once, and keep the old and new word of each use of a leakage term.
+
+        Only uses of `terms` in `cycles` (by default all) are kept. Each call counts its own
+        cycles, as its trace does. Several threads may observe at once.
+
+        Every term's part of some samples, as (calls, 3) arrays with the cycles ascending:
+
+            sums = machine.observe(calls, cycles=[10, 11, 500]).sums()
+            parts = {term: weights[term] * sums[term] for term in sums}
+
+        A row of the result takes 28 bytes, and 12 more for each call. With all terms a cycle has
+        some 4 rows, and more where calls that branch apart are in different instructions. What
+        would take more than `max_bytes` raises `InputError`, mostly after running only the first
+        call: observe fewer calls or cycles at a time then. `sums` takes 2 bytes for each term,
+        cycle and call, under the same limit. While it runs, the batch engine also needs up to
+        1 KB for each instruction of the target, and 4 bytes a cycle up to the last one chosen.
+        """
+        if not len(calls):
+            raise InputError("there are no calls to observe")
+        selection = Selection.of(terms, cycles, self.launch.max_cycles, max_bytes)
+        return self._on_engine(lambda engine: engine.observe(self.jobs(calls), selection))
 
     def path(self, calls: Calls, row: int = 0) -> list[Cycle]:
         """What ran in each cycle of one of the calls."""

@@ -3,15 +3,11 @@
 Emulated addresses become indices in `_ram_word` and in the read of flash alone, after a check.
 """
 
-from collections.abc import Callable
 from enum import IntEnum
-from typing import Any
-
-import numpy as np
 
 from fantomlab._core import Array
 from fantomlab._emulator.batch.kernel_memory import is_peripheral, random_word
-from fantomlab._emulator.batch.simd import helper, kernel
+from fantomlab._emulator.batch.simd import as_index, as_int64, helper, kernel
 from fantomlab._emulator.faults import Fault
 from fantomlab._emulator.lowering.microcode import (
     FLAG_C,
@@ -27,10 +23,6 @@ from fantomlab._emulator.lowering.microcode import (
 from fantomlab._emulator.peripherals import RNG_DR, RNG_SR
 from fantomlab._isa import WORD
 from fantomlab._target import CCM_BASE, FLASH_BASE, RAM_BASE
-
-_int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
-# Numba spends time on negative indices unless the type rules them out.
-_index: Callable[[Any], int] = np.uint64  # type: ignore[assignment]
 
 
 class Tally(IntEnum):
@@ -109,8 +101,8 @@ def count(code: Array, entries: Array, work: Array, ram: Array, flash: Array, ta
     main_words, floor = tally[Tally.RAM_WORDS.value], tally[Tally.STACK_FLOOR.value]
     position = detail = 0  # `code` starts with a jump
     while True:
-        at = _index(position)
-        op, target, extra = code[at, 0], _index(code[at, 1]), code[at, 5]
+        at = as_index(position)
+        op, target, extra = code[at, 0], as_index(code[at, 1]), code[at, 5]
         position += 1
         if op == Op.CYCLE:
             cycles += 1
@@ -118,8 +110,8 @@ def count(code: Array, entries: Array, work: Array, ram: Array, flash: Array, ta
         if op == Op.BEGIN:
             instruction = extra
             continue
-        a = _int64(work[_index(code[at, 2])])
-        b = code[at, 4] if code[at, 3] == IMMEDIATE else _int64(work[_index(code[at, 3])])
+        a = as_int64(work[as_index(code[at, 2])])
+        b = code[at, 4] if code[at, 3] == IMMEDIATE else as_int64(work[as_index(code[at, 3])])
 
         if op == Op.COPY or op == Op.LATCH:
             work[target] = b
@@ -148,7 +140,7 @@ def count(code: Array, entries: Array, work: Array, ram: Array, flash: Array, ta
         elif op == Op.WIDEN:
             pass
         elif op == Op.ADD_FLAGS:
-            total = _int64(work[target])
+            total = as_int64(work[target])
             work[FLAG_N] = work[FLAG_Z] = total
             work[FLAG_C], work[FLAG_V] = a & b | (a | b) & ~total, (a ^ total) & (b ^ total)
         elif op == Op.CHECK:
@@ -158,9 +150,9 @@ def count(code: Array, entries: Array, work: Array, ram: Array, flash: Array, ta
         elif op == Op.LOAD:
             word = _ram_word(main_words, len(ram), a)
             if word >= 0:
-                work[target] = ram[_index(word)]
+                work[target] = ram[as_index(word)]
             elif 0 <= a - FLASH_BASE < 4 * len(flash):
-                work[target] = flash[_index((a - FLASH_BASE) >> 2)]
+                work[target] = flash[as_index((a - FLASH_BASE) >> 2)]
             elif not tally[Tally.RNG_RUNNING.value] or a & ~3 not in (RNG_SR, RNG_DR):
                 status = Status.UNSUPPORTED.value if is_peripheral(a) else Fault.READ.value
                 detail = a
@@ -176,7 +168,7 @@ def count(code: Array, entries: Array, work: Array, ram: Array, flash: Array, ta
         elif op == Op.STORE:
             word = _ram_word(main_words, len(ram), a)
             if word >= 0:
-                ram[_index(word)] = ram[_index(word)] & ~work[_index(extra)] | b
+                ram[as_index(word)] = ram[as_index(word)] & ~work[as_index(extra)] | b
                 if floor <= a < tally[Tally.LOWEST_STORE.value]:
                     tally[Tally.LOWEST_STORE.value] = a
             elif a == tally[Tally.TRIGGER_PORT.value] and b == tally[Tally.TRIGGER_BIT.value] << 16:
@@ -187,7 +179,7 @@ def count(code: Array, entries: Array, work: Array, ram: Array, flash: Array, ta
                 detail = a
                 break
         elif op == Op.JUMP:
-            detail = _int64(work[NEXT_PC])
+            detail = as_int64(work[NEXT_PC])
             halfword = (detail - FLASH_BASE) >> 1
             if not detail & 1 or not 0 <= halfword < len(entries) or entries[halfword] < 0:
                 status = Status.NOT_LOWERED.value

@@ -7,14 +7,16 @@ import numpy as np
 from fantomlab._core import Array, Bytes, FantomlabError
 from fantomlab._emulator.batch.kernel import execute
 from fantomlab._emulator.batch.kernel_memory import Memory
+from fantomlab._emulator.batch.kernel_words import WordTable
 from fantomlab._emulator.batch.simd import WIDTH
 from fantomlab._emulator.engine import Buffers, Cycle, Execution, Launch, Snapshot
 from fantomlab._emulator.faults import Fault, UnsupportedError, fault_error
-from fantomlab._emulator.leakage.model import Term, Weights
+from fantomlab._emulator.leakage.model import NO_LEAKAGE, Weights
 from fantomlab._emulator.lowering import microcode as rows
 from fantomlab._emulator.lowering.microcode import LANES, STRIDE, Slot, Status
 from fantomlab._emulator.lowering.program import Program
 from fantomlab._emulator.memory_map import ram_regions, whole_flash
+from fantomlab._emulator.observation import ROW, Observation, Selection
 from fantomlab._emulator.peripherals import REGISTER_MAPS, rng_runs, rng_states
 from fantomlab._isa import WORD, Instruction
 from fantomlab._target import RAM_BASE, Image
@@ -23,7 +25,8 @@ _MAX_REPLY = 1024
 _FIRST_PATIENCE = 50_000
 _MAX_TRACE_BYTES = 4 << 30
 _NO_PATH = np.empty(0, np.int64)
-_NO_LEAKAGE = (0,) * len(Term)
+_NO_TABLE = WordTable.empty(Selection((), None, 0), 0, 0)
+_ROWS_A_CYCLE = 8  # more than most code needs
 # Far from zero, so that returning from calls made before the snapshot does not wrap it.
 _INITIAL_DEPTH = 1 << 30
 
@@ -56,6 +59,10 @@ def failure(image: Image, status: int, instruction: Instruction, detail: int) ->
     return fault_error(image, Fault(status), instruction.address, detail)
 
 
+class _TableFullError(Exception):
+    """An observation has more rows than there is room for."""
+
+
 class _Scratch(threading.local):
     """One thread's lanes. Pages of RAM rows that are never touched cost no memory."""
 
@@ -69,7 +76,7 @@ class _Scratch(threading.local):
 
 
 class BatchEngine:
-    """Several threads may call `run` at once."""
+    """Several threads may use it at once."""
 
     def __init__(self, launch: Launch) -> None:
         self._launch = launch
@@ -102,9 +109,7 @@ class BatchEngine:
             self._slots[slot] = value
 
     def run(self, jobs: Bytes, weights: Weights) -> Execution:
-        if not self._longest:
-            self._longest = int(self._run_into(jobs[:WIDTH], _NO_LEAKAGE, 0).cycles.max())
-        expected = self._longest
+        expected = self._expected_cycles(jobs)
         execution = self._run_into(jobs, weights, expected)
         longest = int(execution.cycles.max())
         if longest > expected:
@@ -118,15 +123,51 @@ class BatchEngine:
         traces = np.ascontiguousarray(execution.traces[:, :longest])
         return Execution(traces, execution.cycles, execution.outputs)
 
+    def observe(self, jobs: Bytes, selection: Selection) -> Observation:
+        cycles = self._expected_cycles(jobs) if selection.cycles is None else len(selection.cycles)
+        capacity, most = _ROWS_A_CYCLE * max(cycles, 1), selection.most_rows(len(jobs))
+        while True:
+            try:
+                if capacity > most and len(jobs) > 1:  # one job overflows sooner, in less memory
+                    self._fill_table(jobs[:1], selection, most)
+                return self._fill_table(jobs, selection, min(capacity, most))
+            except _TableFullError:
+                if capacity >= most:
+                    raise selection.too_large(len(jobs)) from None
+                capacity *= 4
+
+    def _fill_table(self, jobs: Bytes, selection: Selection, capacity: int) -> Observation:
+        table = WordTable.empty(selection, capacity, len(jobs))
+        execution = self._run_into(jobs, NO_LEAKAGE, 0, table)
+        used = table.used[0]
+        table.cycle[:used] -= 1
+        return Observation(
+            instructions=list(self._program.instructions),
+            rows=table.keys[:used].view(ROW)[:, 0],
+            old=table.old[:used],
+            new=table.new[:used],
+            cycle=table.cycle[:used],
+            lengths=execution.cycles,
+            outputs=execution.outputs,
+            selection=selection,
+        )
+
+    def _expected_cycles(self, jobs: Bytes) -> int:
+        if not self._longest:
+            self._longest = int(self._run_into(jobs[:WIDTH], NO_LEAKAGE, 0).cycles.max())
+        return self._longest
+
     def path(self, job: Bytes) -> list[Cycle]:
-        length = self._run_into(job[None], _NO_LEAKAGE, 0).cycles[0]
+        length = self._run_into(job[None], NO_LEAKAGE, 0).cycles[0]
         path = np.empty(length, np.int64)
-        self._run_tile(job[None], np.array(_NO_LEAKAGE), np.empty((1, 0), np.int16), path)
+        self._run_tile(job[None], np.array(NO_LEAKAGE), np.empty((1, 0), np.int16), path)
         instructions, entries = self._program.instructions, path.tolist()
         cycles = {entry: Cycle(instructions[entry >> 1], not entry & 1) for entry in set(entries)}
         return [cycles[entry] for entry in entries]
 
-    def _run_into(self, jobs: Bytes, weights: Weights, capacity: int) -> Execution:
+    def _run_into(
+        self, jobs: Bytes, weights: Weights, capacity: int, table: WordTable = _NO_TABLE
+    ) -> Execution:
         """Traces longer than `capacity` are cut, but their cycles are counted."""
         traces = np.empty((len(jobs), capacity), np.int16)
         cycles = np.empty(len(jobs), np.int64)
@@ -134,13 +175,21 @@ class BatchEngine:
         factors = np.array(weights, np.int64)
         for first in range(0, len(jobs), LANES):
             tile = slice(first, first + LANES)
-            self._run_tile(jobs[tile], factors, traces[tile], _NO_PATH)
+            self._run_tile(jobs[tile], factors, traces[tile], table=table, first=first)
             count = len(jobs[tile])
             cycles[tile] = self._scratch.rows[rows.LENGTH // STRIDE, :count]
             outputs.append(self._outputs(count))
         return Execution(traces, cycles, np.concatenate(outputs))
 
-    def _run_tile(self, jobs: Bytes, weights: Array, traces: Array, path: Array) -> None:
+    def _run_tile(
+        self,
+        jobs: Bytes,
+        weights: Array,
+        traces: Array,
+        path: Array = _NO_PATH,
+        table: WordTable = _NO_TABLE,
+        first: int = 0,
+    ) -> None:
         count = len(jobs)
         if count % WIDTH:
             jobs = jobs[np.minimum(np.arange(count + -count % WIDTH), count - 1)]
@@ -152,17 +201,24 @@ class BatchEngine:
                 slots[Slot.MAX_CYCLES] = patience
             memory = self._load(np.ascontiguousarray(jobs))
             code, entries = self._program.arrays
+            if table is not _NO_TABLE:
+                slots[Slot.OBSERVING], slots[Slot.FIRST_JOB] = True, first
+                # Read after the code, since another thread may be adding to both.
+                counts = len(self._program.instructions) * len(jobs)
+                table = table._replace(reached=np.zeros(counts, np.uint32))
             status = execute(
-                code, entries, weights, self._scratch.work, slots, memory, traces, path
+                code, entries, weights, self._scratch.work, slots, memory, traces, path, table
             )
             detail = int(slots[Slot.DETAIL])
             if status == Fault.ENDLESS and detail < self._launch.max_cycles:
                 # One lane reaches the real limit much sooner than a tile of them.
                 slowest = self._scratch.rows[rows.ELAPSED // STRIDE, :count].argmax()
-                self._run_tile(jobs[slowest, None], 0 * weights, traces[:1, :0].copy(), _NO_PATH)
+                self._run_tile(jobs[slowest, None], 0 * weights, traces[:1, :0].copy())
                 self._patience = 8 * patience
             elif status == Status.NOT_LOWERED and detail & 1 and self._program.covers(detail):
                 self._program.lower_from(detail & ~1)
+            elif status == Status.TABLE_FULL:
+                raise _TableFullError
             else:
                 break
 

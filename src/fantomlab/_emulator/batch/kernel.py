@@ -7,6 +7,12 @@ lowest in the code, goes first, so that the groups meet again where their paths 
 from fantomlab._core import Array
 from fantomlab._emulator.batch.kernel_memory import Memory, load_words, store_words
 from fantomlab._emulator.batch.kernel_trace import emit_partial, emit_shared, flush
+from fantomlab._emulator.batch.kernel_words import (
+    WordTable,
+    begin_instruction,
+    end_cycle,
+    note_words,
+)
 from fantomlab._emulator.batch.simd import (
     WIDTH,
     any_set,
@@ -184,16 +190,18 @@ def execute(
     memory: Memory,
     traces: Array,
     path: Array,
+    table: WordTable,
 ) -> int:
     """Run every lane from its NEXT_PC until it finishes. Returns a `Status` or a `Fault`.
 
     `entries` gives, for each halfword of flash, where its instruction starts in `code`, or -1.
     `path` receives, for each recorded cycle of lane 0, twice its instruction's number, plus one
-    if that was skipped.
+    if that was skipped. `table` receives the words of its terms, while OBSERVING.
     """
     width, remaining = slots[Slot.WIDTH.value], slots[Slot.MAX_CYCLES.value]
     position = jumps = 0  # `code` starts with a jump
     others_wait = shared = False
+    observing = watching = slots[Slot.OBSERVING.value] != 0
     while True:
         op, target, a = code[position, 0], code[position, 1], code[position, 2]
         b, immediate, extra = code[position, 3], code[position, 4], code[position, 5]
@@ -202,6 +210,10 @@ def execute(
         if b == IMMEDIATE:
             store(work, CONSTANT, splat(immediate))
             b, step = CONSTANT, 0
+
+        if watching and (op == Op.LATCH or op == Op.WEIGH) and table.terms[extra]:  # noqa: SIM102
+            if not note_words(work, slots, table, extra, a, target, b, step):
+                return Status.TABLE_FULL.value
 
         if op < Op.COPY:
             _compute(work, width, op, target, a, b, step)
@@ -212,7 +224,7 @@ def execute(
                 flips = (old ^ load(work, b + (i & step))) & load(work, ACTIVE + i)
                 store(work, target + i, old ^ flips)
                 store(work, SAMPLE + i, load(work, SAMPLE + i) + weigh(flips, weight))
-        elif op == Op.LATCH and extra != Term.REGISTER:
+        elif op == Op.LATCH and extra != Term.REGISTER and not observing:
             pass  # only this term would ever read its latch
         elif op == Op.COPY or op == Op.LATCH:
             for i in range(0, width, WIDTH):
@@ -236,6 +248,8 @@ def execute(
             if logged < len(path) and work[ACTIVE] & work[RECORDING]:
                 path[logged] = 2 * slots[Slot.INSTRUCTION.value] + extra
                 slots[Slot.PATH_LENGTH.value] += 1
+            if observing:
+                watching = end_cycle(work, slots, table.reached, table.chosen_below)
         elif op == Op.BEGIN:
             slots[Slot.INSTRUCTION.value] = extra
             if slots[Slot.EVENT.value]:
@@ -251,6 +265,8 @@ def execute(
             if others_wait and immediate:
                 others_wait = _join(work, width, immediate)
                 shared = _all_record(work, width)
+            if observing:
+                begin_instruction(work, slots, table.reached)
         elif op == Op.ADD_FLAGS:
             _add_flags(work, width, target, a, b, step)
         elif op == Op.LOAD or op == Op.STORE:

@@ -4,8 +4,7 @@ This is the only place in it where emulated code chooses an index into a host ar
 address is checked here before it is used.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from fantomlab._core import Array
 from fantomlab._emulator.batch.simd import (
     WIDTH,
     any_set,
+    as_int64,
     below,
     complement,
     helper,
@@ -54,8 +54,6 @@ from fantomlab._emulator.splitmix import STEP, mix
 from fantomlab._target import CCM_BASE, FLASH_BASE, RAM_BASE
 
 _GPIO_PORT_SIZE, _GPIO_PORTS = 0x400, 8
-# Numba's int() would keep a uint32, and compile every helper once more for it.
-_int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 _mix = helper(mix)
 
 
@@ -116,7 +114,7 @@ def is_peripheral(address: int) -> bool:
 def _saved_register(registers: Array, address: int) -> int:
     for i in range(len(registers)):
         if registers[i, 0] == address:
-            return _int64(registers[i, 1])
+            return as_int64(registers[i, 1])
     # Counters, the RNG and aliases change without being written.
     return -1 if address >= 0x50000000 or 0 <= address - BIT_BAND < BIT_BAND_SIZE else 0
 
@@ -128,7 +126,7 @@ def random_word(work: Array, lane: int, next_ready: int) -> int:
     state += np.uint64(STEP)
     work[RNG_LOW + lane], work[RNG_HIGH + lane] = state, state >> half
     work[RNG_READY + lane] = next_ready
-    return _int64(_mix(state) >> half)
+    return as_int64(_mix(state) >> half)
 
 
 @helper
@@ -158,11 +156,11 @@ def _read_peripheral(work: Array, slots: Array, memory: Memory, lane: int, addre
         return UART_READY
     if address == slots[Slot.UART_RECEIVE.value]:
         work[RECEIVED + lane] += pending
-        return _int64(memory.requests[lane, received]) if pending else 0
+        return as_int64(memory.requests[lane, received]) if pending else 0
     saved = _saved_register(memory.registers, address)
     if address == slots[Slot.GPIO_A.value] + GPIO_ODR:
         bit = slots[Slot.TRIGGER_BIT.value]
-        return _int64(saved & ~bit | work[RECORDING + lane] & bit)
+        return as_int64(saved & ~bit | work[RECORDING + lane] & bit)
     return -1 if 0x40021000 <= address < 0x40024000 else saved  # the clock tree answers back
 
 
@@ -211,7 +209,7 @@ def load_words(
 ) -> int:
     """`Op.LOAD`. Its instruction began at `now` plus each lane's ELAPSED. Returns a status."""
     width, flash = slots[Slot.WIDTH.value], memory.flash
-    address = _int64(work[addresses + _first_active(work)])
+    address = as_int64(work[addresses + _first_active(work)])
     if _is_uniform(work, width, addresses, address):
         row = _ram_row(work, slots, memory.initial_ram, memory.filled, address)
         if row >= 0:
@@ -237,7 +235,7 @@ def load_words(
     for lane in range(width):
         if not work[ACTIVE + lane]:
             continue
-        address = _int64(work[addresses + lane])
+        address = as_int64(work[addresses + lane])
         if slots[Slot.RNG_RUNNING.value] and address & ~3 in (RNG_SR, RNG_DR):
             if _read_rng(work, slots, target, lane, address & ~3, now):
                 continue
@@ -265,7 +263,7 @@ def store_words(
 ) -> int:
     """`Op.STORE`. The values are zero outside their masks. Returns a status."""
     width = slots[Slot.WIDTH.value]
-    address = _int64(work[addresses + _first_active(work)])
+    address = as_int64(work[addresses + _first_active(work)])
     if _is_uniform(work, width, addresses, address):
         row = _ram_row(work, slots, memory.initial_ram, memory.filled, address)
         if row >= 0:
@@ -279,8 +277,8 @@ def store_words(
     for lane in range(width):
         if not work[ACTIVE + lane]:
             continue
-        address = _int64(work[addresses + lane])
-        value, bits = _int64(work[values + lane]), _int64(work[masks + lane])
+        address = as_int64(work[addresses + lane])
+        value, bits = as_int64(work[values + lane]), as_int64(work[masks + lane])
         slots[Slot.DETAIL.value] = address
         row = _ram_row(work, slots, memory.initial_ram, memory.filled, address)
         if row >= 0:

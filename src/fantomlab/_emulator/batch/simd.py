@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, registry, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
@@ -21,6 +22,11 @@ WIDTH = 32
 """Several of the CPU's own vectors, which spreads the cost of looping."""
 BLOCK = 8
 """The side of a block for `transpose`."""
+
+as_int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+"""Numba's int() would keep a uint32, and compile every helper once more for it."""
+as_index: Callable[[Any], int] = np.uint64  # type: ignore[assignment]
+"""Numba spends time on negative indices unless the type rules them out."""
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _I16, _I32 = ir.IntType(16), ir.IntType(32)

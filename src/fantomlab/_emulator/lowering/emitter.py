@@ -1,5 +1,6 @@
 """Writes micro-operations. Arithmetic on a `Value` emits the operation that computes it."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from fantomlab._emulator.lowering.microcode import (
     REGISTERS,
     STRIDE,
     TEMPORARIES,
+    ZERO,
     Op,
 )
 from fantomlab._isa import PC, SP, WORD, Instruction
@@ -100,10 +102,15 @@ class Emitter:
         self.code: list[list[int]] = []
         self._stack_floor = stack_floor
         self._next_temporary = TEMPORARIES
+        self._uses: Counter[Term] = Counter()
 
     def emit(self, op: Op, target: int = 0, a: int = 0, b: Operand = 0, extra: int = 0) -> None:
         operand = (b.row, 0) if isinstance(b, Value) else (IMMEDIATE, b & WORD)
         self.code.append([op, target, a, *operand, extra])
+
+    def begin(self, number: int, joins_at: int) -> None:
+        self.emit(Op.BEGIN, b=joins_at, extra=number)
+        self._uses.clear()
 
     def row(self, row: int) -> Value:
         return Value(self, row)
@@ -160,11 +167,18 @@ class Emitter:
 
     def weigh(self, term: Term, value: Operand) -> None:
         if self.leaks:
-            self.emit(Op.WEIGH, b=value, extra=term)
+            self._use(Op.WEIGH, term, ZERO, value)
 
     def latch(self, term: Term, value: Operand) -> None:
         if self.leaks:
-            self.emit(Op.LATCH, LATCHES + term * STRIDE, b=value, extra=term)
+            self.overwrite(term, LATCHES + term * STRIDE, value)
+
+    def overwrite(self, term: Term, row: int, value: Operand) -> None:
+        self._use(Op.LATCH, term, row, value)
+
+    def _use(self, op: Op, term: Term, row: int, value: Operand) -> None:
+        self.emit(op, row, self._uses[term], value, term)
+        self._uses[term] += 1
 
     def read_operands(self, instruction: Instruction) -> None:
         if not self.leaks:
@@ -177,7 +191,7 @@ class Emitter:
     def write_register(self, number: int, value: Operand) -> None:
         if number == SP:
             self.check_stack(self.value(value))
-        self.emit(Op.LATCH, REGISTERS + number * STRIDE, b=value, extra=Term.REGISTER)
+        self.overwrite(Term.REGISTER, REGISTERS + number * STRIDE, value)
 
     def result(self, value: Operand, register: int | None) -> None:
         """A value leaves the ALU, for a register or for nowhere."""

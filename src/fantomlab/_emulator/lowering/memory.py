@@ -1,5 +1,7 @@
 """Loads and stores as micro-operations."""
 
+from contextlib import AbstractContextManager
+
 from fantomlab._emulator.faults import Fault
 from fantomlab._emulator.leakage.model import Term
 from fantomlab._emulator.lowering.emitter import Emitter, Value
@@ -103,7 +105,8 @@ class TransferLowering:
         if self._misaligned is not None:
             with out.only_where(self._misaligned):
                 next_word = (address + (width - 1)).apply(Op.LOAD)
-                out.latch(Term.READ_BUS, next_word)
+                with self._where_two_words(address):
+                    out.latch(Term.READ_BUS, next_word)
                 offset = _bit_offset(address)
                 out.copy(value.row, word >> offset | next_word << (out.value(32) - offset))
         value = value.field(0, 8 * width, self._transfer.signed)
@@ -129,7 +132,13 @@ class TransferLowering:
         if self._misaligned is not None:
             with out.only_where(self._misaligned):
                 rest = out.value(32) - offset
-                self._leak_write(*self._merge(address + (width - 1), data >> rest, mask >> rest))
+                old, new = self._merge(address + (width - 1), data >> rest, mask >> rest)
+                with self._where_two_words(address):
+                    self._leak_write(old, new)
+
+    def _where_two_words(self, address: Value) -> AbstractContextManager[None]:
+        """An unaligned halfword may still lie inside one word."""
+        return self._out.only_where((address ^ address + (self._transfer.width - 1)) & 4)
 
     def _merge(self, address: Value, value: Value, mask: Value) -> tuple[Value, Value]:
         old = self._out.temporary()
@@ -139,7 +148,7 @@ class TransferLowering:
     def _leak_write(self, old: Value, new: Value) -> None:
         if self._out.leaks:
             self._out.latch(Term.WRITE_BUS, new)
-            self._out.weigh(Term.MEMORY, old ^ new)
+            self._out.overwrite(Term.MEMORY, old.row, new)
 
 
 def _bit_offset(address: Value) -> Value:

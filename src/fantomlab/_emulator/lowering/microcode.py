@@ -38,8 +38,9 @@ class Op(IntEnum):
     # The rest act on the active lanes only.
     COPY = 16  # target = b
     ADD_FLAGS = 17  # the flags of target = a + b (+ carry)
-    WEIGH = 18  # the sample gains the weight of b, as term `extra`
-    LATCH = 19  # target = b, and the sample gains the distance, as term `extra`
+    # These two are their instruction's use number `a` of term `extra`.
+    WEIGH = 18  # the sample gains the weight of b; target is ZERO
+    LATCH = 19  # target = b, and the sample gains the distance
     CYCLE = 20  # emit the sample; `extra` marks a skipped instruction
     BEGIN = 21  # instruction number `extra`, at address `immediate`, starts
     LOAD = 22  # target = the word that holds address a, `extra` cycles into its instruction
@@ -56,6 +57,7 @@ class Status(IntEnum):
     DONE = 0
     NOT_LOWERED = -1
     UNSUPPORTED = -2
+    TABLE_FULL = -3
 
 
 _rows = count()
@@ -74,6 +76,7 @@ ACTIVE = _allocate()
 ALIVE = _allocate()
 CONSTANT = _allocate()
 # Everything from here to TEMPORARIES starts at zero.
+ZERO = _allocate()
 SAMPLE = _allocate()
 RECORDING = _allocate()
 FINISHED = _allocate()
@@ -82,6 +85,7 @@ LENGTH = _allocate()
 RECEIVED, TRANSMITTED, POLLS = (_allocate() for _ in range(3))
 RNG_LOW, RNG_HIGH = (_allocate() for _ in range(2))
 RNG_READY = _allocate()  # the cycle from which the RNG has its next word
+CLOCK, OCCURRENCE = (_allocate() for _ in range(2))  # kept only while observing
 # Latches and cache tags are cleared when the trigger rises.
 LATCHES = _allocate(len(Term))
 CACHE_TAGS = _allocate(CACHE_LINES)
@@ -108,12 +112,14 @@ class Slot(IntEnum):
     UART_RECEIVE = 8
     UART_TRANSMIT = 9
     UART_CLEAR = 10
+    RNG_RUNNING = 11
+    RNG_PERIOD = 12
+    OBSERVING = 13
+    FIRST_JOB = 14  # the tile's first column in an observation
     # Kept by the kernel.
-    BUFFERED = 11
-    RAGGED = 12  # some buffered cycle is missing from some lane
-    PATH_LENGTH = 13
-    EVENT = 14  # the trigger moved or a lane finished
-    INSTRUCTION = 15
-    DETAIL = 16
-    RNG_RUNNING = 17  # set by the caller, as is the next
-    RNG_PERIOD = 18
+    BUFFERED = 15
+    RAGGED = 16  # some buffered cycle is missing from some lane
+    PATH_LENGTH = 17
+    EVENT = 18  # the trigger moved or a lane finished
+    INSTRUCTION = 19
+    DETAIL = 20

@@ -82,7 +82,7 @@ class Program:
         out = self._out
         # Waiting lanes never join inside an IT block.
         joins_at = 0 if instruction.in_it_block else instruction.address | 1
-        out.emit(Op.BEGIN, b=joins_at, extra=len(self.instructions))
+        out.begin(len(self.instructions), joins_at)
         self.instructions.append(instruction)
         if _branches(instruction) or instruction.kind is Kind.UNDEFINED:
             out.copy(NEXT_PC, instruction.end | 1)

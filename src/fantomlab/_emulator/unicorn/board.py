@@ -11,6 +11,7 @@ from fantomlab._emulator.faults import MAX_CYCLES, EmulationError, Fault, fault_
 from fantomlab._emulator.leakage.model import Weights, model_weights
 from fantomlab._emulator.memory_map import PERIPHERAL_WINDOWS, ram_regions, stack_floor, whole_flash
 from fantomlab._emulator.peripherals import IDLE_POLLS, Peripherals
+from fantomlab._emulator.unicorn.observer import Observer
 from fantomlab._emulator.unicorn.recorder import CORE_REGISTERS, Recorder, Window, window_samples
 from fantomlab._isa import (
     SP,
@@ -58,6 +59,7 @@ class EmulatedBoard:
     ) -> None:
         self.image = image
         self.windows: list[Array] = []
+        self.observer: Observer | None = None
         self._record = record
         self._timing = timing or Timing(image.core, rng_period=default_rng_period(image))
         self._weights = weights or model_weights("pipeline")
@@ -130,7 +132,7 @@ class EmulatedBoard:
         self._stop_at_trigger, self._before_trigger, self._fault = until_trigger, None, None
         if self._record and self._recorder is None:
             self._recorder = Recorder(
-                self._cpu, self.image, self._timing, self.peripherals, self._decoded
+                self._cpu, self.image, self._timing, self.peripherals, self._decoded, self.observer
             )
         try:
             self._cpu.emu_start(self.pc | 1, 0, count=self._max_cycles)

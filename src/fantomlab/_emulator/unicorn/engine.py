@@ -8,8 +8,10 @@ from fantomlab._core import Bytes
 from fantomlab._emulator.engine import Buffers, Cycle, Execution, Launch
 from fantomlab._emulator.faults import EmulationError, Fault, fault_error
 from fantomlab._emulator.leakage.model import Weights
+from fantomlab._emulator.observation import Observation, Selection
 from fantomlab._emulator.peripherals import rng_states
 from fantomlab._emulator.unicorn.board import EmulatedBoard
+from fantomlab._emulator.unicorn.observer import Observer
 from fantomlab._emulator.unicorn.recorder import Window, window_samples
 
 
@@ -36,10 +38,19 @@ class ReferenceEngine:
             row[: len(trace)] = trace
         return Execution(traces, cycles, np.array(outputs))
 
+    def observe(self, jobs: Bytes, selection: Selection) -> Observation:
+        observer, lengths, outputs = Observer(selection, len(jobs)), [], []
+        for job in jobs:
+            observer.begin_call()
+            window, output = self._record(job, observer)
+            lengths.append(len(window))
+            outputs.append(np.frombuffer(output, np.uint8))
+        return observer.observation(np.array(lengths), np.array(outputs))
+
     def path(self, job: Bytes) -> list[Cycle]:
         return [cycle for cycle, _ in self._record(job)[0]]
 
-    def _record(self, job: Bytes) -> tuple[Window, bytes]:
+    def _record(self, job: Bytes, observer: Observer | None = None) -> tuple[Window, bytes]:
         # An endless loop shows at once at full speed. Other faults are named better when watched.
         try:
             self._play(self._unwatched, job)
@@ -47,6 +58,7 @@ class ReferenceEngine:
             if error.fault is Fault.ENDLESS:
                 raise
         board, route = self._watched, self._launch.route
+        board.observer = observer
         self._play(board, job)
         if board.peripherals.trigger or not board.last_windows:
             fault = Fault.STUCK_TRIGGER if board.peripherals.trigger else Fault.NO_TRIGGER

@@ -17,6 +17,7 @@ from fantomlab._emulator.faults import Fault, fault_error
 from fantomlab._emulator.leakage.model import Term, Weights
 from fantomlab._emulator.memory_map import in_flash, is_peripheral, stack_floor
 from fantomlab._emulator.peripherals import Peripherals
+from fantomlab._emulator.unicorn.observer import Observer
 from fantomlab._isa import (
     ALWAYS,
     CACHE_LINE_BITS,
@@ -72,12 +73,13 @@ class Recorder:
         timing: Timing,
         peripherals: Peripherals,
         decoded: dict[int, Instruction],
+        observer: Observer | None,
     ) -> None:
         self.windows: list[Window] = []
         self.last_address = 0
         self._cpu, self._image, self._timing, self._peripherals = cpu, image, timing, peripherals
         self._decoder = Decoder(image.core, self._code)
-        self._decoded = decoded
+        self._decoded, self._observer = decoded, observer
         self._stack_floor = stack_floor(image)
         self._it_block: deque[Instruction] = deque()
         self._started: _Started | None = None
@@ -91,7 +93,7 @@ class Recorder:
         self.last_address = address
         # Unicorn calls no hook for the members of an IT block whose condition fails.
         while self._it_block and self._it_block[0].address != address:
-            self._emit(self._it_block.popleft(), executed=False)
+            self._skip(self._it_block.popleft())
         instruction = self._it_block.popleft() if self._it_block else self._decode(address)
         self._it_block.extend(instruction.block)
         if instruction.kind is Kind.UNDEFINED:
@@ -144,11 +146,18 @@ class Recorder:
         if self._recording:
             self._account(started, after)
 
+    def _skip(self, instruction: Instruction) -> None:
+        if self._observer and self._recording:
+            self._observer.begin_instruction(instruction)
+        self._emit(instruction, executed=False)
+
     def _account(self, started: _Started, after: list[int]) -> None:
         instruction, before = started.instruction, started.registers
         if not _holds(instruction.condition, started.flags):
-            self._emit(instruction, executed=False)
+            self._skip(instruction)
             return
+        if self._observer:
+            self._observer.begin_instruction(instruction)
         following = self._decode(instruction.end) if instruction.kind is Kind.LOAD else None
         cycles = self._timing.cycles(instruction, following)
         if transfer := instruction.transfer:
@@ -193,19 +202,19 @@ class Recorder:
             data = self._peripherals.last_read if is_peripheral(word) else started.words[word]
             self._latch(Term.READ_BUS, data)
         if register == PC:
-            self._count(Term.LOAD, int.from_bytes(self._code(address, transfer.width), "little"))
+            self._count(Term.LOAD, 0, int.from_bytes(self._code(address, transfer.width), "little"))
         else:
-            self._count(Term.LOAD, after[register])
-            self._count(Term.REGISTER, started.registers[register] ^ after[register])
+            self._count(Term.LOAD, 0, after[register])
+            self._count(Term.REGISTER, started.registers[register], after[register])
 
     def _store(self, started: _Started, transfer: Transfer, register: int, address: int) -> None:
         data = started.registers[register] % (1 << 8 * transfer.width)
         self._latch(Term.OPERAND_B, started.registers[register])
-        self._count(Term.STORE, data)
+        self._count(Term.STORE, 0, data)
         for word in _words_of(address, transfer.width):
             stored = data << 8 * (address & 3) & WORD if is_peripheral(word) else self._word(word)
             self._latch(Term.WRITE_BUS, stored)
-            self._count(Term.MEMORY, started.words[word] ^ stored)
+            self._count(Term.MEMORY, started.words[word], stored)
 
     def _memory_stalls(self, instruction: Instruction, address: int) -> int:
         assert instruction.transfer is not None
@@ -242,18 +251,20 @@ class Recorder:
             self._latch(Term.OPERAND_B, started.registers[register])
 
     def _result(self, value: int) -> None:
-        self._count(Term.RESULT, value)
+        self._count(Term.RESULT, 0, value)
         self._latch(Term.ALU, value)
 
     def _write_result(self, old: int, new: int) -> None:
         self._result(new)
-        self._count(Term.REGISTER, old ^ new)
+        self._count(Term.REGISTER, old, new)
 
-    def _count(self, term: Term, value: int) -> None:
-        self._terms[term] += value.bit_count()
+    def _count(self, term: Term, old: int, new: int) -> None:
+        self._terms[term] += (old ^ new).bit_count()
+        if self._observer:
+            self._observer.note(self._peripherals.cycles, term, old, new)
 
     def _latch(self, term: Term, value: int) -> None:
-        self._count(term, self._latches[term] ^ value)
+        self._count(term, self._latches[term], value)
         self._latches[term] = value
 
     def _emit(self, instruction: Instruction, cycles: int = 1, *, executed: bool = True) -> None:
