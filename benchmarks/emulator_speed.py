@@ -91,7 +91,10 @@ def rainbow(image: Image) -> Contender:
 def fantomlab(image: Image, noise: float, threads: int) -> Contender:
     """The whole campaign loop: drawing inputs, emulating, and checking every ciphertext."""
     campaign = Campaign(open_emulator(image, {"noise": noise}), Schedule.create(image, seed=1))
-    return lambda: sum(len(batch) for batch in campaign.batches(0, 200_000 * threads, threads))
+    return lambda: sum(
+        len(batch)
+        for batch in campaign.read(range(200_000 * threads), campaign.batch_size, threads)
+    )
 
 
 def peak_memory(target: str, traces: int) -> tuple[int, float]:

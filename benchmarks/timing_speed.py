@@ -39,7 +39,9 @@ def main() -> None:
     timing = partial(
         fantomlab.timing, "fantomas/table", measurements=MEASUREMENTS, seed=1, progress=False
     )
-    peer = best_of(lambda: sum(len(batch) for batch in table.batches(0, MEASUREMENTS)))
+    peer = best_of(
+        lambda: sum(len(batch) for batch in table.read(range(MEASUREMENTS), table.batch_size))
+    )
     results = {
         f"{MEASUREMENTS:,} power traces, the peer": peer,
         f"{MEASUREMENTS:,} timings, STM32F3 (goal: under {GOAL_SECONDS} s)": best_of(timing),

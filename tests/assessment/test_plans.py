@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 
 import fantomlab
-from fantomlab._assessment.plan import evaluation
-from fantomlab._assessment.run import checkpoint as _checkpoint, tally
+from fantomlab._assessment.leakage.two_class import TwoClassSums
+from fantomlab._assessment.run import checkpoint as checkpoints, cluster as clusters, fold
+from fantomlab._capture import campaign
 from support import ROOT, planted
 
 SAMPLES = Path(__file__).parent / "version1"
@@ -127,14 +128,14 @@ def test_the_report_stands_alone_and_escapes_the_users_text(tmp_path):
 
 def test_an_interrupted_run_resumes_to_the_same_numbers(tmp_path, monkeypatch, cli):
     source = planted.clean(tmp_path)
-    monkeypatch.setattr(tally, "_BATCHES_A_STRETCH", 1)
-    monkeypatch.setattr(_checkpoint, "_SECONDS", 0)
-    monkeypatch.setattr(_checkpoint, "_MOST_TIME_SPENT_SAVING", 1e9)
+    monkeypatch.setattr(campaign, "_BATCHES_A_STRETCH", 1)
+    monkeypatch.setattr(checkpoints, "_SECONDS", 0)
+    monkeypatch.setattr(checkpoints, "_MOST_TIME_SPENT_SAVING", 1e9)
     options = {"traces": 9000, "model": "value", "shares": 3, "progress": False, "seed": 2}
     options |= {"order": 2, "pairs": True, "max_distance": 9, "chi_squared": True, "looks": 2}
     options |= {"tuples": [[5, 9, 20]], "fixed": "00" * 16}
     expected = fantomlab.assess(source, **options)
-    stretch, done = tally.tally_stretch, []
+    stretch, done = fold._fold_stretch, []
 
     def interrupt_every_third(*arguments):
         done.append(arguments[3])
@@ -142,7 +143,7 @@ def test_an_interrupted_run_resumes_to_the_same_numbers(tmp_path, monkeypatch, c
             raise KeyboardInterrupt
         return stretch(*arguments)
 
-    monkeypatch.setattr(tally, "tally_stretch", interrupt_every_third)
+    monkeypatch.setattr(fold, "_fold_stretch", interrupt_every_third)
     with pytest.raises(KeyboardInterrupt):
         fantomlab.assess(source, out=tmp_path / "out", **options)
     with pytest.raises(fantomlab.InputError, match="unfinished assessment with another traces"):
@@ -161,20 +162,22 @@ def test_an_interrupted_run_resumes_to_the_same_numbers(tmp_path, monkeypatch, c
 def test_a_killed_process_resumes(tmp_path, monkeypatch, cli):
     out, source = tmp_path / "out", planted.clean(tmp_path)
     command = ["assess", source, "--traces", "60000", "--model", "value", "--seed", "4", "--json"]
-    monkeypatch.setattr(tally, "_BATCHES_A_STRETCH", 1)
+    monkeypatch.setattr(campaign, "_BATCHES_A_STRETCH", 1)
     # The process waits in place of its verdict, so that it cannot finish before it is killed.
     program = (
         "import sys, time; from fantomlab.cli import main\n"
-        "from fantomlab.assessment import _checkpoint, evaluation, tally\n"
-        "_checkpoint._SECONDS, tally._BATCHES_A_STRETCH = 0, 1\n"
-        "_evaluation.judge_random_against_random = lambda result: time.sleep(600)\n"
+        "from fantomlab._assessment.plan import evaluation\n"
+        "from fantomlab._assessment.run import checkpoint\n"
+        "from fantomlab._capture import campaign\n"
+        "checkpoint._SECONDS, campaign._BATCHES_A_STRETCH = 0, 1\n"
+        "evaluation.judge_random_against_random = lambda result: time.sleep(600)\n"
         "main(sys.argv[1:])"
     )
-    checkpoint = _checkpoint.Checkpoint(out / "checkpoint.npz")
+    checkpoint = checkpoints.Checkpoint(out / "checkpoint.npz")
     with subprocess.Popen(
         [sys.executable, "-c", program, *command, "--quiet", "--out", out]
     ) as process:
-        while not (checkpoint.path.exists() and checkpoint.state() != evaluation.Progress()):
+        while not (checkpoint.path.exists() and checkpoint.state().started):
             assert process.poll() is None
             time.sleep(0.01)
         process.kill()
@@ -184,19 +187,19 @@ def test_a_killed_process_resumes(tmp_path, monkeypatch, cli):
 
 
 def test_a_checkpoint_can_name_no_foreign_class(tmp_path):
-    index = {"version": 1, "state": {"object": ["subprocess", "Popen", {"dict": []}]}}
+    index = {"version": 2, "state": {"object": ["subprocess", "Popen", {"dict": []}]}}
     np.savez(tmp_path / "c.npz", index=np.frombuffer(json.dumps(index).encode(), np.uint8))
     with pytest.raises(fantomlab.InputError, match="does not belong"):
-        _checkpoint.Checkpoint(tmp_path / "c.npz").state()
+        checkpoints.Checkpoint(tmp_path / "c.npz").state()
     (tmp_path / "c.npz").write_bytes(b"half a file")
     with pytest.raises(fantomlab.InputError, match="cannot resume"):
-        _checkpoint.Checkpoint(tmp_path / "c.npz").state()
+        checkpoints.Checkpoint(tmp_path / "c.npz").state()
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 def test_a_cluster_that_loses_a_worker_gives_the_local_result(tmp_path, monkeypatch):
     distributed = pytest.importorskip("distributed")
-    monkeypatch.setattr(tally, "_BATCHES_A_STRETCH", 2)
+    monkeypatch.setattr(campaign, "_BATCHES_A_STRETCH", 2)
     options = {"traces": 100_000, "model": "value", "seed": 5, "order": 2, "progress": False}
     source = planted.clean(tmp_path)
     expected = fantomlab.assess(source, **options)
@@ -205,7 +208,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_result(tmp_path, monkeypa
     )
     with cluster, distributed.Client(cluster) as client:
         workers = list(client.run(os.getpid).values())
-        collect, collected = tally.wait_for, []
+        collect, collected = clusters.wait_for, []
 
         def kill_midway(*arguments):
             collected.append(collect(*arguments))
@@ -213,8 +216,8 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_result(tmp_path, monkeypa
                 os.kill(workers[0], 9)
             return collected[-1]
 
-        monkeypatch.setattr(tally, "wait_for", kill_midway)
-        monkeypatch.setattr(tally, "tally_stretch", None)  # none of the work is done here
+        monkeypatch.setattr(clusters, "wait_for", kill_midway)
+        monkeypatch.setattr(TwoClassSums, "update", None)  # none of the work is done here
         result = fantomlab.assess(source, cluster=cluster.scheduler_address, **options)
         assert len(collected) > 30
         assert workers[0] not in client.run(os.getpid).values()

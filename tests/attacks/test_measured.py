@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import fantomlab
-from fantomlab._assessment.run.source import take
 from fantomlab._datasets.batch import Batch
 from fantomlab.analysis import Align
 from fantomlab.datasets import import_traces
@@ -35,7 +34,7 @@ def imported(name, pattern, tmp_path):
 
 
 def right_bytes(batch, count, key, **options):
-    result = fantomlab.cpa(take(batch, slice(count)), cipher="aes128", search=1, **options)
+    result = fantomlab.cpa(batch.take(slice(count)), cipher="aes128", search=1, **options)
     return sum(a == b for a, b in zip(result.key, key, strict=True))
 
 
@@ -88,7 +87,7 @@ def test_the_last_round_of_the_dpa_contest(tmp_path):
     by_sbox = last_round_key[np.argsort(np.arange(16) * 5 % 16)]
     for count, expected in ((2000, 3), (5000, 10), (10_000, 15), (12_000, 16)):
         result = fantomlab.cpa(
-            take(batch, slice(count)), cipher="aes128", round="last", model="distance", search=1
+            batch.take(slice(count)), cipher="aes128", round="last", model="distance", search=1
         )
         assert (result.scores.argmax(axis=1) == by_sbox).sum() == expected
     assert (result.key.hex(), result.verified) == ("0000000000000003243f6a8885a308d3", True)

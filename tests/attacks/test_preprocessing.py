@@ -6,7 +6,6 @@ from scipy import signal
 
 import fantomlab
 from fantomlab import InputError
-from fantomlab._assessment.attacks import source
 from fantomlab._datasets.batch import Batch
 from fantomlab.analysis import Align, Crop, Filter, Integrate, RejectOutliers
 
@@ -88,7 +87,7 @@ def test_cycles_are_summed_without_overflow():
 def test_steps_ignore_the_batch_size_and_the_labels(monkeypatch):
     steps = [Filter("highpass", 0.01), Align(), RejectOutliers(), Integrate(2.5)]
     whole = fantomlab.preprocess(numbered(shifted()), steps)
-    monkeypatch.setattr(source, "_MOST_ROWS", 3)
+    monkeypatch.setattr("fantomlab._datasets.source._MOST_ROWS", 3)
     relabelled = replace(numbered(shifted()), plaintexts=None, groups=np.arange(10) % 2)
     assert (fantomlab.preprocess(relabelled, steps).traces == whole.traces).all()
 

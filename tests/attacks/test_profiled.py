@@ -8,7 +8,6 @@ from scipy import special, stats
 
 import fantomlab
 from fantomlab import InputError
-from fantomlab._assessment.run.source import take
 from fantomlab.analysis import Templates, combine_shares, perceived_information
 
 
@@ -75,7 +74,7 @@ def test_noise_gives_no_information_and_no_key(planted):
 def test_templates_need_a_fraction_of_the_traces_of_cpa(emulate, table_profiling):
     learnt = fantomlab.profile(table_profiling, window=(0, 300))
     batch = emulate("fantomas/table", 75, 1)
-    result = learnt.attack(take(replace(batch, keys=None), slice(25)))
+    result = learnt.attack(replace(batch, keys=None).take(slice(25)))
     assert (result.key, result.verified) == (batch.keys[0].tobytes(), True)
     assert not fantomlab.cpa(batch, window=(0, 300)).verified
 

@@ -9,7 +9,7 @@ import pytest
 import fantomlab
 from fantomlab import InputError
 from fantomlab._analysis.attacks.attack_points import AttackPoint
-from fantomlab._assessment.attacks import result as _attack_result
+from fantomlab._assessment.attacks import search
 from fantomlab.analysis import enumerate_keys, key_rank
 from fantomlab.ciphers import cipher_names, get_cipher
 
@@ -63,7 +63,7 @@ def test_keys_come_once_each_in_order_of_score(seed, budget):
 
 @pytest.mark.parametrize("compiled_from", [0, 1 << 20])
 def test_the_search_ends_at_the_rank_of_the_key(planted, monkeypatch, compiled_from):
-    monkeypatch.setattr(_attack_result, "_KEYS_WORTH_COMPILING", compiled_from)
+    monkeypatch.setattr(search, "_KEYS_WORTH_COMPILING", compiled_from)
     batch = planted(300)
     batch.traces[:, [6, 11]] = np.random.default_rng(1).normal(size=(300, 2))
     result = fantomlab.cpa(batch, cipher="aes128", search=1 << 18)

@@ -8,7 +8,6 @@ import pytest
 
 import fantomlab
 from fantomlab import InputError
-from fantomlab._assessment.attacks import source
 
 AES_CPA = partial(fantomlab.cpa, cipher="aes128", search=1, window=(4, 20))
 
@@ -26,7 +25,7 @@ def test_the_curves_go_from_chance_to_certainty(planted):
 
 
 def test_sets_are_disjoint_and_hold_no_secret(emulate, monkeypatch):
-    monkeypatch.setattr(source, "_MOST_ROWS", 7)
+    monkeypatch.setattr("fantomlab._datasets.source._MOST_ROWS", 7)
     batch, seen = emulate("fantomas/masked", 50, 0), []
     batch.keys[1::2] ^= 1
 

@@ -8,8 +8,7 @@ import pytest
 import fantomlab
 from fantomlab import InputError
 from fantomlab._analysis.attacks.attack_points import AttackPoint
-from fantomlab._assessment.attacks import cpa, source
-from fantomlab._assessment.run.source import take
+from fantomlab._assessment.attacks import cpa
 from fantomlab.analysis import (
     CPA,
     difference_of_means,
@@ -77,7 +76,7 @@ def test_other_distinguishers_find_a_key_only_if_it_leaks(planted, distinguisher
 
 
 def test_the_distance_model_gives_pearsons_correlation(planted, monkeypatch):
-    monkeypatch.setattr(source, "_MOST_ROWS", 170)
+    monkeypatch.setattr("fantomlab._datasets.source._MOST_ROWS", 170)
     batch = planted(400)
     before = AES.intermediate("round10.sbox_in", batch.plaintexts, batch.keys)
     distances = hamming_weight(before ^ batch.ciphertexts)[0]
@@ -176,7 +175,7 @@ def test_bad_traces_are_refused(planted, options):
     options = {"cipher": "aes128", "window": (0, 3), **options}
     batch = planted(300)
     with pytest.raises(InputError, match="same"):
-        fantomlab.cpa(take(batch, np.zeros(50, int)), **options)
+        fantomlab.cpa(batch.take(np.zeros(50, int)), **options)
     batch.traces[280, 2] = np.inf
     with pytest.raises(InputError, match="trace 280, sample 2"):
         fantomlab.cpa(batch, **options)

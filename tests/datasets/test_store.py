@@ -11,7 +11,7 @@ import zarr
 
 from fantomlab._core.errors import FantomlabError, InputError
 from fantomlab._datasets.batch import Batch
-from fantomlab._datasets.store import dataset, writer as _writer
+from fantomlab._datasets.store import writer as _writer
 from fantomlab._datasets.store.writer import DatasetWriter
 from fantomlab.datasets import open_dataset
 from support.batches import assert_numbered, numbered_batch, write_numbered
@@ -118,7 +118,7 @@ def test_batches_cover_the_range_in_order(path, rows):
 
 
 def test_reading_takes_bounded_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(dataset, "_BATCH_BYTES", 1 << 22)
+    monkeypatch.setattr("fantomlab._datasets.source.BATCH_BYTES", 1 << 22)
     with DatasetWriter.create(tmp_path / "data", source="emulated") as writer:
         for _ in range(8):
             writer.append(

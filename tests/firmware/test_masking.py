@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import fantomlab
-from fantomlab._firmware.build.load import OPT_LEVELS
+from fantomlab._options.setup import OPT_LEVELS
 
 TRACES = 1000
 

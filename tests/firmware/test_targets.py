@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import unicorn
 
-from fantomlab._firmware.build.load import OPT_LEVELS, load_target
+from fantomlab._firmware.build.load import load_target
+from fantomlab._options.setup import OPT_LEVELS
 from fantomlab._target.boards import BOARDS
 from fantomlab.ciphers import get_cipher
 from support.scope_targets import boot, random_job, run

@@ -1,10 +1,9 @@
 """Made-up traces that depend on their index alone, for tests of the store."""
 
-import dataclasses
-
 import numpy as np
 
 from fantomlab._datasets.batch import Batch
+from fantomlab._datasets.store.header import ARRAYS
 from fantomlab._datasets.store.writer import DatasetWriter
 from fantomlab.datasets import open_dataset
 
@@ -44,5 +43,6 @@ def assert_numbered(data, count, *, ragged=False):
     if count:
         expected = numbered_batch(0, count, ragged=ragged)
         np.testing.assert_array_equal(data.traces[:], expected.traces.clip(0))
-        for field in dataclasses.fields(Batch)[1:]:
-            np.testing.assert_array_equal(getattr(data, field.name), getattr(expected, field.name))
+        assert set(data.fields) == set(expected.fields)
+        for name in ARRAYS[1:]:
+            np.testing.assert_array_equal(getattr(data, name), getattr(expected, name))

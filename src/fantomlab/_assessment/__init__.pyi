@@ -6,7 +6,7 @@ from .attacks.profiled import (
     profile as profile,
 )
 from .attacks.result import check_search as check_search
-from .attacks.source import AttackSource as AttackSource, preprocess as preprocess
+from .attacks.source import AttackedTraces as AttackedTraces, preprocess as preprocess
 from .attacks.success import SuccessResult as SuccessResult, success_rate as success_rate
 from .constant_time.timing import timing as timing
 from .inspect.compare import compare as compare
@@ -16,6 +16,8 @@ from .inspect.demo import Demo as Demo, run_demo as run_demo
 from .inspect.doctor import diagnose as diagnose
 from .inspect.explain import explain as explain
 from .leakage.labels import snr as snr
-from .leakage.tvla import TvlaResult as TvlaResult, tvla as tvla
+from .leakage.result import TvlaResult as TvlaResult
+from .leakage.tvla import tvla as tvla
 from .plan.assess import assess as assess
 from .plan.result import Assessment as Assessment
+from .plan.runs import count_points as count_points

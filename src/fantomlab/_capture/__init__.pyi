@@ -1,5 +1,5 @@
 from .bench import Bench as Bench, Stimuli as Stimuli
-from .campaign import Campaign as Campaign, capture_doubts as capture_doubts
+from .campaign import Campaign as Campaign
 from .chipwhisperer.bench import ChipWhispererBench as ChipWhispererBench
 from .chipwhisperer.scope import (
     device_errors as device_errors,
@@ -7,7 +7,6 @@ from .chipwhisperer.scope import (
     open_device as open_device,
 )
 from .emulated.bench import EmulatedBench as EmulatedBench
-from .emulated.options import EmulatorOptions as EmulatorOptions
 from .emulated.scope import EmulatedScope as EmulatedScope
 from .emulated.usage import MOST_CALLS as MOST_CALLS, measure_calls as measure_calls
 from .host_timing import HOST_OPTIONS as HOST_OPTIONS, HostProgram as HostProgram
@@ -15,10 +14,7 @@ from .known_answer import encrypt_over_uart as encrypt_over_uart
 from .recording import record as record
 from .schedule import Schedule as Schedule, choose_seed as choose_seed
 from .setup import (
-    BUILD_OPTIONS as BUILD_OPTIONS,
-    SETUP_OPTIONS as SETUP_OPTIONS,
     TargetName as TargetName,
-    given as given,
     load_image as load_image,
     open_bench as open_bench,
     open_emulator as open_emulator,

@@ -1,41 +1,49 @@
 """The campaign loop, the same for every bench: draw inputs, acquire, check, retry."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
-from fantomlab._capture.bench import Bench, Signal, Stimuli, TransientFaultError
+from fantomlab._capture.bench import Acquisition, Bench, Signal, Stimuli, TransientFaultError
 from fantomlab._capture.emulated.bench import EmulatedBench
-from fantomlab._capture.emulated.options import EmulatorOptions
 from fantomlab._capture.oracle import Oracle, WrongOutputError, cipher_oracle
 from fantomlab._capture.schedule import Schedule
+from fantomlab._capture.setup import open_emulator
 from fantomlab._core import (
+    Array,
     Bytes,
     FantomlabError,
     __version__,
     check_threads,
     ordered_map,
+    ranges,
     usable_cores,
 )
-from fantomlab._datasets import Batch
+from fantomlab._datasets import Batch, Info, Source
 from fantomlab._target import Calls, Role, Shares, Signature, recombine
 
 _ATTEMPTS = 5
+_BATCHES_A_STRETCH = 16
 _BYTES_IN_FLIGHT = 512 << 20
 
 
-@dataclass(frozen=True, kw_only=True)
-class Captured(Batch):
-    source: str
-    """"emulated" or "measured"."""
+class Campaign(Source):
+    """As many traces as are asked for, acquired as they are read."""
 
-
-class Campaign:
     def __init__(self, bench: Bench, schedule: Schedule) -> None:
-        self.bench, self.schedule = bench, schedule
-        self.source = "emulated" if bench.emulated else "measured"
-        self.retries: dict[str, int] = {}
+        self.bench, self.schedule, signal = bench, schedule, bench.signal
+        self.info = Info(
+            source="emulated" if bench.emulated else "measured",
+            cipher=bench.image.cipher,
+            scale=signal.scale,
+            offset=signal.offset,
+            limits=signal.limits,
+            seed=schedule.seed,
+        )
+        self.stretch = _BATCHES_A_STRETCH * bench.batch_size
+        self.retries: Counter[str] = Counter()
         """By class, since faults that favour one class bias a test."""
         self._oracle = _find_oracle(bench)
 
@@ -55,45 +63,53 @@ class Campaign:
             return 1
         return max(1, min(threads, _BYTES_IN_FLIGHT // (bench.batch_size * bench.trace_bytes)))
 
-    def spans(self, start: int, stop: int) -> Iterator[range]:
-        size = self.bench.batch_size
-        return (range(first, min(first + size, stop)) for first in range(start, stop, size))
+    @property
+    def batch_size(self) -> int:
+        return self.bench.batch_size
 
-    def batches(self, start: int, stop: int, threads: int | None = None) -> Iterator[Batch]:
-        """Traces `start` to `stop`, in order, a few batches at a time."""
-        return ordered_map(self.batch, self.spans(start, stop), self.threads(threads))
+    def read(self, rows: range, size: int, threads: int | None = None) -> Iterator[Batch]:
+        return ordered_map(self.batch, ranges(rows, size), self.threads(threads))
 
-    def batch(self, span: range) -> Batch:
-        return self.acquire(self.schedule.draw(span))
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Campaign, (self.bench, self.schedule)
+
+    def batch(self, rows: range) -> Batch:
+        return self.acquire(self.schedule.draw(rows))
 
     def acquire(self, stimuli: Stimuli) -> Batch:
-        fault = None
-        for attempt in range(_ATTEMPTS):
-            try:
-                if attempt:
-                    self.bench.recover()
-                return self._attempt(stimuli)
-            except (TransientFaultError, WrongOutputError) as error:
-                if self.bench.emulated:  # it would fail in the same way again
-                    raise
-                fault = error
-                name = "all" if stimuli.groups is None else f"group {stimuli.groups[0]}"
-                self.retries[name] = self.retries.get(name, 0) + 1
-        raise FantomlabError(f"trace {stimuli.first} failed {_ATTEMPTS} times in a row: {fault}")
-
-    def _attempt(self, stimuli: Stimuli) -> Batch:
-        acquisition = self.bench.acquire(stimuli)
-        if self._oracle:
-            self._oracle.check(self.bench.image, stimuli, acquisition.outputs, stimuli.first)
-        fields = _recorded(self.schedule.signature, stimuli, acquisition.outputs)
-        return Captured(
-            source=self.source,
+        retries: Counter[str] = Counter()
+        acquisition = self._persist(stimuli, retries)
+        self.retries.update(retries)
+        doubts = window_doubts(acquisition.lengths, acquisition.cycles, self.bench.signal)
+        if isinstance(self.bench, EmulatedBench):
+            for name in self.bench.machine.unmodelled:
+                doubts.append(f"the leakage model does not see all the data that {name} moves")
+        return Batch(
             traces=acquisition.traces,
             lengths=acquisition.lengths,
             cycles=acquisition.cycles,
             groups=stimuli.groups,
-            **fields,
+            fields=_recorded(self.schedule.signature, stimuli, acquisition.outputs),
+            info=replace(self.info, doubts=tuple(doubts), retries=retries),
         )
+
+    def _persist(self, stimuli: Stimuli, retries: Counter[str]) -> Acquisition:
+        for attempt in range(_ATTEMPTS):
+            try:
+                if attempt:
+                    self.bench.recover()
+                acquisition = self.bench.acquire(stimuli)
+                if self._oracle:
+                    self._oracle.check(
+                        self.bench.image, stimuli, acquisition.outputs, stimuli.first
+                    )
+                return acquisition
+            except (TransientFaultError, WrongOutputError) as error:
+                if self.bench.emulated:  # it would fail in the same way again
+                    raise
+                fault = error
+                retries["all" if stimuli.groups is None else f"group {stimuli.groups[0]}"] += 1
+        raise FantomlabError(f"trace {stimuli.first} failed {_ATTEMPTS} times in a row: {fault}")
 
 
 def _recorded(signature: Signature, calls: Calls, outputs: Shares) -> dict[str, Bytes]:
@@ -108,11 +124,11 @@ def _recorded(signature: Signature, calls: Calls, outputs: Shares) -> dict[str, 
     return fields
 
 
-def capture_doubts(batch: Batch, signal: Signal) -> list[str]:
+def window_doubts(lengths: Array, cycles: Array, signal: Signal) -> list[str]:
     """Why these traces may not hold the whole operation."""
-    if batch.cycles is None or not batch.cycles.all():
+    if not cycles.all():
         return ["the bench cannot time this image, so the window may cut the operation short"]
-    if (batch.lengths < batch.cycles * signal.samples_per_cycle).any():
+    if (lengths < cycles * signal.samples_per_cycle).any():
         return ["the window cuts the operation short"]
     return []
 
@@ -122,7 +138,7 @@ def _find_oracle(bench: Bench) -> Oracle | None:
     if image.cipher is not None or bench.emulated:
         return cipher_oracle(image)
     try:
-        twin = EmulatedBench(image, EmulatorOptions(noise=0))
+        twin = open_emulator(image, {"noise": 0})
     except FantomlabError as error:
         logging.getLogger(__name__).warning(
             "ciphertexts are not checked: no cipher is named, and emulation failed (%s)", error

@@ -5,16 +5,18 @@ import logging
 import os
 import shutil
 import tempfile
+from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
-from fantomlab._capture.campaign import Campaign, capture_doubts
+from fantomlab._capture.campaign import Campaign, window_doubts
 from fantomlab._capture.schedule import Schedule
 from fantomlab._capture.setup import TargetName, load_image, open_bench
 from fantomlab._core import BytesLike, InputError, check_whole, progress_bar, refuse_existing
 from fantomlab._datasets import Batch, Dataset, DatasetWriter, open_dataset
+from fantomlab._options import SetupOptions
 
 
 def record(
@@ -33,7 +35,7 @@ def record(
     threads: int | None = None,
     progress: bool = True,
     on_batch: Callable[[Batch], object] | None = None,
-    **options: Any,
+    **options: Unpack[SetupOptions],
 ) -> Dataset:
     """Capture `traces` traces of `target` into a new dataset at `out`, and open it.
 
@@ -69,13 +71,13 @@ def record(
         campaign = Campaign(bench, schedule)
         campaign.threads(threads)  # a bad count is refused before anything is written
         with _open_writer(campaign, out, resume) as writer:
-            campaign.retries = dict(writer.provenance.get("retries", {}))
+            campaign.retries = Counter(writer.provenance.get("retries", {}))
             with progress_bar(
                 progress, f"capture {image.name}", traces, initial=len(writer)
             ) as bar:
-                for batch in campaign.batches(len(writer), traces, threads):
+                for batch in campaign.read(range(len(writer), traces), bench.batch_size, threads):
                     writer.update_provenance({"retries": campaign.retries})
-                    for doubt in capture_doubts(batch, bench.signal):
+                    for doubt in window_doubts(batch.lengths, batch.cycles, bench.signal):
                         writer.update_provenance({"unfit_for_tvla": doubt})
                     writer.append(batch)
                     bar.update(len(batch))
@@ -105,7 +107,7 @@ def _open_writer(campaign: Campaign, out: Path, resume: bool) -> DatasetWriter:
         return DatasetWriter.resume(out, settings=settings)
     return DatasetWriter.create(
         out,
-        source=campaign.source,
+        source=campaign.info.source,
         cipher=bench.image.cipher,
         scale=bench.signal.scale,
         offset=bench.signal.offset,

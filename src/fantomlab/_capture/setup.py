@@ -2,50 +2,36 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import fields
 from typing import Any
 
 from fantomlab._capture.bench import Bench
 from fantomlab._capture.emulated.bench import EmulatedBench
-from fantomlab._capture.emulated.options import EmulatorOptions
-from fantomlab._core import InputError, check_choice, check_known
+from fantomlab._core import InputError, check_known
+from fantomlab._emulator import model_weights
 from fantomlab._firmware import load_target
+from fantomlab._options import (
+    BenchChoice,
+    BuildOptions,
+    EmulatorOptions,
+    ScopeOptions,
+    SetupOptions,
+    declared,
+    refuse_others,
+    settle,
+)
 from fantomlab._target import Image
 
 TargetName = str | os.PathLike[str]
 
-BUILD_OPTIONS = ("board", "core", "shares", "toolchain", "opt", "cipher", "protocol", "generator")
-EMULATOR_OPTIONS = tuple(field.name for field in fields(EmulatorOptions))
-HARDWARE_OPTIONS = (
-    "scope",
-    "serial_number",
-    "gain",
-    "samples_per_cycle",
-    "clock_hz",
-    "window_cycles",
-    "stream",
-    "flash",
-)
-SETUP_OPTIONS = tuple(
-    dict.fromkeys(("bench", *BUILD_OPTIONS, *EMULATOR_OPTIONS, *HARDWARE_OPTIONS))
-)
-
-
-def given(options: Mapping[str, Any]) -> dict[str, Any]:
-    """None stands for the default."""
-    return {name: value for name, value in options.items() if value is not None}
-
 
 def load_image(target: TargetName, options: Mapping[str, Any]) -> Image:
     """Check the names of all the options, and build with those that concern the image."""
-    check_known("option", options, SETUP_OPTIONS)
-    return load_target(target, **given({name: options.get(name) for name in BUILD_OPTIONS}))
+    check_known("option", options, declared(SetupOptions))
+    return load_target(target, **settle(BuildOptions, options))
 
 
 def open_bench(image: Image, options: Mapping[str, Any]) -> Bench:
-    bench = options.get("bench") or "emulator"
-    check_choice("bench", bench, ("emulator", "chipwhisperer"))
-    if bench == "emulator":
+    if settle(BenchChoice, options)["bench"] == "emulator":
         return open_emulator(image, options)
     if image.has_parity_instruction:
         raise InputError(f"{image.name} uses an instruction that only the emulator has")
@@ -54,9 +40,10 @@ def open_bench(image: Image, options: Mapping[str, Any]) -> Bench:
             f"{image.name} has generator rng-fast, which only the emulator can serve: a real "
             "STM32F4's RNG has no fresh word at every read; use rng-polled"
         )
+    _refuse_foreign(options, ScopeOptions, "chipwhisperer")
     from fantomlab._capture.chipwhisperer.bench import ChipWhispererBench
 
-    return ChipWhispererBench(image, **_bench_options(options, bench, HARDWARE_OPTIONS))
+    return ChipWhispererBench(image, **settle(ScopeOptions, options))
 
 
 def open_emulator(image: Image, options: Mapping[str, Any]) -> EmulatedBench:
@@ -66,11 +53,16 @@ def open_emulator(image: Image, options: Mapping[str, Any]) -> EmulatedBench:
 def emulator_options(options: Mapping[str, Any]) -> EmulatorOptions:
     if options.get("bench") not in (None, "emulator"):
         raise InputError(f"this runs on the emulator only, not on bench {options['bench']!r}")
-    return EmulatorOptions(**_bench_options(options, "emulator", EMULATOR_OPTIONS))
-
-
-def _bench_options(options: Mapping[str, Any], bench: str, own: tuple[str, ...]) -> dict[str, Any]:
-    chosen = {k: v for k, v in given(options).items() if k not in ("bench", *BUILD_OPTIONS)}
-    if foreign := [name for name in chosen if name not in own]:
-        raise InputError(f"{', '.join(foreign)} does not apply to the {bench} bench; leave it out")
+    _refuse_foreign(options, EmulatorOptions, "emulator")
+    chosen = settle(EmulatorOptions, options)
+    model_weights(chosen["model"], chosen["weights"])
+    if chosen["data_cache"] and not chosen["wait_states"]:
+        raise InputError("data_cache changes nothing without wait_states: set them too")
+    if chosen["uncached_tables"] and not chosen["data_cache"]:
+        raise InputError("uncached_tables changes nothing without data_cache: set it too")
     return chosen
+
+
+def _refuse_foreign(options: Mapping[str, Any], group: type, bench: str) -> None:
+    own = ("bench", *declared(BuildOptions), *declared(group))
+    refuse_others(options, own, f"the {bench} bench")

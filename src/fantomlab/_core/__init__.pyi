@@ -42,6 +42,7 @@ from .threads import (
     check_threads as check_threads,
     in_threads as in_threads,
     ordered_map as ordered_map,
+    ranges as ranges,
     spans as spans,
     usable_cores as usable_cores,
 )

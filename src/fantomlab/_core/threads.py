@@ -15,9 +15,9 @@ _WORK_WORTH_THREADS = 1 << 22
 
 
 def ordered_map(
-    work: Callable[[_Item], _Result], items: Iterable[_Item], threads: int, ahead: int = 1
+    work: Callable[[_Item], _Result], items: Iterable[_Item], threads: int, ahead: int | None = None
 ) -> Iterator[_Result]:
-    """Like `map`, working ahead of its consumer by at most `ahead` items a thread."""
+    """Like `map`, at most `ahead` items ahead of its consumer: by default, `threads` + 1."""
     if threads == 1:
         yield from map(work, items)
         return
@@ -26,7 +26,7 @@ def ordered_map(
     try:
         for item in items:
             pending.append(pool.submit(work, item))
-            if len(pending) > ahead * threads + 1:
+            if len(pending) > (ahead or threads + 1):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
@@ -48,9 +48,14 @@ def in_threads(
     """`map`, in order. `work` is roughly the number of samples that all tasks touch."""
     workers = min(threads or usable_cores(), len(tasks))
     worthwhile = workers > 1 and work >= _WORK_WORTH_THREADS
-    return ordered_map(function, tasks, workers if worthwhile else 1, ahead=2)
+    return ordered_map(function, tasks, workers if worthwhile else 1, ahead=2 * workers + 1)
 
 
 def spans(total: int, step: int, start: int = 0) -> list[slice]:
     """Slices of `step` that cover start to total."""
     return [slice(first, min(first + step, total)) for first in range(start, total, step)]
+
+
+def ranges(rows: range, size: int) -> Iterator[range]:
+    """`rows`, `size` at a time."""
+    return (rows[first : first + size] for first in range(0, len(rows), size))

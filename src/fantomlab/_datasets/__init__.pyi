@@ -1,8 +1,15 @@
-from .batch import Batch as Batch
+from .batch import Batch as Batch, join as join
 from .exchange.downloads import fetch as fetch, read_catalogue as read_catalogue
 from .exchange.exporting import export_traces as export_traces
 from .exchange.importing import import_traces as import_traces
 from .exchange.scared import scared_selection_function as scared_selection_function
 from .exchange.timing_csv import read_timings as read_timings
+from .source import (
+    BATCH_BYTES as BATCH_BYTES,
+    Info as Info,
+    Recorded as Recorded,
+    Source as Source,
+    rows_in as rows_in,
+)
 from .store.dataset import Dataset as Dataset, open_dataset as open_dataset
 from .store.writer import DatasetWriter as DatasetWriter

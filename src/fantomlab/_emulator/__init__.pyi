@@ -10,7 +10,6 @@ from .leakage.causes import describe_cause as describe_cause
 from .leakage.model import (
     NO_LEAKAGE as NO_LEAKAGE,
     Term as Term,
-    Weights as Weights,
     model_weights as model_weights,
     only as only,
 )

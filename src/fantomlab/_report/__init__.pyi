@@ -15,5 +15,5 @@ from .figures.statistics import (
 )
 from .figures.timing import plot_cache_attack as plot_cache_attack, timing_figure as timing_figure
 from .figures.traces import LivePlot as LivePlot, plot_trace as plot_trace
-from .html import notebook_html as notebook_html
+from .html import notebook_html as notebook_html, save_figure as save_figure
 from .pages import assessment_html as assessment_html, demo_html as demo_html

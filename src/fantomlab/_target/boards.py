@@ -45,7 +45,7 @@ BOARDS = {
 
 
 def get_board(name: str) -> Board:
-    if name not in BOARDS:
+    if not isinstance(name, str) or name not in BOARDS:
         hint = "; the host is for encrypt, cost and timing only" if name == HOST else ""
         raise InputError(f"board must be one of {', '.join(BOARDS)}, not {name!r}{hint}")
     return BOARDS[name]

@@ -6,132 +6,77 @@ from typing import Any
 
 import click
 
+import fantomlab
+from fantomlab._analysis import HIGHEST_ORDER
 from fantomlab._core import InputError
-from fantomlab.cli._output import VERDICT_STATUS, emit, json_option
-
-_PLOT_SUFFIXES = (".png", ".svg", ".pdf")
-
-
-def parse_window(_: click.Context, __: click.Parameter, text: str | None) -> Any:
-    if text is None:
-        return None
-    start, colon, stop = text.partition(":")
-    if not colon or not all(part.isdecimal() or not part for part in (start, stop)):
-        raise click.BadParameter(f"expected START:STOP, as in 100:400, not {text!r}")
-    return int(start or 0), int(stop) if stop else None
-
-
-def _parse_tuples(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> Any:
-    for text in texts:
-        if not all(part.strip().isdecimal() for part in text.split(",")):
-            raise click.BadParameter(f"expected sample indices, as in 10,42,77, not {text!r}")
-    return [[int(part) for part in text.split(",")] for text in texts]
-
-
-def _check_plot(_: click.Context, __: click.Parameter, path: Path | None) -> Path | None:
-    if path and path.suffix.lower() not in _PLOT_SUFFIXES:
-        raise click.BadParameter(f"{path} must end in {', '.join(_PLOT_SUFFIXES)}")
-    if path and not path.parent.is_dir():
-        raise click.BadParameter(f"folder {path.parent} does not exist")
-    return path
-
-
-_dataset = click.argument("dataset", type=click.Path(path_type=Path))
-_window = click.option(
-    "--window", metavar="A:B", callback=parse_window, help="Use samples A to B-1 only."
+from fantomlab.cli._flags import (
+    cipher_option,
+    dataset_argument,
+    flag,
+    plot_option,
+    threads_option,
+    window_option,
 )
-_cipher = click.option("--cipher", metavar="NAME", help="The cipher, if the dataset names none.")
-_threads = click.option("--threads", type=int, help="Threads to use.  [default: all cores]")
-_plot = click.option(
-    "--plot",
-    type=click.Path(dir_okay=False, path_type=Path),
-    callback=_check_plot,
-    help="Also save the figure, as .png, .svg or .pdf.",
-)
-_alpha = click.option(
-    "--alpha", default=1e-5, show_default=True, help="False-alarm rate of the whole test."
-)
-_power = click.option(
-    "--power", default=0.95, show_default=True, help="Chance of finding the stated effect."
-)
-_rule = click.option(
-    "--rule",
-    type=click.Choice(["corrected", "classic", "two-set"]),
-    default="corrected",
+from fantomlab.cli._output import emit, json_option, show
+
+_alpha = flag("alpha", "False-alarm rate of the whole test.", show_default=True)
+_power = flag("power", "Chance of finding the stated effect.", show_default=True)
+_rule = flag(
+    "rule",
+    "Threshold: corrected for the number of tests; 4.5; or 4.5 in both halves of the traces.",
     show_default=True,
-    help="Threshold: corrected for the number of tests; 4.5; or 4.5 in both halves of the traces.",
 )
-_order = click.option(
-    "--order",
-    type=click.IntRange(1, 4),
+_order = flag(
+    "order",
+    "Test orders 1 to this, at single samples.",
+    type=click.IntRange(1, HIGHEST_ORDER),
     default=1,
-    help="Test orders 1 to this, at single samples.",
+    metavar=None,
 )
-_pairs = click.option(
-    "--pairs", is_flag=True, help="Also test all pairs of samples, and order 2: for two shares."
+_pairs = flag(
+    "pairs", "Also test all pairs of samples, and order 2: for two shares.", default=False
 )
 
 
-def _run(analysis: Any, dataset: Path, plot: Path | None, as_json: bool, **options: Any) -> Any:
-    from fantomlab._datasets import open_dataset
-
-    data = open_dataset(dataset)
+def _run(analysis: Any, dataset: Path, plot: Path | None, as_json: bool, **options: Any) -> int:
+    data = fantomlab.open_dataset(dataset)
     if options["window"] and options["window"][1] is None:
         options["window"] = options["window"][0], data.samples
-    result = analysis(data, progress=sys.stderr.isatty(), **options)
-    if plot:
-        from matplotlib.figure import Figure
-
-        figure = Figure(figsize=(9, 3.4), layout="constrained")
-        result.plot(figure.add_subplot())
-        figure.savefig(plot, dpi=150)
-    emit(as_json, result.to_json(), str(result))
-    return result
+    return show(analysis(data, progress=sys.stderr.isatty(), **options), as_json, plot)
 
 
 @click.command()
-@_dataset
+@dataset_argument
 @_order
 @_pairs
-@click.option("--max-distance", type=int, help="Only pairs at most this many samples apart.")
-@click.option(
-    "--tuple",
-    "tuples",
-    metavar="I,J,K",
-    multiple=True,
-    callback=_parse_tuples,
-    help="Also test the product of these samples. May be repeated.",
-)
-@click.option("--chi-squared", is_flag=True, help="Also compare whole histograms.")
-@_window
+@flag("max_distance", "Only pairs at most this many samples apart.", metavar=None)
+@flag("tuples")
+@flag("chi_squared", "Also compare whole histograms.", default=False)
+@window_option
 @click.option(
     "--specific",
     metavar="NAME:PART",
     help="Classes from an intermediate value: round1.sbox_out:bit5, :byte0 or :byte0=0x2b.",
 )
-@_cipher
+@cipher_option
 @_alpha
 @_rule
-@click.option(
-    "--effect", type=float, help="Effect, in standard deviations, that a pass must cover."
-)
+@flag("effect", "Effect, in standard deviations, that a pass must cover.")
 @_power
 @click.option("--noise-free", is_flag=True, help="Imported traces are simulated: allow constants.")
-@_threads
-@_plot
+@threads_option
+@plot_option
 @json_option
 def tvla(**options: Any) -> int:
     """Test whether the two groups of DATASET differ.
 
     Exit status: 0 no leak found, 3 leak, 4 inconclusive.
     """
-    from fantomlab._assessment import tvla
-
-    return VERDICT_STATUS[_run(tvla, **options).verdict]
+    return _run(fantomlab.tvla, **options)
 
 
 @click.command()
-@_dataset
+@dataset_argument
 @click.option(
     "--intermediate",
     metavar="NAME",
@@ -142,21 +87,18 @@ def tvla(**options: Any) -> int:
 @click.option(
     "--weights", is_flag=True, help="Use the bytes' Hamming weights: fewer traces needed."
 )
-@_cipher
-@_window
-@_threads
-@_plot
+@cipher_option
+@window_option
+@threads_option
+@plot_option
 @json_option
 def snr(**options: Any) -> int:
     """Find where in DATASET a known value leaks, and how strongly."""
-    from fantomlab._assessment import snr
-
-    _run(snr, **options)
-    return 0
+    return _run(fantomlab.snr, **options)
 
 
 @click.command()
-@click.option("--effect", type=float, help="Difference of means to find, in standard deviations.")
+@flag("effect", "Difference of means to find, in standard deviations.")
 @click.option(
     "--level",
     type=click.IntRange(3, 4),
@@ -193,11 +135,12 @@ def plan(
         threshold_for,
         traces_needed,
     )
+    from fantomlab._assessment import count_points
     from fantomlab._core import RESULT_VERSION, finite, plural
 
     if sum(goal is not None for goal in (effect, level, traces)) != 1:
         raise InputError("give one of --effect, --level and --traces, as in: plan --level 3")
-    tests = samples * max(order, 2) + samples * (samples - 1) // 2 if pairs else samples * order
+    tests = count_points(samples, order, pairs)
     if traces is None:
         traces = traces_needed(effect, level=level, tests=tests, **rates)
         effect = LEVEL_EFFECTS[level] if level else effect

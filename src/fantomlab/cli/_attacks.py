@@ -2,36 +2,32 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from fantomlab._core import InputError
-from fantomlab.cli._analysis import _cipher, _dataset, _plot, _threads, _window
+import fantomlab
+from fantomlab._core import InputError, render
+from fantomlab.cli._flags import (
+    PATH,
+    cipher_option,
+    dataset_argument,
+    flags,
+    parse_numbers,
+    parsed_by,
+    plot_option,
+    threads_option,
+    window_option,
+)
 from fantomlab.cli._output import emit, json_option
 
-_Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 _PROFILED_METHODS = ["templates", "shares", "propagation"]
 
 
-def _parse_counts(_: click.Context, __: click.Parameter, text: str) -> list[int]:
-    if not all(part.strip().isdecimal() for part in text.split(",")):
-        raise click.BadParameter(f"expected trace counts, as in 100,200,500, not {text!r}")
-    return [int(part) for part in text.split(",")]
-
-
-def _together(*options: _Decorator) -> _Decorator:
-    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
-
-
-_reading = _together(
-    _cipher,
+_reading = flags(
+    cipher_option,
     click.option(
         "--round",
         type=click.Choice(["first", "last"]),
@@ -44,10 +40,10 @@ _reading = _together(
     click.option("--highpass", type=float, metavar="F", help="Filter; F is in cycles a sample."),
     click.option("--lowpass", type=float, metavar="F", help="Filter; F is in cycles a sample."),
     click.option("--integrate", type=float, metavar="N", help="Sum each cycle of N samples."),
-    _window,
-    _threads,
+    window_option,
+    threads_option,
 )
-_unprofiled = _together(
+_unprofiled = flags(
     click.option(
         "--order",
         type=click.IntRange(1, 2),
@@ -78,13 +74,13 @@ _unprofiled = _together(
         help="1 or -1 if samples are known to rise or fall with set bits.",
     ),
 )
-_concluding = _together(
+_concluding = flags(
     click.option(
         "--search", default=1 << 16, show_default=True, help="Keys to try against a ciphertext."
     ),
     click.option("--rank", is_flag=True, help="Afterwards, rank the key that DATASET records."),
     click.option("--cluster", metavar="ADDRESS", help="Share the work with a Dask scheduler."),
-    _plot,
+    plot_option,
     json_option,
 )
 
@@ -92,25 +88,27 @@ _concluding = _together(
 def _prepared(options: dict[str, Any], dataset: Path) -> dict[str, Any]:
     """`options` with the preprocessing flags as steps, and an open-ended window closed."""
     from fantomlab._analysis import Align, Filter, Integrate, RejectOutliers
-    from fantomlab._assessment import AttackSource
+    from fantomlab._assessment import AttackedTraces
 
     steps: list[Any] = [
         Filter(kind, cutoff)
         for kind in ("highpass", "lowpass")
         if (cutoff := options.pop(kind)) is not None
     ]
-    steps += [Align()] * options.pop("align") + [RejectOutliers()] * options.pop("reject_outliers")
+    if options.pop("align"):
+        steps.append(Align())
+    if options.pop("reject_outliers"):
+        steps.append(RejectOutliers())
     if (period := options.pop("integrate")) is not None:
         steps.append(Integrate(period))
     if options["window"] and options["window"][1] is None:
-        options["window"] = options["window"][0], AttackSource(dataset, steps).samples
+        options["window"] = options["window"][0], AttackedTraces(dataset, steps).samples
     return {**options, "steps": steps}
 
 
 def _recorded_key(dataset: Path) -> Any:
-    from fantomlab._datasets import open_dataset
 
-    keys = open_dataset(dataset).keys
+    keys = fantomlab.open_dataset(dataset).keys
     if keys is None or not len(keys) or (keys != keys[0]).any():
         raise InputError(f"--rank needs one recorded key in {dataset}; import it with --key")
     return keys[0]
@@ -123,17 +121,13 @@ def _show(result: Any, plot: Path | None, as_json: bool, key: Any = None) -> int
         fields["rank"] = {"lower": rank.lower, "upper": rank.upper, "tied": rank.tied}
         text += f"\n  the recorded key has {rank}"
     if plot:
-        from matplotlib.figure import Figure
-
-        figure = Figure(figsize=(9, 3.4), layout="constrained")
-        result.plot(figure.add_subplot())
-        figure.savefig(plot, dpi=150)
+        render("save_figure", result.plot, plot)
     emit(as_json, fields, text)
     return 0
 
 
 @click.command()
-@_dataset
+@dataset_argument
 @_unprofiled
 @_reading
 @_concluding
@@ -143,16 +137,15 @@ def cpa(dataset: Path, rank: bool, plot: Path | None, as_json: bool, **options: 
     Preprocessing runs in this order: filters, alignment, outliers, integration, window.
     The exit status is 0 whether or not a key was found; see `verified`.
     """
-    from fantomlab._assessment import cpa
 
     key = _recorded_key(dataset) if rank else None
-    result = cpa(dataset, progress=sys.stderr.isatty(), **_prepared(options, dataset))
+    result = fantomlab.cpa(dataset, progress=sys.stderr.isatty(), **_prepared(options, dataset))
     return _show(result, plot, as_json, key)
 
 
 @click.command()
-@click.argument("profiling", type=click.Path(path_type=Path))
-@_dataset
+@click.argument("profiling", type=PATH)
+@dataset_argument
 @click.option(
     "--method",
     type=click.Choice(_PROFILED_METHODS),
@@ -182,33 +175,30 @@ def profile(
 
     The exit status is 0 whether or not a key was found; see `verified`.
     """
-    from fantomlab._assessment import check_search, profile
-    from fantomlab._datasets import open_dataset
+    from fantomlab._assessment import check_search
 
     check_search(search)
-    attacked, progress = open_dataset(dataset), sys.stderr.isatty()
+    attacked, progress = fantomlab.open_dataset(dataset), sys.stderr.isatty()
     key = _recorded_key(dataset) if rank else None
-    learnt = profile(profiling, progress=progress, **_prepared(options, profiling))
+    learnt = fantomlab.profile(profiling, progress=progress, **_prepared(options, profiling))
     return _show(learnt.attack(attacked, search=search, progress=progress), plot, as_json, key)
 
 
 @click.command("success-rate")
-@click.argument("datasets", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.argument("datasets", nargs=-1, required=True, type=PATH)
 @click.option(
     "--counts",
     metavar="N,N,...",
     required=True,
-    callback=_parse_counts,
     help="Trace counts to attack with. The largest is the size of each disjoint set.",
+    **parsed_by(lambda text: parse_numbers(text, "trace counts, as in 100,200,500")),
 )
 @click.option("--budget", default=1, show_default=True, help="The worst rank that is a success.")
-@click.option(
-    "--profiling", type=click.Path(path_type=Path), help="Measure a profiled attack, not CPA."
-)
+@click.option("--profiling", type=PATH, help="Measure a profiled attack, not CPA.")
 @click.option("--method", type=click.Choice(_PROFILED_METHODS), help="With --profiling.")
 @_unprofiled
 @_reading
-@_plot
+@plot_option
 @json_option
 def success_rate(
     datasets: tuple[Path, ...],
@@ -221,22 +211,23 @@ def success_rate(
     **options: Any,
 ) -> int:
     """Measure how many traces an attack needs, on DATASETS whose keys are recorded."""
-    from functools import partial
-
-    from fantomlab._assessment import cpa, profile, success_rate
 
     options, progress = _prepared(options, profiling or datasets[0]), sys.stderr.isatty()
-    attack: Callable[..., Any] = partial(cpa, search=1, **options)
+    attack: Callable[..., Any] = partial(fantomlab.cpa, search=1, **options)
     if profiling:
         defaults = {"order": 1, "max_distance": None, "distinguisher": None, "polarity": 0}
         for name, default in defaults.items():
             if options.pop(name) != default:
                 raise InputError(f"--{name.replace('_', '-')} is for CPA; leave it out here")
-        learnt = profile(profiling, method=method or "templates", progress=progress, **options)
+        learnt = fantomlab.profile(
+            profiling, method=method or "templates", progress=progress, **options
+        )
         attack = partial(learnt.attack, search=1)
     elif method:
         raise InputError("--method needs --profiling, a dataset with known keys")
-    result = success_rate(datasets, counts, attack=attack, budget=budget, progress=progress)
+    result = fantomlab.success_rate(
+        datasets, counts, attack=attack, budget=budget, progress=progress
+    )
     return _show(result, plot, as_json)
 
 

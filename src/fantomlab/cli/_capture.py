@@ -7,14 +7,17 @@ import click
 
 import fantomlab
 from fantomlab._core import InputError
-from fantomlab.cli._bench_options import (
+from fantomlab._options import BuildOptions, settle
+from fantomlab.cli._flags import (
+    PATH,
     bench_options,
     emulator_options,
+    flag,
     input_options,
     quiet_option,
+    target_options,
 )
 from fantomlab.cli._output import emit, json_option
-from fantomlab.cli._target_options import target_options
 
 
 @click.command()
@@ -27,10 +30,10 @@ from fantomlab.cli._target_options import target_options
     "or random-vs-random.",
 )
 @click.option("--traces", type=int, required=True, metavar="N")
-@click.option("--out", type=click.Path(path_type=Path), required=True, metavar="DATASET")
+@click.option("--out", type=PATH, required=True, metavar="DATASET")
 @click.option("--resume", is_flag=True, help="Complete or extend the dataset.")
 @click.option("--fixed", metavar="HEX", help="The fixed input. [default: drawn from the seed]")
-@click.option("--intermediate", metavar="NAME", help="The state that semi-fixed inputs hold.")
+@flag("intermediate")
 @click.option("--masks/--no-masks", default=True, help="--no-masks sets all masks to zero.")
 @input_options
 @target_options
@@ -39,9 +42,7 @@ from fantomlab.cli._target_options import target_options
 @json_option
 def capture(target: str, out: Path, quiet: bool, as_json: bool, **options: Any) -> None:
     """Capture traces of TARGET into a dataset."""
-    from fantomlab._capture import record
-
-    data = record(target, out, progress=not quiet, **options)
+    data = fantomlab.record(target, out, progress=not quiet, **options)
     seed = data.settings["schedule"]["seed"]
     emit(
         as_json,
@@ -99,9 +100,9 @@ def explain(
     target: str, sample: int, block: str | None, key: str | None, as_json: bool, **options: Any
 ) -> None:
     """Trace one emulated sample to its instruction, source line and leakage terms."""
-    from fantomlab._capture import BUILD_OPTIONS, Schedule, load_image
+    from fantomlab._capture import Schedule, load_image
 
-    image = load_image(target, {name: options.get(name) for name in BUILD_OPTIONS})
+    image = load_image(target, settle(BuildOptions, options))
     schedule = Schedule.create(image, seed=options.pop("seed"), key=key)
     plaintext = bytes(image.signature.size_of("plaintext")) if block is None else block
     trace = fantomlab.explain(

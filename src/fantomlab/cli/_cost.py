@@ -5,9 +5,8 @@ from typing import Any
 import click
 
 import fantomlab
-from fantomlab.cli._bench_options import timing_model_options
-from fantomlab.cli._output import emit, json_option
-from fantomlab.cli._target_options import target_options
+from fantomlab.cli._flags import cycle_options, target_options
+from fantomlab.cli._output import json_option, show
 
 
 @click.command()
@@ -18,13 +17,12 @@ from fantomlab.cli._target_options import target_options
     help="[default: encrypt; ctr for multi-block variants]",
 )
 @target_options
-@timing_model_options
+@cycle_options
 @json_option
 def cost(target: str, as_json: bool, **options: Any) -> None:
     """Count the cycles, flash, RAM and random bytes of one call of TARGET."""
 
-    figures = fantomlab.cost(target, **options)
-    emit(as_json, figures.to_json(), str(figures))
+    show(fantomlab.cost(target, **options), as_json)
 
 
 COMMANDS = [cost]

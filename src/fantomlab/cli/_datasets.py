@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from fantomlab._core import InputError
+from fantomlab.cli._flags import PATH
 from fantomlab.cli._output import emit, json_option
 
 if TYPE_CHECKING:
     from fantomlab._datasets import Dataset
 
-_PATH = click.Path(path_type=Path)
 _catalogue_option = click.option(
-    "--catalogue", type=_PATH, metavar="FILE", help="Use this catalogue, not the lab's own."
+    "--catalogue", type=PATH, metavar="FILE", help="Use this catalogue, not the lab's own."
 )
 
 
@@ -26,18 +26,18 @@ def _summary(data: "Dataset") -> dict[str, Any]:
         "samples": data.samples,
         "source": data.source,
         "cipher": data.cipher,
-        "arrays": list(data._arrays),
+        "arrays": ["traces", "lengths", *data.fields],
     }
 
 
 @click.command("import")
-@click.argument("files", nargs=-1, required=True, type=_PATH, metavar="FILE...")
-@click.option("--out", required=True, type=_PATH, metavar="DATASET", help="The dataset to create.")
-@click.option("--plaintexts", type=_PATH, metavar="FILE", help="Hex text or an array.")
-@click.option("--ciphertexts", type=_PATH, metavar="FILE", help="Hex text or an array.")
-@click.option("--groups", type=_PATH, metavar="FILE", help="0 (fixed) or 1 (random) per trace.")
+@click.argument("files", nargs=-1, required=True, type=PATH, metavar="FILE...")
+@click.option("--out", required=True, type=PATH, metavar="DATASET", help="The dataset to create.")
+@click.option("--plaintexts", type=PATH, metavar="FILE", help="Hex text or an array.")
+@click.option("--ciphertexts", type=PATH, metavar="FILE", help="Hex text or an array.")
+@click.option("--groups", type=PATH, metavar="FILE", help="0 (fixed) or 1 (random) per trace.")
 @click.option("--key", metavar="HEX", help="The key of all traces.")
-@click.option("--keys", type=_PATH, metavar="FILE", help="A key for each trace.")
+@click.option("--keys", type=PATH, metavar="FILE", help="A key for each trace.")
 @click.option("--cipher", metavar="NAME", help="Default: the one that fits key and ciphertexts.")
 @click.option("--channel", metavar="NAME", help="CSV: the column, by name or counting from 1.")
 @click.option("--variable", metavar="NAME", help="The array or HDF5 group that holds the traces.")
@@ -58,17 +58,15 @@ def _import(files: tuple[Path, ...], out: Path, as_json: bool, **options: Any) -
     from fantomlab._datasets import import_traces
 
     data = import_traces(files, out, progress=True, **options)
-    extras = ", ".join(name for name in data._arrays if name not in ("traces", "lengths"))
+    extras = ", ".join(data.fields)
     text = f"Imported {len(data)} traces of {data.samples} samples into {out}"
     emit(as_json, _summary(data), f"{text}, with {extras}." if extras else f"{text}.")
     return 0
 
 
 @click.command("export")
-@click.argument("dataset", type=_PATH)
-@click.option(
-    "--out", required=True, type=_PATH, metavar="FILE", help="Its ending sets the format."
-)
+@click.argument("dataset", type=PATH)
+@click.option("--out", required=True, type=PATH, metavar="FILE", help="Its ending sets the format.")
 @click.option("--pad", is_flag=True, help="Fill traces of unequal length up with zeros.")
 @json_option
 def _export(dataset: Path, out: Path, pad: bool, as_json: bool) -> int:
@@ -86,7 +84,7 @@ def _export(dataset: Path, out: Path, pad: bool, as_json: bool) -> int:
 
 
 @click.command("info")
-@click.argument("dataset", type=_PATH)
+@click.argument("dataset", type=PATH)
 @click.option("--quick", is_flag=True, help="Do not read the samples to check them.")
 @json_option
 def _info(dataset: Path, quick: bool, as_json: bool) -> int:
@@ -97,7 +95,7 @@ def _info(dataset: Path, quick: bool, as_json: bool) -> int:
 
     data = open_dataset(dataset)
     if not quick:
-        data._verify()
+        data.verify()
     counts = [] if data.groups is None else np.bincount(data.groups).tolist()
     fields: dict[str, Any] = {
         **_summary(data),
@@ -157,7 +155,7 @@ def _list(catalogue: Path | None, as_json: bool) -> int:
 
 @_datasets.command("fetch")
 @click.argument("name")
-@click.option("--out", type=_PATH, metavar="DIR", help="Default: a folder named after the set.")
+@click.option("--out", type=PATH, metavar="DIR", help="Default: a folder named after the set.")
 @_catalogue_option
 @json_option
 def _fetch(name: str, out: Path | None, catalogue: Path | None, as_json: bool) -> int:

@@ -5,14 +5,14 @@ from typing import Any
 
 import click
 
+from fantomlab.cli._flags import flag, target_options
 from fantomlab.cli._output import emit, json_option
-from fantomlab.cli._target_options import target_options
 
 
 @click.command()
 @click.argument("target", required=False)
 @click.option("--flash", is_flag=True, help="Overwrite the attached board, and try a capture.")
-@click.option("--serial-number", metavar="TEXT", help="Which of several ChipWhisperers.")
+@flag("serial_number", "Which of several ChipWhisperers.", metavar="TEXT")
 @target_options
 @json_option
 def doctor(target: str | None, as_json: bool, **options: Any) -> int:

@@ -7,8 +7,8 @@ import click
 
 from fantomlab._core import InputError
 from fantomlab._target import BOARDS
+from fantomlab.cli._flags import flag, target_options
 from fantomlab.cli._output import emit, json_option
-from fantomlab.cli._target_options import target_options
 
 
 @click.command("list")
@@ -31,13 +31,7 @@ def list_command(as_json: bool) -> int:
     "--out", type=click.Path(file_okay=False, path_type=Path), required=True, metavar="DIR"
 )
 @target_options
-@click.option(
-    "--protocol",
-    type=click.Choice(["2.1", "1.1"]),
-    default="2.1",
-    show_default=True,
-    help="SimpleSerial version.",
-)
+@flag("protocol")
 @json_option
 def build(target: str, out: Path, as_json: bool, **options: Any) -> int:
     """Build TARGET, and write its .elf and .hex files."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from fantomlab._core import InputError
+from fantomlab._core import InputError, Verdict
 from fantomlab.cli._output import VERDICT_STATUS, emit, json_option
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def prove(circuit: str, model: str, as_json: bool) -> int:
 
     proof = masking.prove(_load(circuit), model=model)
     emit(as_json, proof.to_json(), str(proof))
-    return 0 if proof.secure else VERDICT_STATUS["leak"]
+    return 0 if proof.secure else VERDICT_STATUS[Verdict.LEAK]
 
 
 @click.command()

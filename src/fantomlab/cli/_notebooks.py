@@ -6,11 +6,12 @@ from pathlib import Path
 import click
 
 from fantomlab._core import InputError, resource
+from fantomlab.cli._flags import PATH
 from fantomlab.cli._output import emit, json_option
 
 
 @click.command()
-@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+@click.argument("folder", metavar="DIR", type=PATH)
 @json_option
 def notebooks(folder: Path, as_json: bool) -> None:
     """Copy the lab notebooks into DIR. Those already there are left as they are."""
@@ -24,7 +25,9 @@ def notebooks(folder: Path, as_json: bool) -> None:
         else:
             shutil.copyfile(source, folder / source.name)
             copied.append(source.name)
-    text = f"{len(copied)} notebooks copied" + f", {len(kept)} already there" * bool(kept)
+    text = f"{len(copied)} notebooks copied"
+    if kept:
+        text += f", {len(kept)} already there"
     emit(as_json, {"copied": copied, "kept": kept}, f"{text}. Open them with: jupyter lab {folder}")
 
 

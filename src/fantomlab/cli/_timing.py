@@ -5,15 +5,20 @@ from pathlib import Path
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
 import fantomlab
 from fantomlab._core import InputError
-from fantomlab.cli._bench_options import bench_options, input_options, quiet_option
-from fantomlab.cli._output import VERDICT_STATUS, emit, json_option
-from fantomlab.cli._target_options import target_options
-
-_FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
+from fantomlab.cli._flags import (
+    PATH,
+    PLOT_SUFFIXES,
+    bench_options,
+    flag,
+    input_options,
+    quiet_option,
+    target_options,
+    typed,
+)
+from fantomlab.cli._output import VERDICT_STATUS, emit, json_option, show
 
 
 @click.command()
@@ -32,7 +37,7 @@ _FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
 @click.option("--fixed", metavar="HEX", help="Class 0's plaintext. [default: drawn from the seed]")
 @click.option("--evict", is_flag=True, help="Host: flush the tables before each run.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="CSV: the decimal mark.")
-@click.option("--plot", type=click.Path(path_type=Path), metavar="FILE", help="PNG, SVG or PDF.")
+@click.option("--plot", type=PATH, metavar="FILE", help="PNG, SVG or PDF.")
 @input_options
 @target_options
 @bench_options
@@ -43,14 +48,12 @@ def timing(target: str, plot: Path | None, quiet: bool, as_json: bool, **options
 
     --board host times native code on this computer. A CSV has a class and a time on each line.
     """
-    if plot and (plot.suffix.lower() not in _FIGURE_SUFFIXES or not plot.parent.is_dir()):
+    if plot and (plot.suffix.lower() not in PLOT_SUFFIXES or not plot.parent.is_dir()):
         raise InputError(
             f"plot must be a .png, .svg or .pdf file in an existing folder, not {plot}"
         )
 
-    source_of = click.get_current_context().get_parameter_source
-    typed = {k: v for k, v in options.items() if source_of(k) is not ParameterSource.DEFAULT}
-    result = fantomlab.timing(target, progress=not quiet, **typed)
+    result = fantomlab.timing(target, progress=not quiet, **typed(options))
     emit(as_json, result.to_json(), str(result))
     if plot and result.times:
         result.figure().savefig(plot, dpi=100)
@@ -77,15 +80,14 @@ def timing(target: str, plot: Path | None, quiet: bool, as_json: bool, **options
 @click.option(
     "--search-bits", default=24, show_default=True, metavar="N", help="Try up to 2^N keys."
 )
-@click.option("--seed", type=int, help="Decides all randomness. [default: fresh, recorded]")
-@click.option("--key", metavar="HEX", help="The victim's. [default: drawn from the seed]")
+@flag("seed")
+@flag("key", "The victim's. [default: drawn from the seed]")
 @target_options
 @json_option
 def cache_attack(target: str, as_json: bool, **options: Any) -> None:
     """Recover the key of a table-based LS-design from emulated address traces."""
 
-    result = fantomlab.cache_attack(target, **options)
-    emit(as_json, result.to_json(), str(result))
+    show(fantomlab.cache_attack(target, **options), as_json)
 
 
 COMMANDS = [timing, cache_attack]

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
@@ -17,15 +17,8 @@ from fantomlab._analysis import (
     possible_rows,
     rows_of,
 )
-from fantomlab._capture import (
-    BUILD_OPTIONS,
-    Campaign,
-    Schedule,
-    Stimuli,
-    TargetName,
-    load_image,
-    open_emulator,
-)
+from fantomlab._assessment.attacks.search import KeySearch
+from fantomlab._capture import Campaign, Schedule, Stimuli, TargetName, load_image, open_emulator
 from fantomlab._catalogue import get_model
 from fantomlab._ciphers import Cipher
 from fantomlab._core import (
@@ -41,12 +34,11 @@ from fantomlab._core import (
     plural,
 )
 from fantomlab._emulator import AddressTraces, Tracker, address_traces
-from fantomlab._firmware import find_key
+from fantomlab._options import BuildOptions, declared
 from fantomlab._target import FLASH_BASE, RAM_BASE, Image
 
 _OBSERVERS = {"access": "of each access", "layer": "touched in each layer"}
 _SPARE_PROFILING_RUNS = 10
-_WORTH_COMPILING = 1 << 21
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -89,7 +81,7 @@ def cache_attack(
     search_bits: int = 24,
     seed: int | None = None,
     key: BytesLike | None = None,
-    **options: Any,
+    **options: Unpack[BuildOptions],
 ) -> CacheAttackResult:
     """Recover the key of an emulated LS-design from the addresses of its L-box look-ups.
 
@@ -101,7 +93,7 @@ def cache_attack(
     `first_share_only` limits the attacker to the first share's look-ups and output.
     `options` choose the build, as on the command line.
     """
-    check_known("option", options, BUILD_OPTIONS)
+    check_known("option", options, declared(BuildOptions))
     check_whole("line_bytes", line_bytes, 1, 4096)
     if line_bytes & line_bytes - 1:
         raise InputError(f"line_bytes must be a power of two, such as 16 or 64, not {line_bytes}")
@@ -131,17 +123,21 @@ def cache_attack(
 
     space = KeySpace(sieve)
     left = space.size()
-    found = _search(cipher, space, plaintext, ciphertext) if left <= 1 << search_bits else None
+    found = (
+        _search(KeySearch(cipher, plaintext, ciphertext), space)
+        if left <= 1 << search_bits
+        else None
+    )
     # The true key only scores the attack: bits of something else are not bits of the key.
     on_track = sieve.admits(schedule.fixed("key"))
     lines = "exact addresses" if line_bytes == 1 else f"{line_bytes}-byte lines"
     return CacheAttackResult(
         target=image.name,
         observation=f"{lines} {_OBSERVERS[observer]}, in {plural(encryptions, 'encryption')}"
-        + ", of the first share only" * first_share_only,
+        + (", of the first share only" if first_share_only else ""),
         key=None if found is None else found.tobytes(),
-        first_round_bits=sieve.first_round_bits * on_track,
-        last_round_bits=sieve.last_round_bits * on_track,
+        first_round_bits=sieve.first_round_bits if on_track else 0.0,
+        last_round_bits=sieve.last_round_bits if on_track else 0.0,
         key_bits=KEY_BITS - math.log2(left) if on_track else 0.0,
         reason=_reason(bool(last.fields), on_track, found is not None, left),
         settings={
@@ -157,16 +153,9 @@ def cache_attack(
     )
 
 
-def _search(cipher: Cipher, space: KeySpace, plaintext: Bytes, ciphertext: Bytes) -> Bytes | None:
-    tried = 0
+def _search(search: KeySearch, space: KeySpace) -> Bytes | None:
     for keys in space.candidates():
-        tried += len(keys)
-        if tried < _WORTH_COMPILING:
-            hits = np.flatnonzero((cipher.encrypt(plaintext, keys) == ciphertext).all(axis=1))
-            hit = int(hits[0]) if len(hits) else None
-        else:
-            hit = find_key(cipher.name, keys, plaintext, ciphertext)
-        if hit is not None:
+        if (hit := search.first_fit(keys)) is not None:
             return np.array(keys[hit])
     return None
 

@@ -33,9 +33,10 @@ from fantomlab._assessment.attacks.result import (
     check_search,
     conclude,
 )
-from fantomlab._assessment.attacks.source import AttackSource, columns, filled
+from fantomlab._assessment.attacks.source import AttackedTraces, columns, filled
 from fantomlab._assessment.leakage.labels import SAMPLES_PER_PASS
-from fantomlab._assessment.run.source import Source, required
+from fantomlab._assessment.run.fold import Workers
+from fantomlab._assessment.run.inputs import Data, cipher_model
 from fantomlab._ciphers import Cipher
 from fantomlab._core import (
     Array,
@@ -108,17 +109,15 @@ class CpaResult(AttackResult):
 
     def _method(self) -> str:
         peaks = np.abs(self.correlations).max(axis=1)
-        unusual = self.distinguisher not in ("correlation", "shared")
-        return (
-            "order 2, " * (self.order == 2)
-            + f"model '{self.model}', "
-            + f"by {self.distinguisher}, " * unusual
-            + f"peak |correlation| {peaks.min():.2f} to {peaks.max():.2f}"
-        )
+        parts = ["order 2"] if self.order == 2 else []
+        parts.append(f"model '{self.model}'")
+        if self.distinguisher not in ("correlation", "shared"):
+            parts.append(f"by {self.distinguisher}")
+        return ", ".join([*parts, f"peak |correlation| {peaks.min():.2f} to {peaks.max():.2f}"])
 
 
 def cpa(
-    source: Source,
+    source: Data,
     *,
     cipher: str | Cipher | None = None,
     round: str = "first",
@@ -158,8 +157,8 @@ def cpa(
             raise InputError("max_distance is for pairs of samples; give order 2 with it")
     if align and isinstance(steps, Sequence):
         steps = [*steps, Align()]
-    data = AttackSource(source, steps, window=window, progress=progress, cluster=cluster)
-    target = data.cipher(cipher)
+    data = AttackedTraces(source, steps, window=window, workers=Workers(threads, cluster, progress))
+    target = cipher_model(cipher or data.info.cipher)
     model = model or ("bits" if target.bitsliced or distinguisher == "regression" else "weight")
     shared = target.bitsliced and model == "bits"
     distinguisher = distinguisher or ("shared" if shared else "correlation")
@@ -180,12 +179,12 @@ def cpa(
     pairs = None
     if order == 1:
         samples, guesses = _first_order(data, point, new, per_pass)
-        outcome = conclude(data, point, guesses.scores, search, progress)
+        outcome = conclude(data, point, guesses.scores, search)
     else:
         for pairs, means in _promising_pairs(data, point, max_distance, threads):
             feed = partial(_feed_products, point, pairs, means, data.filler)
             samples, guesses = pairs[:, 0], data.fold("CPA", new, feed).compute()
-            outcome = conclude(data, point, guesses.scores, search, progress)
+            outcome = conclude(data, point, guesses.scores, search)
             if outcome["verified"]:
                 break
     curves = np.zeros((len(guesses.scores), stop - start))
@@ -219,11 +218,11 @@ def _distance_cpa(point: AttackPoint, polarity: int) -> DirectCPA:
 
 
 def _known_values(point: AttackPoint, batch: Batch) -> Array:
-    return point.values(required(batch, point.needs, f"a {point.round}-round attack"), batch.tweaks)
+    return point.values(batch.required(point.needs, f"a {point.round}-round attack"), batch.tweaks)
 
 
 def _first_order(
-    data: AttackSource, point: AttackPoint, new: Callable[[], Any], per_pass: int
+    data: AttackedTraces, point: AttackPoint, new: Callable[[], Any], per_pass: int
 ) -> tuple[Array, Guesses]:
     """The samples that were attacked together, and the outcome."""
     filler = data.filler if point.overwritten else None
@@ -265,7 +264,7 @@ def _feed_products(
 
 
 def _promising_pairs(
-    data: AttackSource, point: AttackPoint, max_distance: int | None, threads: int | None
+    data: AttackedTraces, point: AttackPoint, max_distance: int | None, threads: int | None
 ) -> Iterator[tuple[Array, Floats]]:
     """The best (pairs, 2) samples so far and their means, whenever they are worth an attack.
 

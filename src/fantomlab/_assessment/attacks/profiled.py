@@ -33,8 +33,9 @@ from fantomlab._assessment.attacks.result import (
     check_search,
     conclude,
 )
-from fantomlab._assessment.attacks.source import AttackSource, described, filled
-from fantomlab._assessment.run.source import Source, required
+from fantomlab._assessment.attacks.source import AttackedTraces, filled
+from fantomlab._assessment.run.fold import Workers
+from fantomlab._assessment.run.inputs import Data, cipher_model, open_source
 from fantomlab._ciphers import Cipher, LsDesign
 from fantomlab._core import (
     Array,
@@ -46,7 +47,7 @@ from fantomlab._core import (
     check_whole,
     spans,
 )
-from fantomlab._datasets import Batch
+from fantomlab._datasets import Batch, Info
 
 _METHODS = ("templates", "shares", "propagation")
 _MODELS = {"value": None, "weight": hamming_weight, "bits": each_bit}
@@ -74,14 +75,14 @@ class _Labels:
         return sbox_output(np.arange(len(self.point.cipher.sbox)))
 
     def known(self, batch: Batch) -> Array:
-        blocks = required(batch, self.point.needs, "a profiled attack")
+        blocks = batch.required(self.point.needs, "a profiled attack")
         if self.method == "shares":
             return self.point.cipher.to_sbox_values(blocks)
         return self.point.values(blocks, batch.tweaks)
 
     def secret(self, batch: Batch) -> Array:
         """(n, S-boxes) labels of profiling traces."""
-        guesses = self.point.guesses(required(batch, "keys", "profiling"))
+        guesses = self.point.guesses(batch.required("keys", "profiling"))
         return np.asarray(self.table()[guesses, self.known(batch)], np.uint8)
 
     def profiled(self, batch: Batch) -> Array:
@@ -117,9 +118,8 @@ class Rescale(Step):
         return Stepped(traces * self.gain + self.offset, lengths)
 
 
-def _units(source: object) -> tuple[float, float] | None:
-    scale, offset = getattr(source, "scale", None), getattr(source, "offset", None)
-    return None if scale is None or offset is None else (scale, offset)
+def _units(info: Info) -> tuple[float, float] | None:
+    return None if info.scale is None or info.offset is None else (info.scale, info.offset)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -157,17 +157,17 @@ class Profile(Result):
     _json = ("method", "model", "traces", "source", "perceived_information", "standard_error")
 
     def attack(
-        self, source: Source, *, search: int = DEFAULT_SEARCH, progress: bool = False
+        self, source: Data, *, search: int = DEFAULT_SEARCH, progress: bool = False
     ) -> ProfiledResult:
         """Recover the key of other traces of the same code, preprocessed as the profiled ones."""
         check_search(search)
-        data = AttackSource(source)
-        steps, ours, theirs = self._steps, self._units, _units(data.raw)
+        raw = open_source(source)
+        steps, ours, theirs = self._steps, self._units, _units(raw.info)
         if ours and theirs and ours != theirs:
             steps = [Rescale(theirs[0] / ours[0], (theirs[1] - ours[1]) / ours[0]), *steps]
-        data = AttackSource(data.raw, steps, fitted=True, progress=progress)
+        data = AttackedTraces(raw, steps, fitted=True, workers=Workers(progress=progress))
         labels, model, samples = self._labels, self._fitted, np.unique(np.concatenate(self.points))
-        if (named := getattr(data.raw, "cipher", None)) not in (None, labels.point.cipher.name):
+        if (named := raw.info.cipher) not in (None, labels.point.cipher.name):
             raise InputError(f"the profile is of {labels.point.cipher.name}, not of {named}")
         if samples[-1] >= data.samples:
             raise InputError(
@@ -185,7 +185,7 @@ class Profile(Result):
             for rows in spans(len(batch), _ROWS_PER_PASS):
                 logs = labels.posteriors(model, traces[rows])
                 scores += np.take_along_axis(logs, table.T[values[rows].T], axis=2).sum(axis=1)
-        outcome = conclude(data, labels.point, scores, search, progress)
+        outcome = conclude(data, labels.point, scores, search)
         return ProfiledResult(**outcome, traces=count, profile=self)
 
     def _more_json(self) -> dict[str, Any]:
@@ -201,7 +201,7 @@ class Profile(Result):
 
 
 def profile(
-    source: Source,
+    source: Data,
     *,
     method: str = "templates",
     cipher: str | Cipher | None = None,
@@ -224,16 +224,16 @@ def profile(
     """
     check_choice("method", method, _METHODS)
     check_threads(threads)
-    data = AttackSource(
-        source, steps, window=window, secrets=True, progress=progress, cluster=cluster
+    data = AttackedTraces(
+        source, steps, window=window, secrets=True, workers=Workers(threads, cluster, progress)
     )
-    target = data.cipher(cipher)
+    target = cipher_model(cipher or data.info.cipher)
     labels = _Labels(AttackPoint(target, round), method)
     if method != "templates" and round != "first":
         raise InputError(f"method '{method}' attacks the first round only; use 'templates'")
     if data.count < _FEWEST_TRACES:
         raise InputError(f"profiling needs at least {_FEWEST_TRACES} traces, not {data.count}")
-    keys = required(data.head, "keys", "profiling")
+    keys = data.head.required("keys", "profiling")
     if target.bitsliced and method != "shares" and (keys == keys[0]).all():
         logging.getLogger(__name__).warning(
             "the profiling traces share one key, so the plaintext's own leakage will be taken for "
@@ -254,7 +254,8 @@ def profile(
         classes = len(target.sbox)
         if model is None:
             plenty = data.count >= _TRACES_PER_CLASS * classes and method == "templates"
-            model = "value" if plenty else "bits" if target.bitsliced else "weight"
+            fewer_classes = "bits" if target.bitsliced else "weight"
+            model = "value" if plenty else fewer_classes
         if not callable(model):
             check_choice("model", model, _MODELS)
         name = getattr(model, "__name__", "custom") if callable(model) else model
@@ -267,7 +268,7 @@ def profile(
 
     feed = partial(_feed, labels, samples, data.filler)
     learner = data.fold("profiling", new, feed, held)
-    unseen = described(data, list(data.batches("validation", 0, held)))
+    unseen = data.load("validation", held)
     fitted, traces = learner.compute(), filled(unseen, samples, data.filler)
     logs = [labels.posteriors(fitted, traces[rows]) for rows in spans(len(traces), _ROWS_PER_PASS)]
     bits, errors = perceived_information(np.concatenate(logs, axis=1), labels.secret(unseen))
@@ -279,11 +280,11 @@ def profile(
         perceived_information=bits,
         standard_error=errors,
         traces=learner.traces,
-        source=data.origin,
+        source=data.info.source,
         _labels=labels,
         _fitted=learner.compute(),
-        _steps=data.steps,
-        _units=_units(data.raw),
+        _steps=list(data.view.steps),
+        _units=_units(data.raw.info),
     )
 
 
@@ -292,7 +293,7 @@ def _feed(labels: _Labels, samples: Array, filler: Array, learner: Any, batch: B
 
 
 def _template_points(
-    data: AttackSource, new: Callable[[], Relevance], labels: _Labels, held: int, most: int
+    data: AttackedTraces, new: Callable[[], Relevance], labels: _Labels, held: int, most: int
 ) -> list[Array]:
     window, pieces = np.arange(*data.window), []
     for span in spans(len(window), _SAMPLES_PER_PASS):
@@ -303,7 +304,7 @@ def _template_points(
 
 
 def _round_points(
-    data: AttackSource, cipher: LsDesign, labels: _Labels, held: int, most: int
+    data: AttackedTraces, cipher: LsDesign, labels: _Labels, held: int, most: int
 ) -> Array:
     window, traces, inputs = np.arange(*data.window), [], []
     for batch in data.batches("SNR", held, held + _TRACES_TO_FIND_A_ROUND):

@@ -1,10 +1,7 @@
 """From scores to a checked key, and what every attack's result says about it."""
 
-import logging
 from dataclasses import dataclass
 from typing import Any, ClassVar
-
-import numpy as np
 
 from fantomlab._analysis import (
     AttackPoint,
@@ -14,13 +11,11 @@ from fantomlab._analysis import (
     tied_guesses,
     top_guesses,
 )
-from fantomlab._assessment.attacks.source import AttackSource
-from fantomlab._ciphers import cipher_names, get_cipher
+from fantomlab._assessment.attacks.search import KeySearch
+from fantomlab._assessment.attacks.source import AttackedTraces
 from fantomlab._core import (
     Array,
-    Bytes,
     BytesLike,
-    FantomlabError,
     Floats,
     Result,
     as_bytes,
@@ -30,7 +25,6 @@ from fantomlab._core import (
 
 DEFAULT_SEARCH = 1 << 16
 _LARGEST_SEARCH = 1 << 36
-_KEYS_WORTH_COMPILING = 1 << 20
 _TIES_SHOWN = 8
 
 
@@ -87,12 +81,12 @@ class AttackResult(Result):
             missing = "ciphertext" if self.round == "first" else "plaintext"
             headline = f"best guess {self.key.hex()}: not verified, as there is no {missing}"
         elif self.verified:
-            rank = f" (candidate {self.keys_tried:,})" * (self.keys_tried > 1)
+            rank = f" (candidate {self.keys_tried:,})" if self.keys_tried > 1 else ""
             headline = f"key {self.key.hex()}: verified against a ciphertext{rank}"
         else:
-            others = f", as are the next {self.keys_tried - 1:,}" * (self.keys_tried > 1)
+            others = f", as are the next {self.keys_tried - 1:,}" if self.keys_tried > 1 else ""
             headline = f"no key found: best guess {self.key.hex()} is wrong{others}"
-        where = ", last round" * (self.round == "last")
+        where = ", last round" if self.round == "last" else ""
         lines = [
             headline,
             f"  {self.cipher}{where}, {self.traces:,} {self.source} traces, {self._method()}",
@@ -102,7 +96,7 @@ class AttackResult(Result):
             lines.append(f"  after {step['step']}: {', '.join(settings)}")
         for part, tied in self.ties.items():
             shown = " ".join(f"{guess:02x}" for guess in tied[:_TIES_SHOWN])
-            more = " ..." * (len(tied) > _TIES_SHOWN)
+            more = " ..." if len(tied) > _TIES_SHOWN else ""
             lines.append(f"  S-box {part}: {len(tied)} guesses tie ({shown}{more})")
         return "\n".join(lines)
 
@@ -115,20 +109,21 @@ def check_search(search: int) -> None:
 
 
 def conclude(
-    data: AttackSource, point: AttackPoint, scores: Floats, search: int, progress: bool = False
+    data: AttackedTraces, point: AttackPoint, scores: Floats, search: int
 ) -> dict[str, Any]:
     """The fields of an `AttackResult` but `traces`, after trying up to `search` keys."""
     guesses = top_guesses(scores).argmax(axis=1)
     verified, tried = None, 0
-    if data.known is not None:
-        check = _KeyCheck(point, *data.known)
-        verified, tried = check(guesses[None]) is not None, 1
+    if (known := data.known) is not None:
+        tweak = None if known.tweaks is None else known.tweaks[0]
+        keys = KeySearch(point.cipher, known.plaintexts[0], known.ciphertexts[0], tweak)
+        verified, tried = keys.first_fit(point.keys(guesses[None])) is not None, 1
         if not verified and search > 1:
-            with progress_bar(progress, "key search", search, unit="keys") as bar:
+            with progress_bar(data.workers.progress, "key search", search, unit="keys") as bar:
 
                 def counted(band: Array) -> int | None:
                     bar.update(len(band))
-                    return check(band)
+                    return keys.first_fit(point.keys(band))
 
                 found, tried = search_keys(scores, counted, search)
             verified, guesses = found is not None, guesses if found is None else found
@@ -137,36 +132,7 @@ def conclude(
         "verified": verified,
         "keys_tried": tried,
         "scores": scores,
-        "source": data.origin,
-        "steps": data.described_steps(),
+        "source": data.info.source,
+        "steps": data.info.steps,
         "_point": point,
     }
-
-
-class _KeyCheck:
-    """Tries guesses in the reference model, and in compiled code once the search grows long."""
-
-    def __init__(
-        self, point: AttackPoint, plaintext: Bytes, ciphertext: Bytes, tweak: Bytes | None
-    ) -> None:
-        self._point, self._pair, self._tweak = point, (plaintext, ciphertext), tweak
-        self._tried = 0
-        name = point.cipher.name
-        self._compiled = (
-            tweak is None and name in cipher_names() and get_cipher(name) is point.cipher
-        )
-
-    def __call__(self, guesses: Array) -> int | None:
-        cipher, keys = self._point.cipher, self._point.keys(guesses)
-        self._tried += len(keys)
-        if self._compiled and self._tried > _KEYS_WORTH_COMPILING:
-            from fantomlab._firmware import find_key
-
-            try:
-                return find_key(cipher.name, keys, *self._pair)
-            except FantomlabError as error:
-                logging.getLogger(__name__).warning("searching in the slower model: %s", error)
-                self._compiled = False
-        outputs = cipher.encrypt(self._pair[0], keys, self._tweak)
-        hits = np.flatnonzero((outputs == self._pair[1]).all(axis=1))
-        return int(hits[0]) if len(hits) else None

@@ -15,8 +15,8 @@ import numpy as np
 from fantomlab._analysis import KeyRank
 from fantomlab._assessment.attacks.cpa import cpa
 from fantomlab._assessment.attacks.result import AttackResult
-from fantomlab._assessment.attacks.source import AttackSource, described, without_secrets
-from fantomlab._assessment.run.source import Source, required, take
+from fantomlab._assessment.attacks.source import AttackedTraces, without_secrets
+from fantomlab._assessment.run.inputs import Data
 from fantomlab._core import (
     Array,
     Bytes,
@@ -28,7 +28,7 @@ from fantomlab._core import (
     plural,
     progress_bar,
 )
-from fantomlab._datasets import Batch, Dataset
+from fantomlab._datasets import Batch, Dataset, join
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -131,7 +131,7 @@ class SuccessResult(Result):
 
 
 def success_rate(
-    sources: Source | Iterable[Source],
+    sources: Data | Iterable[Data],
     counts: Sequence[int],
     *,
     attack: Callable[[Batch], AttackResult] | None = None,
@@ -157,10 +157,10 @@ def success_rate(
     ranks, keys, origins = [], set(), set()
     with progress_bar(progress, "experiments", 0, unit="sets") as bar:
         for source in [sources] if single else sources:  # type: ignore[union-attr]
-            data = AttackSource(source, secrets=True)  # type: ignore[arg-type]
-            origins.add(data.origin)
+            data = AttackedTraces(source, secrets=True)  # type: ignore[arg-type]
+            origins.add(data.info.source)
             for key, traces in _disjoint_sets(data, sizes[-1]):
-                ranks.append([attack(take(traces, slice(size))).rank(key) for size in sizes])
+                ranks.append([attack(traces.take(slice(size))).rank(key) for size in sizes])
                 keys.add(key.tobytes())
                 bar.update()
     if not ranks:
@@ -176,18 +176,18 @@ def success_rate(
     )
 
 
-def _disjoint_sets(data: AttackSource, size: int) -> Iterator[tuple[Bytes, Batch]]:
+def _disjoint_sets(data: AttackedTraces, size: int) -> Iterator[tuple[Bytes, Batch]]:
     waiting: dict[bytes, list[Batch]] = {}
     for batch in data.batches("reading"):
-        recorded = required(batch, "keys", "a success rate")
+        recorded = batch.required("keys", "a success rate")
         keys, owners = np.unique(recorded, return_inverse=True, axis=0)
         for index, key in enumerate(keys):
-            own = batch if len(keys) == 1 else take(batch, owners.ravel() == index)
+            own = batch if len(keys) == 1 else batch.take(owners.ravel() == index)
             parts = waiting.setdefault(key.tobytes(), [])
             while len(own):
                 missing = size - sum(map(len, parts))
-                parts.append(take(own, slice(missing)))
-                own = take(own, slice(missing, None))
+                parts.append(own.take(slice(missing)))
+                own = own.take(slice(missing, None))
                 if len(parts[-1]) == missing:
-                    yield key, without_secrets(described(data, parts))
+                    yield key, without_secrets(join(parts, size, data.info))
                     parts.clear()

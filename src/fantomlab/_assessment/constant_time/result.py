@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from fantomlab._analysis import TimingResult
 from fantomlab._assessment.constant_time.secrets import SecretTracking
-from fantomlab._core import RESULT_VERSION, Displayed, FantomlabError, Verdict, render
+from fantomlab._core import FantomlabError, Result, Verdict, render
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,7 +18,7 @@ _UNTRACKED = dict.fromkeys(
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class TimingReport(Displayed):
+class TimingReport(Result):
     target: str
     source: str
     """ "emulated", "measured" (on a board), "host" or "imported"."""
@@ -29,6 +29,8 @@ class TimingReport(Displayed):
     settings: dict[str, Any] = field(default_factory=dict)
     doubts: tuple[str, ...] = ()
     """Reasons why finding nothing would prove nothing."""
+
+    _json = ("target", "source", "verdict", "reason", "cycles_constant", "times", "settings")
 
     @property
     def _parts(self) -> list[tuple[Verdict, str]]:
@@ -50,7 +52,7 @@ class TimingReport(Displayed):
     def reason(self) -> str:
         reason = "; ".join(text for verdict, text in self._parts if verdict == self.verdict)
         unseen = self.verdict == Verdict.LEAK and self.cycles_constant
-        return reason + ", although every run took the same time" * bool(unseen)
+        return f"{reason}, although every run took the same time" if unseen else reason
 
     @property
     def cycles_constant(self) -> bool | None:
@@ -59,28 +61,16 @@ class TimingReport(Displayed):
             return None
         return self.times.constant
 
-    def to_json(self) -> dict[str, Any]:
-        """The result as plain data. What was not tracked or not counted is None."""
-        return {
-            "version": RESULT_VERSION,
-            "target": self.target,
-            "source": self.source,
-            "verdict": self.verdict,
-            "reason": self.reason,
-            "cycles_constant": self.cycles_constant,
-            **(
-                self.secrets.to_json()
-                if self.secrets
-                else _UNTRACKED | {"findings": [], "gaps": []}
-            ),
-            "times": self.times.to_json() if self.times else None,
-            "seed": self.settings.get("schedule", {}).get("seed"),
-            "settings": self.settings,
-        }
+    def _more_json(self) -> dict[str, Any]:
+        """What was not tracked is None."""
+        tracked = (
+            self.secrets.to_json() if self.secrets else _UNTRACKED | {"findings": [], "gaps": []}
+        )
+        return tracked | {"seed": self.settings.get("schedule", {}).get("seed")}
 
     def __str__(self) -> str:
         seed = self.settings.get("schedule", {}).get("seed")
-        origin = self.source + f", seed {seed}" * (seed is not None)
+        origin = self.source if seed is None else f"{self.source}, seed {seed}"
         lines = [f"{self.verdict}: {self.reason} ({self.target}, {origin})"]
         if self.times is None:
             lines.append(f"Time: {_UNCOUNTED}.")

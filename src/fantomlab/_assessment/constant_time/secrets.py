@@ -25,6 +25,13 @@ _NOUNS = {
 }
 
 
+class _Location(Site):
+    """What `SecretUse.location` promises: `inlined_from` holds the callers themselves."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "inlined_from", self.callers)
+
+
 @dataclass(frozen=True, kw_only=True)
 class SecretUse(Site, Record):
     """One instruction that a secret steers."""
@@ -38,7 +45,7 @@ class SecretUse(Site, Record):
 
     @property
     def location(self) -> Site:
-        return Site.at(self)
+        return _Location.at(self)
 
     def _more_json(self) -> dict[str, Any]:
         return {"code": self.text()}
@@ -71,7 +78,7 @@ class SecretTracking(Record):
     @property
     def reason(self) -> str:
         counts = Counter(use.kind for use in self.uses)
-        found = [f"{count} {_NOUNS[kind][count > 1]}" for kind, count in counts.items()]
+        found = [_counted(count, *_NOUNS[kind]) for kind, count in counts.items()]
         if not found and self.gaps:
             return f"tracking is incomplete: {self.gaps[0]}"
         return ", ".join(found) or "no secret branch, address or variable-latency operand"
@@ -94,11 +101,12 @@ class SecretTracking(Record):
             places.setdefault((use.kind, str(use.location)), []).append(use)
         lines = []
         for (kind, place), (first, *others) in list(places.items())[:_MOST_LINES]:
-            more = f" and {len(others)} more" * bool(others)
+            more = f" and {len(others)} more" if others else ""
             lines.append(
                 f"{kind}: `{first.instruction}` at {first.address:#010x}{more}, in {place}"
             )
-            lines += [f"    {code}" for code in [first.location.text()] if code]
+            if code := first.text():
+                lines.append(f"    {code}")
         if len(places) > _MOST_LINES:
             lines.append(f"and {len(places) - _MOST_LINES} more places, which the JSON lists")
         if self.selects:
@@ -164,6 +172,10 @@ def track_secrets(bench: EmulatedBench, stimuli: Stimuli) -> SecretTracking:
     )
 
 
+def _counted(count: int, one: str, several: str) -> str:
+    return f"{count} {one if count == 1 else several}"
+
+
 def untracked(why: str) -> SecretTracking:
     """The result for an image that could not be run."""
     return SecretTracking(
@@ -201,4 +213,6 @@ def _coverage(
         ran += "; other paths may exist"
     else:
         ran += "; no input steers a branch, so every input takes this path"
-    return ran + "; secret is whatever the inputs had changed when the trigger rose" * foreign
+    if foreign:
+        ran += "; secret is whatever the inputs had changed when the trigger rose"
+    return ran

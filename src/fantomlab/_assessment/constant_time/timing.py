@@ -1,28 +1,29 @@
 """`fantomlab.timing`: dudect's tests on four sources of timings, and secret tracking."""
 
 import logging
-import os
 import tempfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
+
+import numpy as np
 
 from fantomlab._analysis import TimingResult, TimingTest
 from fantomlab._assessment.constant_time.result import TimingReport
 from fantomlab._assessment.constant_time.secrets import SecretTracking, track_secrets, untracked
+from fantomlab._assessment.leakage.two_class import TwoClassSums, sum_classes
+from fantomlab._assessment.run.fold import Workers
 from fantomlab._capture import (
     HOST_OPTIONS,
-    SETUP_OPTIONS,
     Campaign,
     EmulatedBench,
     HostProgram,
     Schedule,
     Stimuli,
     TargetName,
-    given,
     load_image,
     open_bench,
     open_emulator,
@@ -31,15 +32,16 @@ from fantomlab._core import (
     Array,
     BytesLike,
     FantomlabError,
-    InputError,
     check_choice,
     check_known,
     check_whole,
     ordered_map,
-    progress_bar,
+    ranges,
 )
-from fantomlab._datasets import read_timings
+from fantomlab._datasets import Batch, Source, read_timings
 from fantomlab._emulator import NO_LEAKAGE
+from fantomlab._firmware import target_name
+from fantomlab._options import SetupOptions, declared, given, refuse_others
 from fantomlab._target import Image, Target
 
 _MEASUREMENTS = {"emulated": 20_000, "measured": 10_000, "host": 500_000}
@@ -66,7 +68,7 @@ def timing(
     decimal: str | None = None,
     threads: int | None = None,
     progress: bool = True,
-    **options: Any,
+    **options: Unpack[SetupOptions],
 ) -> TimingReport:
     """Does the time, a branch or an address of `target` depend on its key or plaintext?
 
@@ -79,23 +81,22 @@ def timing(
     `target` may also be a .csv, .tsv, .txt or .dat file with a class and a time on each line;
     `decimal` then names its decimal mark, if that is ambiguous.
     """
-    check_known("option", options, SETUP_OPTIONS)
-    if not isinstance(target, str | os.PathLike):
-        raise InputError(f"target must be a name or a path, not {type(target).__name__}")
+    check_known("option", options, declared(SetupOptions))
+    target = target_name(target)
     values: dict[str, Any] = {"seed": seed, "key": key, "fixed": fixed, "tweak": tweak}
-    chosen = given(options | {"evict": evict, "decimal": decimal, "threads": threads})
+    chosen = given({**options, "evict": evict, "decimal": decimal, "threads": threads})
     if Path(target).suffix.lower() in _TABLE_SUFFIXES:
         unused = given({"measurements": measurements, "vary": vary, **values})
-        _refuse_others(chosen | unused, ("decimal",), "a file of timings")
+        refuse_others(chosen | unused, ("decimal",), "a file of timings")
         return _from_file(Path(target), decimal)
     if measurements is not None:
         check_whole("measurements", measurements, _FEWEST)
     choose = partial(_schedule, vary="both" if vary is None else vary, **values)
     if chosen.get("board") == "host":
         del chosen["board"]
-        _refuse_others(chosen, HOST_OPTIONS, "board host")
+        refuse_others(chosen, HOST_OPTIONS, "board host")
         return _on_host(target, choose, measurements, progress, chosen)
-    _refuse_others(chosen, (*SETUP_OPTIONS, "threads"), "an emulated or real board")
+    refuse_others(chosen, (*declared(SetupOptions), "threads"), "an emulated or real board")
     return _on_bench(load_image(target, options), choose, measurements, threads, progress, options)
 
 
@@ -109,11 +110,6 @@ def _schedule(target: Target, vary: str, **values: Any) -> Schedule:
 def _settings(schedule: Schedule) -> dict[str, Any]:
     vary = next(name for name, varied in _VARIED.items() if varied == schedule.varied)
     return schedule.settings() | {"vary": vary}
-
-
-def _refuse_others(options: Mapping[str, Any], own: tuple[str, ...], source: str) -> None:
-    if others := [name for name in options if name not in own]:
-        raise InputError(f"{', '.join(others)} does not apply to {source}; leave it out")
 
 
 def _from_file(path: Path, decimal: str | None) -> TimingReport:
@@ -136,19 +132,19 @@ def _on_host(
     count = count or _MEASUREMENTS["host"]
     with tempfile.TemporaryDirectory() as folder:
         program = HostProgram(target, Path(folder), **options)
-        inputs = choose(program.target)
-        program.time(inputs.draw(range(_FEWEST)))  # so that an endless loop soon shows
-        spans = (range(i, min(i + _HOST_BATCH, count)) for i in range(0, count, _HOST_BATCH))
-        batches = ((drawn, program.time(drawn)) for drawn in map(inputs.draw, spans))
+        schedule = choose(program.target)
+        program.time(schedule.draw(range(_FEWEST)))  # so that an endless loop soon shows
         test = TimingTest(source="host", unit="ticks")
-        times = _test(test, batches, count, progress, zero_is_unknown=False)
+        times = _Timings(schedule, program.time, _HOST_BATCH).test(
+            test, count, Workers(progress=progress)
+        )
     coarse = times is not None and times.constant
     return TimingReport(
         target=program.name,
         source="host",
         times=times,
-        settings={"host": program.settings, "schedule": _settings(inputs)},
-        doubts=("the host's counter is too coarse to show any variation",) * coarse,
+        settings={"host": program.settings, "schedule": _settings(schedule)},
+        doubts=("the host's counter is too coarse to show any variation",) if coarse else (),
     )
 
 
@@ -160,60 +156,72 @@ def _on_bench(
     progress: bool,
     options: Mapping[str, Any],
 ) -> TimingReport:
-    inputs = choose(image)
+    schedule = choose(image)
     with closing(open_bench(image, options)) as bench:
-        campaign = Campaign(bench, inputs)
+        campaign = Campaign(bench, schedule)
         threads = campaign.threads(threads)
-        source = "emulated" if bench.emulated else "measured"
+        source = campaign.info.source
         default = _MEASUREMENTS[source]
         if isinstance(bench, EmulatedBench):
-            campaign.acquire(inputs.draw(range(min(bench.batch_size, _FEWEST))))  # checks outputs
+            campaign.acquire(schedule.draw(range(min(bench.batch_size, _FEWEST))))  # checks outputs
             default = default if bench.machine.is_batch else _ON_THE_REFERENCE_ENGINE
 
-        def measure(span: range) -> tuple[Stimuli, Array]:
-            drawn = inputs.draw(span)
-            return drawn, _cycles(campaign, drawn)
-
-        count = count or default
-        batches = ordered_map(measure, campaign.spans(0, count), threads)
+        timings = _Timings(schedule, partial(_cycles, campaign), bench.batch_size)
         test = TimingTest(noise_free=bench.emulated, source=source)
-        times = _test(test, batches, count, progress, zero_is_unknown=True)
+        times = timings.test(test, count or default, Workers(threads, progress=progress))
         settings = {"image": image.provenance, "bench": bench.settings()}
     if campaign.retries:
-        logging.getLogger(__name__).warning("some runs were retried: %s", campaign.retries)
+        logging.getLogger(__name__).warning("some runs were retried: %s", dict(campaign.retries))
     return TimingReport(
         target=image.name,
         source=source,
         times=times,
-        secrets=_track(bench if isinstance(bench, EmulatedBench) else image, inputs),
-        settings=settings | {"schedule": _settings(inputs), "retries": campaign.retries},
+        secrets=_track(bench if isinstance(bench, EmulatedBench) else image, schedule),
+        settings=settings | {"schedule": _settings(schedule), "retries": dict(campaign.retries)},
     )
 
 
-def _cycles(campaign: Campaign, inputs: Stimuli) -> Array:
+class _UncountedError(Exception):
+    """The bench cannot count cycles."""
+
+
+@dataclass
+class _Timings(Source):
+    """Batches that hold times and classes, and no samples."""
+
+    schedule: Schedule
+    time: Callable[[Stimuli], Array]
+    size: int
+
+    @property
+    def batch_size(self) -> int:
+        return self.size
+
+    def read(self, rows: range, size: int, threads: int | None = None) -> Iterator[Batch]:
+        return ordered_map(self._batch, ranges(rows, size), threads or 1)
+
+    def _batch(self, rows: range) -> Batch:
+        stimuli, nothing = self.schedule.draw(rows), np.zeros((len(rows), 0), np.int16)
+        fields = {"cycles": self.time(stimuli), "groups": np.asarray(stimuli.groups)}
+        return Batch(traces=nothing, lengths=np.zeros(len(rows), int), fields=fields)
+
+    def test(self, test: TimingTest, count: int, workers: Workers) -> TimingResult | None:
+        empty = TwoClassSums([], test)
+        try:
+            timing = sum_classes(self, empty, range(count), task="timing", workers=workers).timing
+        except _UncountedError:
+            return None
+        return timing.compute() if timing else None
+
+
+def _cycles(campaign: Campaign, stimuli: Stimuli) -> Array:
     if isinstance(campaign.bench, EmulatedBench):
-        return campaign.bench.machine.run(inputs, NO_LEAKAGE).cycles
-    cycles = campaign.acquire(inputs).cycles
-    assert cycles is not None
+        cycles = campaign.bench.machine.run(stimuli, NO_LEAKAGE).cycles
+    else:
+        cycles = campaign.acquire(stimuli).fields["cycles"]
+    if not cycles.all():
+        raise _UncountedError
     return cycles
-
-
-def _test(
-    test: TimingTest,
-    batches: Iterable[tuple[Stimuli, Array]],
-    count: int,
-    progress: bool,
-    *,
-    zero_is_unknown: bool,
-) -> TimingResult | None:
-    with progress_bar(progress, "timing", count, unit="runs") as bar:
-        for inputs, times in batches:
-            if zero_is_unknown and not times.all():
-                return None
-            assert inputs.groups is not None
-            test.update(times, inputs.groups)
-            bar.update(len(times))
-    return test.compute()
 
 
 def _track(subject: EmulatedBench | Image, schedule: Schedule) -> SecretTracking:

@@ -14,10 +14,8 @@ from fantomlab._assessment.attacks.cpa import cpa
 from fantomlab._assessment.constant_time.timing import timing
 from fantomlab._assessment.inspect.comparison import Comparison, Row
 from fantomlab._assessment.inspect.cost import cost
-from fantomlab._assessment.run.source import take
 from fantomlab._capture import (
     Campaign,
-    EmulatorOptions,
     Schedule,
     TargetName,
     choose_seed,
@@ -25,9 +23,11 @@ from fantomlab._capture import (
     open_emulator,
 )
 from fantomlab._catalogue import LS_DESIGNS, get_model
-from fantomlab._core import InputError, Verdict, check_real, check_whole, progress_bar
-from fantomlab._datasets import Batch
+from fantomlab._core import InputError, Verdict, check_whole, progress_bar
+from fantomlab._datasets import Batch, Info, join
+from fantomlab._options import EmulatorOptions, declared, settle
 
+_DEFAULT_NOISE = declared(EmulatorOptions)["noise"].default
 _WINDOW = 1024
 _FIRST_COUNT = 50
 _TIMINGS = 1000
@@ -39,7 +39,7 @@ def compare(
     targets: Sequence[TargetName],
     *,
     shares: Sequence[int] = (2,),
-    noise: Sequence[float] = (EmulatorOptions.noise,),
+    noise: Sequence[float] = (_DEFAULT_NOISE,),
     traces: int = 12_800,
     keys: int = 3,
     seed: int | None = None,
@@ -57,7 +57,7 @@ def compare(
     check_whole("traces", traces, 2 * _FIRST_COUNT)
     check_whole("keys", keys, 1)
     for level in noise:
-        check_real("noise", level, 0, 1e6)
+        settle(EmulatorOptions, {"noise": level})
     if isinstance(targets, str) or not (targets and shares and noise):
         raise InputError("targets, shares and noise must be lists, each with at least one entry")
     seed = choose_seed(seed)
@@ -132,10 +132,12 @@ class _FirstRound:
     def capture(self, inputs: str, traces: int, run: int) -> Batch:
         seed = (self._seed + run) % (1 << 64)
         campaign = Campaign(self.bench, Schedule.create(self.bench.image, inputs=inputs, seed=seed))
-        parts = [replace(b, traces=b.traces[:, self._samples]) for b in campaign.batches(0, traces)]
-        names = ("traces", "plaintexts", "ciphertexts", *["groups"] * (inputs != "random"))
-        arrays: dict[str, Any] = {n: np.concatenate([getattr(b, n) for b in parts]) for n in names}
-        return Batch(lengths=np.full(traces, len(self._samples)), **arrays)
+        lengths = np.full(campaign.batch_size, len(self._samples))
+        parts = (
+            replace(batch, traces=batch.traces[:, self._samples], lengths=lengths[: len(batch)])
+            for batch in campaign.read(range(traces), campaign.batch_size)
+        )
+        return join(parts, traces, Info())
 
 
 def _with_noise(batch: Batch, level: float, seed: int) -> Batch:
@@ -145,7 +147,6 @@ def _with_noise(batch: Batch, level: float, seed: int) -> Batch:
 
 
 def _traces_to_detection(batch: Batch, test: TTest | PairTTest, counts: list[int]) -> int | None:
-    assert batch.groups is not None
     for done, count in zip([0, *counts], counts, strict=False):
         test.update(batch.traces[done:count], batch.groups[done:count])
         if decide(test.compute(), looks=len(counts)).verdict == Verdict.LEAK:
@@ -159,7 +160,7 @@ def _traces_to_key(
     """The count, by bisection, and the order of the attack."""
 
     def succeeds(count: int, order: int) -> bool:
-        part = take(batch, np.s_[:count])
+        part = batch.take(slice(count))
         return bool(cpa(part, cipher=cipher, order=order, search=_SEARCHED_KEYS).verified)
 
     for order in (1, 2) if shares == 2 else (1,):

@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+_HEADINGS = "Variant, Noise, Cycles, Flash, Random, Timing, Cache bits, Order 1, Order 2, Key"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Row:
     """One target at one noise level. A trace count of None means more than were tried."""
@@ -33,7 +36,8 @@ class Row:
 
     @property
     def name(self) -> str:
-        return self.target.rpartition("/")[2] + f", {self.shares} shares" * (self.shares > 1)
+        variant = self.target.rpartition("/")[2]
+        return f"{variant}, {self.shares} shares" if self.shares > 1 else variant
 
     @property
     def key_range(self) -> tuple[float, float, float]:
@@ -63,29 +67,20 @@ class Comparison(Result):
         def size(count: float | None) -> str:
             return "" if count is None else f"{count:,.0f}"
 
-        table = [
-            [
-                "Variant",
-                "Noise",
-                "Cycles",
-                "Flash",
-                "Random",
-                "Timing",
-                "Cache bits",
-                "Order 1",
-                "Order 2",
-                "Key",
-            ]
-        ]
+        table = [_HEADINGS.split(", ")]
         for row in self.rows:
             least, middle, most = row.key_range
-            key = traces(middle) + f" ({traces(least)} to {traces(most)})" * (least != most)
+            key = traces(middle)
+            if least != most:
+                key += f" ({traces(least)} to {traces(most)})"
+            if row.key_order == 2:
+                key += ", at order 2"
             costs = map(size, (row.cycles, row.flash_bytes, row.random_bytes))
             table.append(
                 [
                     *(row.name, f"{row.noise:g}", *costs, row.timing, size(row.cache_bits)),
                     *map(traces, (row.first_order, row.second_order)),
-                    key + ", at order 2" * (row.key_order == 2),
+                    key,
                 ]
             )
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]

@@ -3,12 +3,11 @@
 import ctypes
 import hashlib
 import io
-import os
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from elftools.elf.elffile import ELFFile
@@ -22,7 +21,8 @@ from fantomlab._core import (
     resource,
     store,
 )
-from fantomlab._firmware import HostCipher, open_host
+from fantomlab._firmware import HostCipher, open_host, target_name
+from fantomlab._options import SetupOptions
 from fantomlab._target import HOST, Image
 
 OPERATIONS = ("encrypt", "decrypt", "cbc-encrypt", "cbc-decrypt", "ctr")
@@ -86,9 +86,11 @@ class Cost(Result):
         return "\n".join([f"{title}, on {self.core} ({self.source})", *lines])
 
 
-def cost(target: TargetName, *, operation: str | None = None, **options: Any) -> Cost:
+def cost(
+    target: TargetName, *, operation: str | None = None, **options: Unpack[SetupOptions]
+) -> Cost:
     """By default of one block, or of CTR for a variant that takes several blocks at once."""
-    name = os.fspath(target)
+    name = target_name(target)
     shipped = name in shipped_sources() | host_only_sources()
     operation = operation or ("ctr" if shipped and "-x" in name else "encrypt")
     check_choice("operation", operation, OPERATIONS)
@@ -119,18 +121,19 @@ def cost(target: TargetName, *, operation: str | None = None, **options: Any) ->
     # Reads of the RNG in the target's own code cannot be told from its other work.
     separable = first.rng_reads <= first.generator_calls
     code = symbols["__target_end"] - symbols["__target_start"]
+    added_entry = 0 if operation == "encrypt" else _entry_size(image)
     initial_values = symbols["__data_end"] - symbols["__data_start"]
     return replace(
         figures,
         cycles_without_random=figures.cycles - first.generator_cycles if separable else None,
-        flash_bytes=code + initial_values - (operation != "encrypt" and _entry_size(image)),
+        flash_bytes=code + initial_values - added_entry,
         stack_bytes=first.stack_bytes,
         ram_bytes=first.stack_bytes + symbols["__target_bss_end"] - symbols["__data_start"],
         random_bytes=4 * max(first.rng_reads, first.generator_calls),
     )
 
 
-def count_cycles(target: TargetName, **options: Any) -> int:
+def count_cycles(target: TargetName, **options: Unpack[SetupOptions]) -> int:
     """The modelled cycles of one call, with all its waiting for the RNG."""
     return measure_calls(load_image(target, options), options, 1)[0].cycles
 
@@ -144,14 +147,14 @@ def _operation_image(plain: Image, operation: str, options: Mapping[str, Any]) -
     entry = plain.signature.entry
     macros = {"LS_PREFIX": "ls"} | {define.removeprefix("-D"): "" for define in source.defines}
     if operation == "decrypt":
-        function, arguments = "ls_decrypt" + "_masked" * masked, "out, in, key"
+        function, arguments = "ls_decrypt_masked" if masked else "ls_decrypt", "out, in, key"
     else:
         macros |= {"TARGET_BLOCK_SIZE": str(MESSAGE_SIZE), "TARGET_TWEAK_SIZE": "16"}
         function = "ls_" + operation.replace("-", "_")
         arguments = (
             f"(uint8_t *)out, (uint8_t *)in, {MESSAGE_SIZE}, (uint8_t *)tweak, (uint8_t *)key"
         )
-    shares = "[SHARES]" * masked
+    shares = "[SHARES]" if masked else ""
     text = "".join(f"#define {macro} {value}\n" for macro, value in macros.items()) + (
         f'#include "{(resource("firmware").parent / source.path).as_posix()}"\n'
         f"#undef {entry}\n"

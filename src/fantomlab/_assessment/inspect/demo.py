@@ -127,7 +127,7 @@ def _evaluate(variant: str, out: Path, seed: int, progress: bool) -> Iterator[De
     if variant != "masked":
         attack = cpa(capture("cpa", "random"), progress=progress)
         outcome = "key recovered" if attack.verified else "key not found"
-        detail = attack.to_json()["key"] + ", fits the ciphertext" * bool(attack.verified)
+        detail = attack.key.hex() + (", fits the ciphertext" if attack.verified else "")
         yield DemoRow(target, "CPA", outcome, detail, partial(attack.plot, regions=rounds))
 
     yield _timing(target, "timing", data)
@@ -139,8 +139,6 @@ def _evaluate(variant: str, out: Path, seed: int, progress: bool) -> Iterator[De
 
 def _timing(target: str, test: str, data: Dataset) -> DemoRow:
     cycles, groups = data.cycles, data.groups
-    assert cycles is not None
-    assert groups is not None
     result = timing_test(cycles, groups, noise_free=True, source="emulated", unit="cycles")
     span = f"always {cycles[0]:,}" if result.constant else f"{cycles.min():,} to {cycles.max():,}"
     return DemoRow(target, test, result.verdict, f"{span} cycles", result.plot)

@@ -4,7 +4,7 @@ import importlib.metadata
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 from fantomlab._capture import (
     ChipWhispererBench,
@@ -16,6 +16,7 @@ from fantomlab._capture import (
 from fantomlab._ciphers import get_cipher
 from fantomlab._core import FantomlabError
 from fantomlab._firmware import find_toolchain, load_target
+from fantomlab._options import BuildOptions
 from fantomlab._target import Image
 
 _TRIAL_TARGET = "fantomas/table"
@@ -35,7 +36,7 @@ def diagnose(
     *,
     flash: bool = False,
     serial_number: str | None = None,
-    **options: Any,
+    **options: Unpack[BuildOptions],
 ) -> Iterator[Diagnosis]:
     """Findings, as they are made. Only with `flash` is the attached target overwritten."""
     # First, so that a wrong argument is refused before anything else is tried.
@@ -80,7 +81,7 @@ def _check_emulator() -> str:
 
 
 def _check_bench(
-    device: Any, image: Image | None, flash: bool, options: dict[str, Any]
+    device: Any, image: Image | None, flash: bool, options: BuildOptions
 ) -> Iterator[Diagnosis]:
     model = model_of(device)
     yield Diagnosis(
@@ -98,8 +99,9 @@ def _check_bench(
         yield Diagnosis("target", "note", advice)
         return
     if image is None:
-        board: dict[str, Any] = {"board": "stm32f0"} if model.name == "Nano" else {}
-        image = load_target(_TRIAL_TARGET, **options | board)
+        if model.name == "Nano":
+            options["board"] = "stm32f0"
+        image = load_target(_TRIAL_TARGET, **options)
     bench = ChipWhispererBench(image, scope=device, flash=flash)
     facts = [f"{image.name} speaks SimpleSerial {bench.client.protocol}"]
     if identity := bench.client.identity:

@@ -1,7 +1,7 @@
 """One emulated trace, with every sample traced to its cause."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from fantomlab._core import (
     render,
 )
 from fantomlab._emulator import Region, Term, describe_cause
+from fantomlab._options import SetupOptions
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -134,7 +135,7 @@ def explain(
     index: int = 0,
     tweak: BytesLike | None = None,
     masks: bool = True,
-    **options: Any,
+    **options: Unpack[SetupOptions],
 ) -> Explanation:
     """Run `target` on one input, and map each sample to its instruction, line and terms.
 

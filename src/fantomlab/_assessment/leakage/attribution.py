@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from fantomlab._analysis import Decision, Point
+from fantomlab._assessment.leakage.labels import SpecificClasses
 from fantomlab._assessment.plan.runs import Run
 from fantomlab._capture import Campaign, EmulatedBench
-from fantomlab._core import Array, Floats, Record, Site, ordered_map
+from fantomlab._core import Array, Floats, Record, Site, ordered_map, ranges
 from fantomlab._emulator import SampleMap, Term, describe_cause
 
 _TRACE_COUNTS = (2_048, 8_192, 32_768)
@@ -74,7 +75,7 @@ def attribute(
     sample_map = bench.sample_map(probe, row)
 
     def cycle_of(sample: int) -> int:
-        cycle = sample_map.cycle(sample - bench.options.jitter // 2)
+        cycle = sample_map.cycle(sample - bench.options["jitter"] // 2)
         return min(max(cycle, 0), len(sample_map.path) - 1)
 
     lines: dict[object, list[Point]] = {}
@@ -155,6 +156,8 @@ def _isolate(
     columns = sorted({cycle for at in cycles[: len(groups)] for cycle in at})
     terms = [term for term in Term if bench.weights[term]]
 
+    specific = SpecificClasses.parse(run.specific, bench.image.cipher) if run.specific else None
+
     def replay(span: range) -> tuple[Array, Array]:
         inputs = run.schedule.draw(span)
         values = np.zeros((len(columns), len(terms), len(span)), np.int16)
@@ -162,7 +165,7 @@ def _isolate(
             traces = bench.contribution(inputs, term)
             present = [column for column in columns if column < traces.shape[1]]
             values[: len(present), index] = traces[:, present].T
-        classes = run.classes.of(campaign.acquire(inputs)) if run.classes else inputs.groups
+        classes = specific.of(campaign.acquire(inputs)) if specific else inputs.groups
         return values, np.asarray(classes)
 
     causes: list[_Cause] = [[] for _ in groups]
@@ -171,7 +174,9 @@ def _isolate(
     for count in counts:
         if all(causes):
             break
-        parts += ordered_map(replay, campaign.spans(done, count), campaign.threads(threads))
+        parts += ordered_map(
+            replay, ranges(range(done, count), campaign.batch_size), campaign.threads(threads)
+        )
         done = count
         values, classes = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
 
@@ -218,7 +223,9 @@ def _product(factors: list[Array]) -> Floats:
 
 def _divergence(campaign: Campaign, bench: EmulatedBench, t: float) -> list[Leak]:
     """The first instruction at which a fast and a slow trace part."""
-    for span in campaign.spans(0, _TRACE_COUNTS[-1] if bench.machine.is_batch else 128):
+    for span in ranges(
+        range(_TRACE_COUNTS[-1] if bench.machine.is_batch else 128), bench.batch_size
+    ):
         stimuli = campaign.schedule.draw(span)
         cycles = bench.acquire(stimuli).cycles
         if cycles.min() == cycles.max():
@@ -229,7 +236,8 @@ def _divergence(campaign: Campaign, bench: EmulatedBench, t: float) -> list[Leak
         same = (
             cycle < len(fast.path) and fast.path[cycle].instruction == slow.path[cycle].instruction
         )
-        cycle -= not same
+        if not same:
+            cycle -= 1
         cause = (
             f"execution time: {cycles.min():,} to {cycles.max():,} cycles; inputs first differ here"
         )

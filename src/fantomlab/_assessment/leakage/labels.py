@@ -2,14 +2,16 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from fantomlab._analysis import SNR, SnrResult, Window
-from fantomlab._assessment.run.source import Source, TraceSource, required
+from fantomlab._assessment.run.fold import Workers, feeding, fold
+from fantomlab._assessment.run.inputs import Data, cipher_model, open_source, window_within
 from fantomlab._ciphers import Cipher
 from fantomlab._core import Array, Bytes, InputError, spans
-from fantomlab._datasets import Batch
+from fantomlab._datasets import BATCH_BYTES, Batch, rows_in
 
 SAMPLES_PER_PASS = 8192
 """With 16 x 256 classes, their sums take 256 MiB."""
@@ -25,10 +27,10 @@ LEFT_OUT = 2
 def states(batch: Batch, name: str, cipher: Cipher | None) -> Bytes:
     """The value called `name` in each trace; `cipher` is None for a public one."""
     if cipher is None:
-        return required(batch, f"{name}s", f"a test on the {name}")
-    plaintexts = required(batch, "plaintexts", f"computing {name}")
+        return batch.required(f"{name}s", f"a test on the {name}")
+    plaintexts = batch.required("plaintexts", f"computing {name}")
     return cipher.intermediate(
-        name, plaintexts, required(batch, "keys", f"computing {name}"), batch.tweaks
+        name, plaintexts, batch.required("keys", f"computing {name}"), batch.tweaks
     )
 
 
@@ -43,14 +45,14 @@ class SpecificClasses:
     cipher: Cipher | None
 
     @classmethod
-    def parse(cls, text: str, source: TraceSource, cipher: str | None) -> "SpecificClasses":
-        match = _SPECIFIC.fullmatch(text)
+    def parse(cls, text: str, cipher: str | None) -> "SpecificClasses":
+        match = _SPECIFIC.fullmatch(text) if isinstance(text, str) else None
         if not match:
             raise InputError(
                 f"specific must be NAME:bitN, NAME:byteN or NAME:byteN=VALUE, as in "
                 f"round1.sbox_out:bit0, not {text!r}"
             )
-        model = None if match["name"] in _PUBLIC else source.cipher(cipher)
+        model = None if match["name"] in _PUBLIC else cipher_model(cipher)
         values = np.arange(256)
         if match["bit"]:
             byte, bit = divmod(int(match["bit"]), 8)
@@ -78,7 +80,7 @@ def _byte_value(text: str) -> int:
 
 
 def snr(
-    source: Source,
+    source: Data,
     *,
     intermediate: str = "round1.sbox_out",
     weights: bool = False,
@@ -91,20 +93,25 @@ def snr(
 
     With `weights`, the classes are the bytes' nine Hamming weights, which need fewer traces.
     """
-    data = TraceSource(source)
-    model = None if intermediate in _PUBLIC else data.cipher(cipher)
-    start, stop = data.window(window)
-    parts = []
+    data = open_source(source)
+    model = None if intermediate in _PUBLIC else cipher_model(cipher or data.info.cipher)
+    start, stop = window_within(window, data.samples)
+    size = rows_in(4 * BATCH_BYTES, data.traces.shape[1] * data.traces.dtype.itemsize)
+    workers, parts = Workers(threads, progress=progress), list[SnrResult]()
+
+    def feed(statistic: SNR, batch: Batch) -> None:
+        labels = states(batch, intermediate, model)
+        statistic.update(batch.traces, _WEIGHTS[labels] if weights else labels, batch.lengths)
+
     for span in spans(stop, SAMPLES_PER_PASS, start):
-        accumulator = SNR(window=(span.start, span.stop), threads=threads)
-        for batch in data.batches("SNR", progress, scale=4):
-            labels = states(batch, intermediate, model)
-            accumulator.update(batch.traces, _WEIGHTS[labels] if weights else labels, batch.lengths)
-        parts.append(accumulator.compute())
+        new = feeding(partial(SNR, window=(span.start, span.stop), threads=threads), feed)
+        sums = fold(data, new, range(len(data)), task="SNR", workers=workers, size=size)
+        parts.append(sums.statistic.compute())
+        del sums  # or it outlives the next pass
     return replace(
         parts[0],
         snr=np.concatenate([part.snr for part in parts], axis=1),
         nicv=np.concatenate([part.nicv for part in parts], axis=1),
-        source=data.origin,
+        source=data.info.source,
         labels=f"the {'byte weights' if weights else 'bytes'} of {intermediate}",
     )

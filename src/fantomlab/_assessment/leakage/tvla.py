@@ -1,10 +1,8 @@
 """Test vector leakage assessment of stored traces."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from copy import deepcopy
-from dataclasses import dataclass, field, fields, replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,121 +10,34 @@ from fantomlab._analysis import (
     DEFAULT_ALPHA,
     DEFAULT_MEMORY,
     DEFAULT_POWER,
-    HIGHEST_ORDER,
-    Decision,
-    Evidence,
     Limits,
     PairTTest,
+    TimingTest,
     TTestResult,
     Window,
-    check_effect,
-    check_rule,
-    check_traces,
-    decide,
-    timing_test,
-    widened,
 )
-from fantomlab._assessment.leakage.labels import SpecificClasses
-from fantomlab._assessment.leakage.passes import Accumulator, feed, plan_passes
-from fantomlab._assessment.run.source import Source, TraceSource, take
+from fantomlab._assessment.leakage.result import TvlaResult
+from fantomlab._assessment.leakage.two_class import (
+    TwoClassEvidence,
+    TwoClassSums,
+    plan_passes,
+    set_rows,
+    sum_classes,
+)
+from fantomlab._assessment.run.fold import Workers
+from fantomlab._assessment.run.inputs import Data, open_source, window_within
 from fantomlab._core import (
     UNKNOWN_SOURCE,
-    Array,
-    Floats,
     InputError,
-    Regions,
-    Result,
     Verdict,
-    check_real,
     check_whole,
 )
-from fantomlab._datasets import Batch
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-Pass = list[list[Accumulator]]
-"""The tests of each set that one reading of the traces feeds."""
-
-_SINGLE_SAMPLES_ONLY = (
-    "only single samples were tested; shares handled in different cycles need pairs (--pairs)"
-)
-
-
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class TvlaResult(Result, Decision):
-    """A `Decision` with the curves behind it. Column j of a curve is sample `window[0]` + j."""
-
-    t: Floats
-    """(order, samples), group 0 minus group 1."""
-    pair_peaks: Floats | None = None
-    """(samples,) the largest |t| among the pairs that hold each sample."""
-    window: Window
-    source: str
-    """ "emulated", "measured" or "imported"; "unlabelled" for a batch that does not say."""
-    classes: str = "the recorded groups"
-    settings: dict[str, Any] = field(default_factory=dict)
-
-    _figure = "plot_tvla"
-
-    @classmethod
-    def from_decision(
-        cls,
-        decision: Decision,
-        ttest: TTestResult,
-        *,
-        source: str,
-        pair_peaks: Floats | None = None,
-        **details: Any,
-    ) -> "TvlaResult":
-        """Wrap a decision on the caller's own accumulators, for printing and plotting."""
-        return cls(
-            **{part.name: getattr(decision, part.name) for part in fields(Decision)},
-            t=ttest.t,
-            window=(ttest.start, ttest.start + ttest.t.shape[1]),
-            source=source,
-            pair_peaks=pair_peaks,
-            **details,
-        )
-
-    def _more_json(self) -> dict[str, Any]:
-        return {
-            **super()._more_json(),
-            "source": self.source,
-            "classes": self.classes,
-            "window": self.window,
-            "order": len(self.t),
-            "pairs": self.pair_peaks is not None,
-            "notes": self._notes(),
-            **self.settings,
-        }
-
-    def __str__(self) -> str:
-        first, second = self.traces
-        orders = "order 1" if len(self.t) == 1 else f"orders 1 to {len(self.t)}"
-        scope = (
-            f"  {first:,} and {second:,} {self.source} traces by {self.classes}; samples "
-            f"{self.window[0]}:{self.window[1]}, {orders}"
-            + " and pairs"
-            * (self.pair_peaks is not None)
-        )
-        return "\n".join([super().__str__(), scope, *(f"  note: {n}" for n in self._notes())])
-
-    def plot(self, ax: "Axes | None" = None, *, regions: Regions = ()) -> "Axes":
-        """Draw t along the trace, with the threshold. `regions` are (label, start, stop) bands."""
-        return self._draw(ax, regions)
-
-    def _notes(self) -> list[str]:
-        notes = []
-        if self.pair_peaks is None and (len(self.t) > 1 or self.verdict != Verdict.LEAK):
-            notes.append(_SINGLE_SAMPLES_ONLY)
-        if self.source == "emulated" and self.verdict == Verdict.NO_LEAK_FOUND:
-            notes.append("an emulated pass does not clear a real chip")
-        return notes
+from fantomlab._datasets import Recorded
+from fantomlab._options import TvlaOptions, settle
 
 
 def tvla(
-    source: Source,
+    source: Data,
     *,
     order: int = 1,
     pairs: bool = False,
@@ -160,90 +71,78 @@ def tvla(
     as stuck, and unknown ADC limits are taken to be those of the integer type, unless `noise_free`
     says that they come from a simulation.
     """
-    order = check_whole("order", order, 1, HIGHEST_ORDER)
+    tests = {"order": order, "pairs": pairs, "max_distance": max_distance, "tuples": tuples}
+    rates = {"alpha": alpha, "rule": rule, "effect": effect, "power": power}
+    options = settle(TvlaOptions, tests | rates | {"chi_squared": chi_squared})
     check_whole("memory", memory, 1)
-    check_rule(rule)
-    check_real("alpha", alpha, 0, 1, strict=True)
-    check_real("power", power, 0, 1, strict=True)
-    if effect is not None:
-        check_effect(effect)
-    if max_distance is not None and check_whole("max_distance", max_distance, 1) and not pairs:
+    if max_distance and not pairs:
         raise InputError("max_distance limits the test of pairs; ask for pairs too")
-    data = TraceSource(source)
-    span = data.window(window)
-    classes = SpecificClasses.parse(specific, data, cipher).of if specific else _recorded_groups
-    sets = 2 if rule == "two-set" else 1
+    data = open_source(source)
+    span, info = window_within(window, data.samples), data.info
+    measured = info.source not in ("emulated", UNKNOWN_SOURCE) and not noise_free
+    limits = info.limits or (_integer_limits(data) if measured else None)
 
-    measured = data.origin not in ("emulated", UNKNOWN_SOURCE) and not noise_free
-    limits: Limits | None = data.limits
-    if limits is None and measured and data.dtype.kind in "iu" and not data.holds_bit_counts():
-        limits = np.iinfo(data.dtype).min, np.iinfo(data.dtype).max
-    passes = plan_passes(
-        span,
-        order=max(order, 2) if pairs else order,
-        tuples=tuples,
-        chi_squared=chi_squared,
-        limits=limits,
-        threads=threads,
-    )
+    sets = set_rows(len(data), options["rule"])
+    evidence, workers = TwoClassEvidence(len(sets)), Workers(threads, progress=progress)
 
-    evidence: list[list[Evidence]] = [[] for _ in range(sets)]
-    ttests: list[TTestResult] = []
-    each_set = [[deepcopy(tests) for _ in range(sets)] for tests in passes]
-    for index, result in _results(data, each_set, classes, "TVLA", progress):
-        evidence[index] += result.evidence()
-        if isinstance(result, TTestResult):
-            ttests.append(result)
-    pair_peaks = np.zeros(span[1] - span[0]) if pairs else None
-    if pair_peaks is not None:
-        each_set = _pair_passes(ttests, span, max_distance, memory, threads)
-        for index, result in _results(data, each_set, classes, "Pairs", progress):
-            evidence[index] += result.evidence()
-            if index == 0:
-                peaks = widened(result.strongest_per_sample(), len(pair_peaks))
-                pair_peaks = np.maximum(pair_peaks, peaks)
-            del result  # or its t values outlive the next pass
+    def run(name: str, passes: Sequence[Sequence[TwoClassSums]]) -> None:
+        for count, each_set in enumerate(passes, 1):
+            task = name if len(passes) == 1 else f"{name}, pass {count} of {len(passes)}"
+            for number, (empty, rows) in enumerate(zip(each_set, sets, strict=True)):
+                classed = replace(empty, specific=specific, cipher=cipher or info.cipher)
+                evidence.add(number, sum_classes(data, classed, rows, task=task, workers=workers))
 
-    before_export = data.provenance.get("exported_from") or {}
-    unfit = data.provenance.get("unfit_for_tvla") or before_export.get("unfit_for_tvla")
-    decision = decide(
-        evidence[0],
-        second_set=evidence[1] if sets == 2 else None,
-        alpha=alpha,
-        rule=rule,
-        power=power,
-        effect=effect,
-        expect_noise=measured,
-        doubts=[f"these traces are unfit for TVLA: {unfit}"] if unfit else [],
-    )
-    return TvlaResult.from_decision(
-        decision if specific else _with_cycle_counts(decision, data),
-        ttests[0],
-        source=data.origin,
-        pair_peaks=pair_peaks,
-        classes=specific or TvlaResult.classes,
-        settings={"max_distance": max_distance, "chi_squared": chi_squared, "effect": effect},
+    passes = [
+        TwoClassSums(statistics) for statistics in plan_passes(span, options, limits, threads)
+    ]
+    if "cycles" in data.fields and not specific:
+        passes[0].timing = TimingTest(threshold=1)  # any t beyond chance counts
+    run("TVLA", [[empty] * len(sets) for empty in passes])
+    if pairs:
+        run("Pairs", _pair_passes(evidence.ttests, span, max_distance, memory, threads))
+
+    before_export = info.provenance.get("exported_from") or {}
+    unfit = info.provenance.get("unfit_for_tvla") or before_export.get("unfit_for_tvla")
+    labels = {
+        "source": info.source,
+        "classes": specific or TvlaResult.classes,
+        "settings": {"max_distance": max_distance, "chi_squared": chi_squared, "effect": effect},
+    }
+    doubts = [
+        f"these traces are unfit for TVLA: {doubt}" for doubt in (unfit, *info.doubts) if doubt
+    ]
+    result = evidence.decide(options, labels, expect_noise=measured, doubts=doubts)
+    return _with_cycle_counts(result, evidence.timing)
+
+
+def _integer_limits(data: Recorded) -> Limits | None:
+    """Those of the samples' type, unless they are bits or byte weights, whose 0 is no limit."""
+    kind = data.traces.dtype
+    if kind.kind not in "iu":
+        return None
+    first = data.traces[:256]
+    return (
+        None if first.min() >= 0 and first.max() <= 8 else (np.iinfo(kind).min, np.iinfo(kind).max)
     )
 
 
-def _with_cycle_counts(decision: Decision, data: TraceSource) -> Decision:
+def _with_cycle_counts(result: TvlaResult, test: TimingTest | None) -> TvlaResult:
     """A scope records equal lengths however long the operation took; its trigger count tells."""
-    cycles = data.cycles()
-    if cycles is None or decision.timing_leak:
-        return decision
-    # One more point among the others, so any t beyond chance counts.
-    timing = timing_test(*cycles, alpha=decision.alpha / (decision.tests + 1), threshold=1)
+    if test is None or result.timing_leak:
+        return result
+    test.alpha = result.alpha / (result.tests + 1)  # one more point among the others
+    timing = test.compute()
     if timing.counter_fault:
-        return replace(decision, warnings=[*decision.warnings, timing.reason])
+        return replace(result, warnings=[*result.warnings, timing.reason])
     if timing.verdict != Verdict.LEAK:
-        return decision
-    earlier = decision.reasons if decision.verdict == Verdict.LEAK else []
-    gaps = decision.reasons if decision.verdict == Verdict.INCONCLUSIVE else []
+        return result
+    earlier = result.reasons if result.verdict == Verdict.LEAK else []
+    gaps = result.reasons if result.verdict == Verdict.INCONCLUSIVE else []
     return replace(
-        decision,
+        result,
         verdict=Verdict.LEAK,
         reasons=[*earlier, f"timing leak: {timing.reason}"],
-        warnings=[*decision.warnings, *gaps],
+        warnings=[*result.warnings, *gaps],
         timing_leak=True,
     )
 
@@ -254,7 +153,7 @@ def _pair_passes(
     max_distance: int | None,
     memory: int,
     threads: int | None,
-) -> list[Pass]:
+) -> list[list[TwoClassSums]]:
     width = window[1] - window[0]
     filled = all(t.counts.shape[1] == width and not np.ptp(t.counts, axis=1).any() for t in ttests)
     parts = [
@@ -272,43 +171,4 @@ def _pair_passes(
             f"the pairs of {width:,} samples take {len(parts[0])} passes over the traces; "
             "--window or --max-distance makes the test faster"
         )
-    return [[[test] for test in tests] for tests in zip(*parts, strict=True)]
-
-
-def _recorded_groups(batch: Batch) -> Array:
-    if batch.groups is None:
-        raise InputError(
-            "these traces have no groups; capture with --inputs fixed-vs-random, import with "
-            "--groups, or choose classes with --specific"
-        )
-    return batch.groups
-
-
-def _results(
-    data: TraceSource,
-    passes: list[Pass],
-    classes: Callable[[Batch], Array],
-    name: str,
-    progress: bool,
-) -> Iterator[tuple[int, Any]]:
-    """Run the passes, letting go of each one's sums; yields (set, computed result)."""
-    total, sets = len(passes), len(passes[0])
-    boundaries = [data.count * index // sets for index in range(sets + 1)]
-    while passes:
-        accumulators = passes.pop(0)
-        task = name if total == 1 else f"{name}, pass {total - len(passes)} of {total}"
-        seen = 0
-        for batch in data.batches(task, progress):
-            for index, tests in enumerate(accumulators):
-                rows = slice(*(max(edge - seen, 0) for edge in boundaries[index : index + 2]))
-                try:
-                    if len(part := take(batch, rows)):
-                        feed(tests, part, classes(part), skip=classes is not _recorded_groups)
-                except InputError:
-                    # A test may have seen only some traces, and so would misnumber a bad one.
-                    check_traces(batch.traces, batch.lengths, None, seen).require_finite()
-                    raise
-            seen += len(batch)
-        for index, tests in enumerate(accumulators):
-            while tests:
-                yield index, tests.pop(0).compute()
+    return [[TwoClassSums([test]) for test in tests] for tests in zip(*parts, strict=True)]

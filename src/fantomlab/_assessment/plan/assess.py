@@ -9,18 +9,20 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import filelock
 
 from fantomlab._assessment.plan.evaluation import Evaluation, Progress
 from fantomlab._assessment.plan.plan import Plan
 from fantomlab._assessment.plan.result import Assessment
-from fantomlab._assessment.plan.runs import make_agenda
+from fantomlab._assessment.plan.runs import plan_runs
 from fantomlab._assessment.run.checkpoint import Checkpoint
-from fantomlab._assessment.run.tally import workforce
+from fantomlab._assessment.run.cluster import connected
+from fantomlab._assessment.run.fold import Workers
 from fantomlab._capture import Campaign, choose_seed, load_image, open_bench
 from fantomlab._core import InputError, check_threads, render
+from fantomlab._options import AssessOptions
 
 _PLAN, _RESULT, _REPORT, _CHECKPOINT = "plan.toml", "result.json", "report.html", "checkpoint.npz"
 _PLAN_HEADER = "# The plan as it was run. Give this file to `fantomlab assess` to repeat it.\n"
@@ -35,7 +37,7 @@ def assess(
     cluster: Any = None,
     threads: int | None = None,
     progress: bool = True,
-    **options: Any,
+    **options: Unpack[AssessOptions],
 ) -> Assessment:
     """Test a target for leakage, with controls, and on the emulator name the lines that leak.
 
@@ -58,15 +60,17 @@ def assess(
             stack.enter_context(_claimed(folder, overwrite))
             checkpoint = Checkpoint(folder / _CHECKPOINT)
             earlier = checkpoint.identity() if checkpoint.path.exists() and not overwrite else None
-        seed = earlier.get("seed") if earlier and plan.seed is None else plan.seed
+        seed = plan.options["seed"]
+        if earlier and seed is None:
+            seed = earlier.get("seed")
         bench = stack.enter_context(closing(open_bench(image, {**plan.setup, **scope})))
-        agenda = make_agenda(replace(plan, seed=choose_seed(seed)), bench)
-        provenance = Campaign(bench, agenda.random_against_random.schedule).provenance()
+        planned = plan_runs(plan.with_options(seed=choose_seed(seed)), bench)
+        provenance = Campaign(bench, planned.random_against_random.schedule).provenance()
         provenance["key"] = provenance.pop("schedule")["key"]
         provenance["versions"] = {"python": platform.python_version()}
         provenance["versions"] |= {name: version(name) for name in _LIBRARIES}
 
-        identity = agenda.plan.to_json() | {"target": image.sha256, "setup": bench.settings()}
+        identity = planned.plan.to_json() | {"target": image.sha256, "setup": bench.settings()}
         identity = json.loads(json.dumps(identity | {"fantomlab": provenance["fantomlab"]}))
         state = _resumed(checkpoint, earlier, identity) if checkpoint and earlier else Progress()
 
@@ -74,11 +78,14 @@ def assess(
             if checkpoint:
                 checkpoint.save(identity, state)
 
-        crew = stack.enter_context(workforce(bench, threads, cluster))
+        if cluster is not None:
+            if not bench.emulated:
+                raise InputError("a cluster can share the emulator's work, but not a real board's")
+            cluster = stack.enter_context(connected(cluster))
         save()
-        evaluation = Evaluation(agenda, bench, crew, state, save, progress, threads)
+        evaluation = Evaluation(planned, bench, Workers(threads, cluster, progress), state, save)
         result = evaluation.carry_out(provenance)
-        return _write(result, agenda.plan, folder, Path(target)) if folder else result
+        return _write(result, planned.plan, folder, Path(target)) if folder else result
 
 
 @contextmanager
@@ -106,7 +113,9 @@ def _resumed(checkpoint: Checkpoint, earlier: dict[str, Any], identity: dict[str
     names = sorted(earlier.keys() | identity.keys())
     if changed := [name for name in names if earlier.get(name) != identity.get(name)]:
         state = checkpoint.state() if "fantomlab" not in changed else None
-        if state == Progress():  # it failed before it had anything to lose
+        if (
+            isinstance(state, Progress) and not state.started
+        ):  # it failed before it had anything to lose
             return Progress()
         raise InputError(
             f"{checkpoint.path.parent} holds an unfinished assessment with another "

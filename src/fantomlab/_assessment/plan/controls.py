@@ -4,15 +4,17 @@ import logging
 import sys
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from fantomlab._analysis import Decision
-from fantomlab._assessment.leakage.tvla import TvlaResult
-from fantomlab._capture import Bench, EmulatedBench, EmulatorOptions, Schedule
+from fantomlab._assessment.leakage.result import TvlaResult
+from fantomlab._capture import Bench, EmulatedBench, Schedule, open_emulator
 from fantomlab._ciphers import cipher_names, get_cipher
-from fantomlab._core import FantomlabError, Verdict
+from fantomlab._core import FantomlabError, Record, Verdict
 from fantomlab._emulator import Region
+from fantomlab._options import EmulatorOptions
 
 _PARTS = 8
 _SHORTEST_PART = 100
@@ -21,11 +23,16 @@ _PROBES = 8
 
 
 @dataclass(frozen=True)
-class Control:
+class Control(Record):
     name: str
     passed: bool
     finding: str
     result: TvlaResult
+
+    _json = ("name", "passed", "finding")
+
+    def _more_json(self) -> dict[str, Any]:
+        return {"traces": sum(self.result.traces), "max_abs_t": self.result.max_abs_t}
 
 
 @dataclass(frozen=True)
@@ -41,7 +48,7 @@ class Layout:
 def find_layout(bench: Bench, schedule: Schedule, samples: int) -> Layout:
     whole = [Region("the operation", 0, sys.maxsize)]
     try:
-        twin = EmulatedBench(bench.image, _quiet_options(bench))
+        twin = open_emulator(bench.image, _quiet_options(bench))
         inputs = schedule.draw(range(_PROBES))
         sample_map = twin.sample_map(inputs)
     except FantomlabError as error:
@@ -63,9 +70,8 @@ def find_layout(bench: Bench, schedule: Schedule, samples: int) -> Layout:
 
 
 def _quiet_options(bench: Bench) -> EmulatorOptions:
-    if not isinstance(bench, EmulatedBench):
-        return EmulatorOptions(noise=0)
-    return replace(bench.options, noise=0, samples_per_cycle=1, jitter=0, drift=0)
+    options = bench.options if isinstance(bench, EmulatedBench) else EmulatorOptions()
+    return options | EmulatorOptions(noise=0, samples_per_cycle=1, jitter=0, drift=0)
 
 
 def _busy_parts(twin: EmulatedBench, schedule: Schedule) -> list[Region]:

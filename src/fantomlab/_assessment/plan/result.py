@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 from fantomlab._analysis import TimingResult
 from fantomlab._assessment.attacks.cpa import CpaResult
 from fantomlab._assessment.leakage.attribution import Leak
-from fantomlab._assessment.leakage.tvla import TvlaResult
+from fantomlab._assessment.leakage.result import TvlaResult
 from fantomlab._assessment.plan.controls import Control
-from fantomlab._core import RESULT_VERSION, Displayed, Verdict, finite
+from fantomlab._core import Record, Result, Verdict
 from fantomlab._emulator import Region
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ _LEAKS_SHOWN = 10
 
 
 @dataclass(frozen=True)
-class RunResult:
+class RunResult(Record):
     name: str
     power: TvlaResult
     timing: TimingResult
@@ -34,18 +34,17 @@ class RunResult:
     def timing_leaks(self) -> bool:
         return self.power.timing_leak or self.timing.verdict == Verdict.LEAK
 
-    def to_json(self) -> dict[str, Any]:
-        timing = self.timing.to_json()
+    def _more_json(self) -> dict[str, Any]:
         return {
             "name": self.name,
             **self.power.to_json(),
-            "timing": timing,
+            "timing": self.timing,
             "retries": self.retries,
         }
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Assessment(Displayed):
+class Assessment(Result):
     verdict: Verdict
     reasons: list[str]
     notes: list[str]
@@ -64,6 +63,23 @@ class Assessment(Displayed):
     plan: dict[str, Any]
     provenance: dict[str, Any]
     report: Path | None = None
+
+    _json = (
+        "verdict",
+        "reasons",
+        "notes",
+        "target",
+        "source",
+        "traces",
+        "detectable_effect",
+        "leaks",
+        "controls",
+        "runs",
+        "attack",
+        "plan",
+        "provenance",
+        "report",
+    )
 
     @property
     def traces(self) -> int:
@@ -86,36 +102,12 @@ class Assessment(Displayed):
     def _strongest(self) -> TvlaResult:
         return max(self.runs, key=lambda run: (run.leaks, run.power.max_abs_t)).power
 
-    def to_json(self) -> dict[str, Any]:
-        """The result as plain data, without the curves."""
+    def _more_json(self) -> dict[str, Any]:
+        strongest = self._strongest
         return {
-            "version": RESULT_VERSION,
-            "verdict": self.verdict,
-            "reasons": self.reasons,
-            "notes": self.notes,
-            "target": self.target,
-            "source": self.source,
-            "traces": self.traces,
-            "max_abs_t": self._strongest.max_abs_t,
-            "threshold": self._strongest.threshold,
-            "detectable_effect": finite(self.detectable_effect),
+            "max_abs_t": strongest.max_abs_t,
+            "threshold": strongest.threshold,
             "power": self.plan["power"],
-            "leaks": [leak.to_json() for leak in self.leaks],
-            "controls": [
-                {
-                    "name": control.name,
-                    "passed": control.passed,
-                    "finding": control.finding,
-                    "traces": sum(control.result.traces),
-                    "max_abs_t": control.result.max_abs_t,
-                }
-                for control in self.controls
-            ],
-            "runs": [run.to_json() for run in self.runs],
-            "attack": self.attack.to_json() if self.attack else None,
-            "plan": self.plan,
-            "provenance": self.provenance,
-            "report": str(self.report) if self.report else None,
         }
 
     def __str__(self) -> str:
@@ -139,7 +131,9 @@ class Assessment(Displayed):
             if len(self.leaks) > _LEAKS_SHOWN:
                 lines.append(f"  and {len(self.leaks) - _LEAKS_SHOWN} more")
         lines += [f"Note: {note}" for note in self.notes]
-        return "\n".join(lines + [f"Report: {self.report}"] * bool(self.report))
+        if self.report:
+            lines.append(f"Report: {self.report}")
+        return "\n".join(lines)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw t along the trace for the run that comes closest to a leak, or leaks."""

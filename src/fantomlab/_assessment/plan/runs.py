@@ -1,13 +1,12 @@
 """Turns a plan into runs: one schedule of inputs and one set of tests each."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from fantomlab._analysis import PairTTest, TTest, traces_needed
 from fantomlab._assessment.leakage.labels import SpecificClasses
-from fantomlab._assessment.leakage.passes import Accumulator, plan_passes, spread
-from fantomlab._assessment.plan.plan import TESTED_INPUTS, Plan
-from fantomlab._assessment.run.source import TraceSource
+from fantomlab._assessment.leakage.two_class import Statistic, declared_effect, plan_passes, spread
+from fantomlab._assessment.plan.plan import Plan, input_kinds
 from fantomlab._capture import Bench, Campaign, Schedule
 from fantomlab._core import InputError
 
@@ -24,14 +23,14 @@ _CONTROL_RUNS = 1000  # numbered apart, so that adding a test changes no control
 class Run:
     name: str
     schedule: Schedule
-    tests: tuple[Accumulator, ...]
+    statistics: list[Statistic]
     """Empty: each stretch of traces gets a copy. The first is the t-test of single samples."""
-    classes: SpecificClasses | None = None
+    specific: str | None = None
     """None for the schedule's own groups."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Agenda:
+class PlannedRuns:
     plan: Plan
     """With its trace count and looks settled."""
     runs: list[Run]
@@ -42,11 +41,11 @@ class Agenda:
 
     @property
     def traces(self) -> int:
-        return self.plan.traces or 0
+        return self.plan.options["traces"] or 0
 
     def looks(self, traces: int | None = None) -> list[int]:
         """The trace counts at which a run is decided."""
-        powers = reversed(range(self.plan.looks or 1))
+        powers = reversed(range(self.plan.options["looks"] or 1))
         counts = (self.traces // _LOOK_RATIO**power for power in powers)
         return [count for count in counts if count <= (traces or self.traces)]
 
@@ -56,8 +55,8 @@ class Agenda:
         return 2 * len(self.runs) - 1
 
 
-def make_agenda(plan: Plan, bench: Bench) -> Agenda:
-    image = bench.image
+def plan_runs(plan: Plan, bench: Bench) -> PlannedRuns:
+    image, options = bench.image, plan.options
 
     def schedule(
         run: int, inputs: str, fixed: str | bytes | None = None, masks: bool = True
@@ -65,11 +64,11 @@ def make_agenda(plan: Plan, bench: Bench) -> Agenda:
         return Schedule.create(
             image,
             inputs=inputs,
-            seed=plan.seed,
-            key=plan.key,
-            tweak=plan.tweak,
+            seed=options["seed"],
+            key=options["key"],
+            tweak=options["tweak"],
             fixed=fixed,
-            intermediate=plan.intermediate if inputs == "semi-fixed" else None,
+            intermediate=options["intermediate"] if inputs == "semi-fixed" else None,
             masks=masks,
             run=run,
         )
@@ -77,64 +76,62 @@ def make_agenda(plan: Plan, bench: Bench) -> Agenda:
     negative = schedule(_CONTROL_RUNS, "random-vs-random")
     first = Campaign(bench, negative).batch(range(min(bench.batch_size, 256)))
     samples = first.traces.shape[1]
-    window = (plan.window[0], plan.window[1]) if plan.window else None
+    window = options["window"]
     if window and window[0] >= samples:
         raise InputError(f"the window starts at {window[0]}, but traces have {samples} samples")
     if beyond := [
-        i for chosen in plan.tuples for i in chosen if isinstance(i, int) and i >= samples
+        i for chosen in options["tuples"] for i in chosen if isinstance(i, int) and i >= samples
     ]:
         raise InputError(f"a tuple names sample {beyond[0]}, but traces have {samples} samples")
     span = (window[0], min(window[1], samples)) if window else (0, samples)
-    passes = plan_passes(
-        span,
-        order=max(plan.order, 2) if plan.pairs else plan.order,
-        tuples=plan.tuples,
-        chi_squared=plan.chi_squared,
-        limits=bench.signal.limits,
-        threads=None if plan.pairs else 1,
-        open_ended=window is None,
-    )
-    if plan.pairs:
-        _check_pair_count(span[1] - span[0], plan.max_distance)
-        spread(passes, PairTTest.split(span, max_distance=plan.max_distance, memory=_PAIR_MEMORY))
+    threads = None if options["pairs"] else 1
+    passes = plan_passes(span, options, bench.signal.limits, threads, open_ended=window is None)
+    if options["pairs"]:
+        _check_pair_count(span[1] - span[0], options["max_distance"])
+        spread(
+            passes, PairTTest.split(span, max_distance=options["max_distance"], memory=_PAIR_MEMORY)
+        )
     single = passes[0][0]
 
-    campaigns: list[tuple[str, Schedule, SpecificClasses | None]] = []
-    usual = TESTED_INPUTS[: 2 if image.signature.size_of("key") else 1]
-    inputs = plan.inputs if plan.inputs is not None else () if plan.specific else usual
-    for kind in inputs:
-        for fixed in plan.fixed or _default_fixed(kind, negative):
+    campaigns: list[tuple[str, Schedule, str | None]] = []
+    for kind in input_kinds(options, has_key=bool(image.signature.size_of("key"))):
+        for fixed in options["fixed"] or _default_fixed(kind, negative):
             chosen = schedule(len(campaigns), kind, fixed)
             held = (
                 chosen.intermediate or f"plaintext {_abridged(chosen.fixed('plaintext').tobytes())}"
             )
             campaigns.append((f"{kind}, {held}", chosen, None))
-    for name in plan.specific:
-        classes = SpecificClasses.parse(name, TraceSource(first), image.cipher)
-        campaigns.append((f"specific, {name}", schedule(len(campaigns), "random"), classes))
+    for name in options["specific"]:
+        SpecificClasses.parse(name, image.cipher)  # refuses a bad one before any run
+        campaigns.append((f"specific, {name}", schedule(len(campaigns), "random"), name))
     runs = [
         Run(
-            name=name + f", part {number + 1} of {len(passes)}" * (len(passes) > 1),
+            name=name if len(passes) == 1 else f"{name}, part {number} of {len(passes)}",
             schedule=chosen,
-            tests=(single, *tests[not number :]),
-            classes=classes,
+            statistics=statistics if number == 1 else [single, *statistics],
+            specific=specific,
         )
-        for number, tests in enumerate(passes)
-        for name, chosen, classes in campaigns
+        for number, statistics in enumerate(passes, 1)
+        for name, chosen, specific in campaigns
     ]
 
     masks_off = None
     if image.signature.masked:
         unmasked = schedule(_CONTROL_RUNS + 1, "fixed-vs-random", masks=False)
         first_order = TTest(limits=bench.signal.limits, threads=1)
-        masks_off = Run(name="masks off", schedule=unmasked, tests=(first_order,))
-    return Agenda(
+        masks_off = Run(name="masks off", schedule=unmasked, statistics=[first_order])
+    return PlannedRuns(
         plan=_settle_counts(plan, bench, span[1] - span[0], len(runs)),
         runs=runs,
         masks_off=masks_off,
-        random_against_random=Run(name="random-vs-random", schedule=negative, tests=(single,)),
+        random_against_random=Run(name="random-vs-random", schedule=negative, statistics=[single]),
         samples=samples,
     )
+
+
+def count_points(samples: int, order: int, pairs: bool) -> int:
+    """How many t-tests there are."""
+    return samples * max(order, 2) + samples * (samples - 1) // 2 if pairs else samples * order
 
 
 def _check_pair_count(width: int, max_distance: int | None) -> None:
@@ -164,23 +161,26 @@ def _default_fixed(inputs: str, schedule: Schedule) -> list[bytes | None]:
 
 
 def _settle_counts(plan: Plan, bench: Bench, width: int, runs: int) -> Plan:
+    options, effect = plan.options, declared_effect(plan.options)
+
     def looks_for(traces: int) -> int:
-        if plan.looks or plan.rule != "corrected":
-            return plan.looks or 1
+        if options["looks"] or options["rule"] != "corrected":
+            return options["looks"] or 1
         return 1 + int(math.log(max(traces / _FIRST_LOOK, 1), _LOOK_RATIO))
 
-    traces = plan.traces or _DEFAULT_TRACES[bench.emulated]
-    if plan.traces is None and plan.declared_effect:
-        tests = width * (max(plan.order, 1 + plan.pairs) + plan.chi_squared) + len(plan.tuples) + 1
-        tests += plan.pairs * width * (width - 1) // 2
+    traces = options["traces"] or _DEFAULT_TRACES[bench.emulated]
+    if options["traces"] is None and effect:
+        tests = count_points(width, options["order"], options["pairs"]) + len(options["tuples"]) + 1
+        if options["chi_squared"]:
+            tests += width
         for _ in range(2):  # the count and the looks depend on each other
             traces = traces_needed(
-                plan.declared_effect,
+                effect,
                 tests=tests,
                 looks=looks_for(traces) * 2 * runs,
-                alpha=plan.alpha,
-                power=plan.power,
-                rule=plan.rule,
+                alpha=options["alpha"],
+                power=options["power"],
+                rule=options["rule"],
             )
         traces = int(1.01 * traces) + 40  # a coin does not split them exactly in half
     looks = looks_for(traces)
@@ -189,4 +189,4 @@ def _settle_counts(plan: Plan, bench: Bench, width: int, runs: int) -> Plan:
             f"{looks} looks at {traces} traces would start below 100 traces, since each has "
             f"{_LOOK_RATIO} times those of the one before; take fewer looks"
         )
-    return replace(plan, traces=traces, looks=looks)
+    return plan.with_options(traces=traces, looks=looks)

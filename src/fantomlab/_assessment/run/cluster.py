@@ -1,6 +1,7 @@
 """Reaching a Dask cluster, and waiting for it."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -22,6 +23,25 @@ def connected(cluster: Any) -> Iterator[Any]:
         raise InputError(f"no Dask scheduler answers at {cluster}: {error}") from None
     with client:
         yield client
+
+
+def thread_count(client: Any) -> int:
+    return max(int(sum(client.nthreads().values())), 1)
+
+
+def run_in_order(client: Any, tasks: Iterable[Callable[[], Any]]) -> Iterator[Any]:
+    """Each task's result. Few are submitted ahead, since results are large."""
+    ahead = 2 * thread_count(client)
+    pending: deque[Any] = deque()
+    try:
+        for task in tasks:
+            pending.append(client.submit(task, pure=False))
+            if len(pending) >= ahead:
+                yield wait_for(client, pending.popleft())
+        while pending:
+            yield wait_for(client, pending.popleft())
+    finally:
+        client.cancel(list(pending))
 
 
 def wait_for(client: Any, future: Any) -> Any:

@@ -4,8 +4,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
-from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Unpack
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from fantomlab._capture.chipwhisperer.scope import Scope, UsbFaultError, device_
 from fantomlab._capture.oracle import Oracle, WrongOutputError, cipher_oracle
 from fantomlab._core import Array, FantomlabError, InputError
 from fantomlab._firmware import ProtocolError, connect
+from fantomlab._options import ScopeOptions, settle
 from fantomlab._target import Calls, Image, recombine
 
 _log = logging.getLogger(__name__)
@@ -49,49 +49,28 @@ class ChipWhispererBench:
     emulated = False
     batch_size = 1
 
-    def __init__(
-        self,
-        image: Image,
-        *,
-        scope: Any = None,
-        serial_number: str | None = None,
-        gain: float | None = None,
-        samples_per_cycle: int | None = None,
-        clock_hz: float | None = None,
-        window_cycles: int | None = None,
-        stream: bool = False,
-        flash: bool = True,
-    ) -> None:
+    def __init__(self, image: Image, **options: Unpack[ScopeOptions]) -> None:
+        options = settle(ScopeOptions, options)
         if image.core != image.board.core:
             raise InputError(
                 f"core {image.core} is for the emulator only: {image.board.name} has a "
                 f"Cortex-{image.board.core.upper()}; leave core out"
             )
-        if window_cycles is not None:
-            if not isinstance(window_cycles, Integral) or int(window_cycles) < 1:
-                raise InputError(f"window_cycles must be at least 1, not {window_cycles!r}")
-            window_cycles = int(window_cycles)
         self.image = image
         self.clipped_traces = 0
         self._oracle = cipher_oracle(image)
-        self._window_cycles = window_cycles
+        self._window_cycles = options["window_cycles"]
         self._longest = _FIRST_WINDOW_CYCLES
         self._failures = 0
         self._told: set[str] = set()
         self._counter_checked = False
         self._counter_skew: int | None = None
-        self._owned = open_device(serial_number) if scope is None else None
+        device = options["scope"]
+        self._owned = open_device(options["serial_number"]) if device is None else None
         try:
             with device_errors():
-                self.scope = Scope(
-                    self._owned if scope is None else scope,
-                    image.board,
-                    gain=gain,
-                    samples_per_cycle=samples_per_cycle,
-                    clock_hz=clock_hz,
-                    stream=stream,
-                )
-                self._set_up(flash)
+                self.scope = Scope(self._owned if device is None else device, image.board, options)
+                self._set_up(options["flash"])
         except BaseException:
             self.close()
             raise

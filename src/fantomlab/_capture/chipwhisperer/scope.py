@@ -6,7 +6,6 @@ import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ import numpy as np
 
 from fantomlab._capture.bench import TransientFaultError
 from fantomlab._core import Array, FantomlabError, InputError, import_extra
+from fantomlab._options import ScopeOptions
 from fantomlab._target import Board
 
 DEFAULT_GAIN_DB = 25.0
@@ -126,16 +126,9 @@ def model_of(device: Any) -> Model:
 class Scope:
     """One ChipWhisperer, with settings that were checked against its model."""
 
-    def __init__(
-        self,
-        device: Any,
-        board: Board,
-        *,
-        gain: float | None,
-        samples_per_cycle: int | None,
-        clock_hz: float | None,
-        stream: bool,
-    ) -> None:
+    def __init__(self, device: Any, board: Board, options: ScopeOptions) -> None:
+        gain, samples_per_cycle = options.get("gain"), options.get("samples_per_cycle")
+        clock_hz, stream = options["clock_hz"], options["stream"]
         self.device = device
         self.model = model_of(device)
         self.is_nano = self.model.name == "Nano"
@@ -145,7 +138,7 @@ class Scope:
         if samples_per_cycle is None:
             samples_per_cycle = 1 if self.is_nano or stream else 4
         self._check(board, samples_per_cycle)
-        self.samples_per_cycle = int(samples_per_cycle)
+        self.samples_per_cycle = samples_per_cycle
         self._board = board
         self._is_husky = self.model.name.startswith("Husky")
         self._serial_number = device.sn
@@ -163,7 +156,7 @@ class Scope:
             low, high = model.gain_db
             if not low <= self.gain <= high:
                 raise InputError(f"gain must be {low} to {high} dB on {name}, not {self.gain}")
-        if not isinstance(multiplier, Integral) or int(multiplier) not in model.multipliers:
+        if multiplier not in model.multipliers:
             choices = " or ".join(map(str, model.multipliers))
             choices = choices if len(model.multipliers) < 3 else f"1 to {model.multipliers[-1]}"
             raise InputError(f"samples_per_cycle must be {choices} on {name}, not {multiplier!r}")
@@ -182,7 +175,7 @@ class Scope:
         if multiplier * self.clock_hz > limit:
             raise InputError(
                 f"{multiplier * self.clock_hz / 1e6:.1f} MS/s is beyond the {limit / 1e6:.0f} MS/s "
-                f"of {name}{' when streaming' * self.stream}; lower samples_per_cycle"
+                f"of {name}{' when streaming' if self.stream else ''}; lower samples_per_cycle"
             )
 
     @property

@@ -1,13 +1,24 @@
 """The emulated bench."""
 
-from dataclasses import asdict
+import json
+from functools import lru_cache
 from typing import Any
 
 from fantomlab._capture.bench import Acquisition, Signal, Stimuli
-from fantomlab._capture.emulated.options import EmulatorOptions
 from fantomlab._core import Array, InputError
-from fantomlab._emulator import LANES, NO_LEAKAGE, WIDTH, Machine, Probe, SampleMap, Term, only
+from fantomlab._emulator import (
+    LANES,
+    NO_LEAKAGE,
+    WIDTH,
+    Machine,
+    Probe,
+    SampleMap,
+    Term,
+    model_weights,
+    only,
+)
 from fantomlab._isa import Timing, default_rng_period
+from fantomlab._options import EmulatorOptions
 from fantomlab._target import Calls, Image, Shares
 
 _BATCH_BYTES = 32 << 20  # with fewer traces, the statistics' cost for each batch shows
@@ -28,13 +39,14 @@ def _tables(image: Image) -> range:
 
 def timing_model(image: Image, options: EmulatorOptions) -> Timing:
     if image.board.name != "stm32f4":
-        if options.wait_states:
+        if options["wait_states"]:
             raise InputError("wait_states and data_cache model the STM32F4: choose board stm32f4")
-        if options.rng_period is not None:
+        if options["rng_period"] is not None:
             raise InputError("rng_period models the STM32F4's RNG: choose board stm32f4")
-    uncached = _tables(image) if options.uncached_tables else range(0)
-    period = default_rng_period(image) if options.rng_period is None else int(options.rng_period)
-    return Timing(image.core, options.wait_states, options.data_cache, uncached, period)
+    uncached = _tables(image) if options["uncached_tables"] else range(0)
+    period = options["rng_period"]
+    period = default_rng_period(image) if period is None else period
+    return Timing(image.core, options["wait_states"], options["data_cache"], uncached, period)
 
 
 class EmulatedBench:
@@ -44,20 +56,20 @@ class EmulatedBench:
 
     def __init__(self, image: Image, options: EmulatorOptions) -> None:
         self.image, self.options = image, options
-        self.weights = options.term_weights
+        self.weights = model_weights(options["model"], options["weights"])
         self.machine = Machine(
             image,
             timing_model(image, options),
-            max_cycles=options.max_cycles,
-            batch=options.engine == "batch",
+            max_cycles=options["max_cycles"],
+            batch=options["engine"] == "batch",
         )
         self._probe = probe = Probe(
-            noise=options.noise,
-            adc_bits=options.adc_bits,
-            gain=options.gain,
-            samples_per_cycle=options.samples_per_cycle,
-            jitter=options.jitter,
-            drift=options.drift,
+            noise=options["noise"],
+            adc_bits=options["adc_bits"],
+            gain=options["gain"],
+            samples_per_cycle=options["samples_per_cycle"],
+            jitter=options["jitter"],
+            drift=options["drift"],
             largest_sum=32 * sum(self.weights),
         )
         self.signal = Signal(
@@ -77,8 +89,12 @@ class EmulatedBench:
         if not self.machine.is_batch:
             self.batch_size = _REFERENCE_BATCH
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Carries the built image, so that a worker needs neither the source nor a compiler."""
+        return _on_worker, (self.image, json.dumps(self.options))
+
     def settings(self) -> dict[str, Any]:
-        settings = asdict(self.options)
+        settings: dict[str, Any] = dict(self.options)
         del settings["engine"], settings["max_cycles"]  # they never change a trace
         del settings["rng_period"]  # kept only if it acts, so that older campaigns still resume
         if period := self.machine.launch.timing.rng_period:
@@ -107,10 +123,15 @@ class EmulatedBench:
 
     def sample_map(self, stimuli: Stimuli, row: int = 0) -> SampleMap:
         path = self.machine.path(stimuli, row)
-        return SampleMap(self.image, path, self.options.samples_per_cycle)
+        return SampleMap(self.image, path, self.options["samples_per_cycle"])
 
     def recover(self) -> None:
         """Every job starts from the snapshot, so there is nothing to recover from."""
 
     def close(self) -> None:
         """Nothing is held open."""
+
+
+@lru_cache(maxsize=1)
+def _on_worker(image: Image, options: str) -> EmulatedBench:
+    return EmulatedBench(image, json.loads(options))

@@ -1,14 +1,14 @@
 """An emulated board behind the scope interface that ChipWhisperer's own code expects."""
 
-import math
 import os
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
 from fantomlab._core import Array, FantomlabError, InputError
 from fantomlab._emulator import EmulatedBoard, model_weights
 from fantomlab._firmware import load_target
+from fantomlab._options import BuildOptions, EmulatorOptions, settle
 from fantomlab._target import Image
 
 _LEVELS = 1 << 10
@@ -47,10 +47,9 @@ class EmulatedScope:
         model: str = "pipeline",
         noise: float = 0.0,
         seed: int | None = None,
-        **options: Any,
+        **options: Unpack[BuildOptions],
     ) -> None:
-        if not (math.isfinite(noise) and noise >= 0):
-            raise InputError(f"noise must be zero or more, not {noise}")
+        settle(EmulatorOptions, {"model": model, "noise": noise})
         if isinstance(target, Image) and options:
             raise InputError(f"the image is already built; leave out {', '.join(options)}")
         image = target if isinstance(target, Image) else load_target(target, **options)

@@ -33,7 +33,7 @@ def measure_calls(image: Image, options: Mapping[str, Any], calls: int) -> list[
     """On random inputs, checked against the cipher. Long calls are fewer, though at least two."""
     oracle, inputs = cipher_oracle(image), image.signature.trial_calls(MOST_CALLS)
     usages = None
-    if image.has_harness and emulator_options(options).engine == "batch":
+    if image.has_harness and emulator_options(options)["engine"] == "batch":
         with suppress(UnsupportedError):
             usages = _counted(image, options, inputs, calls)
     usages = usages or _traced(image, options, inputs, calls)
@@ -81,7 +81,8 @@ def _generator_use(image: Image, path: list[Cycle]) -> tuple[int, int]:
             inside = False
         elif instruction.address == entry and not inside:
             inside, calls = True, calls + 1
-        cycles += inside
+        if inside:
+            cycles += 1
     return calls, cycles
 
 

@@ -2,24 +2,20 @@
 
 import operator
 import os
-from collections import deque
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fantomlab._core import Array, Bytes, Floats, InputError
+from fantomlab._core import Array, Floats, InputError, ordered_map, spans
 from fantomlab._datasets.batch import Batch
+from fantomlab._datasets.source import Info, Recorded, Source
 from fantomlab._datasets.store.chunks import ChunkedArray, DamagedDatasetError
 from fantomlab._datasets.store.header import Header
 
-# Small enough for the allocator to reuse a batch's memory instead of mapping fresh pages.
-_BATCH_BYTES = 16 << 20
-_BATCH_ROWS = 1 << 16
-_READ_AHEAD = 2
+_READING_THREADS = 2
 
 
 class StoredArray:
@@ -125,7 +121,26 @@ class StoredArray:
         return out
 
 
-class Dataset:
+class _StoredFields(Mapping[str, Array]):
+    """Each is loaded on first use, and is read-only."""
+
+    def __init__(self, arrays: Mapping[str, StoredArray]) -> None:
+        self._arrays, self._loaded = arrays, dict[str, Array]()
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self._loaded:
+            self._loaded[name] = self._arrays[name][:]
+            self._loaded[name].flags.writeable = False
+        return self._loaded[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._arrays)
+
+    def __len__(self) -> int:
+        return len(self._arrays)
+
+
+class Dataset(Recorded):
     """The traces that were committed when the dataset was opened. See `open_dataset`.
 
     `traces` stays on disk and is indexed like a NumPy array. The other per-trace arrays are
@@ -135,28 +150,37 @@ class Dataset:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).absolute()
         header = self._header = Header.read(Path(path))
-        self.samples: int = header.samples
-        """Length of the longest trace."""
         self.cipher: str | None = header.cipher
         self.source: str = header.source
         """One of "emulated", "measured" and "imported"."""
         self.scale: float = header.scale
         self.offset: float = header.offset
-        self.limits: tuple[float, float] | None = (
-            None if header.limits is None else (header.limits[0], header.limits[1])
-        )
+        self.limits: tuple[float, float] | None = header.limits
         """The stored values at which the ADC clips, if known."""
         self.provenance: dict[str, Any] = header.provenance
         self.settings: dict[str, Any] = header.settings
         self._arrays = self._open_arrays()
         self.traces: StoredArray = self._arrays["traces"]
         """(traces, samples) in the ADC's own type; zero past each trace's length."""
+        names = [name for name in self._arrays if name not in ("traces", "lengths")]
+        self.fields = _StoredFields({name: self._arrays[name] for name in names})
+
+    @property
+    def samples(self) -> int:
+        return self._header.samples
+
+    @property
+    def info(self) -> Info:  # type: ignore[override]
+        names = ("source", "cipher", "scale", "offset", "limits", "provenance")
+        return Info(**{name: getattr(self, name) for name in names})
 
     def _open_arrays(self) -> dict[str, StoredArray]:
         count = len(self)
         if count:
             layout = {
-                name: ChunkedArray.open(self.path / name, count, self.samples * (name == "traces"))
+                name: ChunkedArray.open(
+                    self.path / name, count, self.samples if name == "traces" else 0
+                )
                 for name in self._header.arrays
             }
         else:
@@ -177,57 +201,10 @@ class Dataset:
     def __repr__(self) -> str:
         return f"<Dataset {self.path}: {len(self)} {self.source} traces of {self.samples} samples>"
 
-    def _load(self, name: str) -> Array | None:
-        if name not in self._arrays:
-            return None
-        array = self._arrays[name][:]
-        array.flags.writeable = False
-        return array
-
     @cached_property
     def lengths(self) -> Array:
         """(traces,) samples in each trace."""
-        lengths = self._load("lengths")
-        assert lengths is not None
-        return lengths
-
-    @cached_property
-    def plaintexts(self) -> Bytes | None:
-        return self._load("plaintexts")
-
-    @cached_property
-    def ciphertexts(self) -> Bytes | None:
-        return self._load("ciphertexts")
-
-    @cached_property
-    def keys(self) -> Bytes | None:
-        return self._load("keys")
-
-    @cached_property
-    def tweaks(self) -> Bytes | None:
-        return self._load("tweaks")
-
-    @cached_property
-    def groups(self) -> Bytes | None:
-        """(traces,) 0 for the fixed class, 1 for the random one."""
-        return self._load("groups")
-
-    @cached_property
-    def cycles(self) -> Array | None:
-        """(traces,) clock cycles for which the trigger was high."""
-        return self._load("cycles")
-
-    @cached_property
-    def plaintext_shares(self) -> Bytes | None:
-        return self._load("plaintext_shares")
-
-    @cached_property
-    def key_shares(self) -> Bytes | None:
-        return self._load("key_shares")
-
-    @cached_property
-    def mask_seeds(self) -> Bytes | None:
-        return self._load("mask_seeds")
+        return _StoredFields(self._arrays)["lengths"]
 
     def values(self, start: int = 0, stop: int | None = None) -> Floats:
         """Traces start..stop-1 as float64 in the source's units; NaN past a trace's length."""
@@ -244,11 +221,11 @@ class Dataset:
 
         Every batch is `samples` wide. The next two are read while the caller works.
         """
-        rows = self._default_rows() if rows is None else operator.index(rows)
+        rows = self.batch_size if rows is None else operator.index(rows)
         if rows < 1:
             raise InputError(f"rows must be at least 1, not {rows}")
         start, stop, _ = slice(start, stop).indices(len(self))
-        return self._stream(range(start, stop, rows))
+        return self.read(range(start, stop), rows)
 
     def to_scared(self, *, pad: bool = False) -> Any:
         """A trace header set for scared, which reads from disk as it goes.
@@ -259,23 +236,21 @@ class Dataset:
 
         return trace_header_set(self, pad=pad)
 
-    def _default_rows(self) -> int:
-        fit = min(_BATCH_ROWS, _BATCH_BYTES // max(1, self.samples * self.traces.dtype.itemsize))
-        step = self.traces._chunks.rows
-        return fit // step * step or max(1, fit)
+    @property
+    def batch_size(self) -> int:
+        fit, chunk = super().batch_size, self.traces._chunks.rows
+        return fit // chunk * chunk or fit
 
-    def _stream(self, starts: range) -> Iterator[Batch]:
-        with ThreadPoolExecutor(_READ_AHEAD) as pool:
-            ahead: deque[Future[Batch]] = deque()
-            for start in starts:
-                ahead.append(pool.submit(self._batch, start, min(start + starts.step, starts.stop)))
-                if len(ahead) > _READ_AHEAD:
-                    yield ahead.popleft().result()
-            while ahead:
-                yield ahead.popleft().result()
+    def read(self, rows: range, size: int, threads: int | None = None) -> Iterator[Batch]:
+        parts = spans(rows.stop, size, rows.start)
+        return ordered_map(self._batch, parts, _READING_THREADS, ahead=_READING_THREADS)
 
-    def _batch(self, start: int, stop: int) -> Batch:
-        batch = Batch(**{name: array[start:stop] for name, array in self._arrays.items()})
+    def for_worker(self, rows: range) -> tuple[Source, range]:
+        return Dataset(self.path.resolve()), rows  # without the fields that are loaded
+
+    def _batch(self, rows: slice) -> Batch:
+        arrays = {name: array[rows] for name, array in self._arrays.items()}
+        batch = Batch(traces=arrays.pop("traces"), lengths=arrays.pop("lengths"), fields=arrays)
         if len(batch) and batch.lengths.max() > self.samples:
             raise DamagedDatasetError(
                 f"dataset {self.path} is damaged: it claims {self.samples} samples, but holds a "
@@ -283,7 +258,7 @@ class Dataset:
             )
         return batch
 
-    def _verify(self) -> None:
+    def verify(self) -> None:
         """Read everything, which raises at the first chunk that is damaged or missing."""
         for _ in self.batches():
             pass

@@ -1,32 +1,53 @@
 """The attributes of a dataset's group. Replacing them is what commits traces."""
 
 import json
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
+
+import msgspec
 
 from fantomlab._core import InputError
-from fantomlab._datasets.batch import Batch
 from fantomlab._datasets.store.chunks import METADATA, DamagedDatasetError
 
 FORMAT = "fantomlab-dataset"
 VERSION = 1
-SOURCES = ("emulated", "measured", "imported")
-ARRAYS = tuple(field.name for field in fields(Batch))
+ARRAYS = (
+    "traces",
+    "lengths",
+    "plaintexts",
+    "ciphertexts",
+    "keys",
+    "tweaks",
+    "groups",
+    "cycles",
+    "plaintext_shares",
+    "key_shares",
+    "mask_seeds",
+)
+"""Those of a block cipher, in the order in which they are listed. Any other comes after them."""
+ARRAY_NAME = r"\A[a-z][a-z0-9_]{0,63}\Z"
+"""It names a folder too."""
+
+_Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Header:
-    committed: int
-    samples: int
-    arrays: list[str]
-    source: str
+    committed: _Count
+    samples: _Count
+    arrays: list[Annotated[str, msgspec.Meta(pattern=ARRAY_NAME)]]
+    source: Literal["emulated", "measured", "imported"]
     cipher: str | None
     scale: float
     offset: float
-    limits: list[float] | None
+    limits: tuple[int | float, int | float] | None
     provenance: dict[str, Any]
     settings: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        if self.committed and not {"traces", "lengths"} <= set(self.arrays):
+            raise ValueError("traces are missing")
 
     @classmethod
     def read(cls, path: Path) -> "Header":
@@ -50,29 +71,13 @@ class Header:
                     f"dataset {path} has format version {version}, and this fantomlab reads up "
                     f"to version {VERSION}; upgrade fantomlab"
                 )
-            header = cls(**{field.name: attributes[field.name] for field in fields(cls)})
-            if header._is_sound():
-                return header
+            return msgspec.convert(attributes, cls)
         except InputError:
             raise
-        except (ValueError, LookupError, TypeError, AttributeError):
-            pass
-        raise DamagedDatasetError(
-            f"dataset {path} is damaged: its {METADATA} cannot be read; restore it from a copy"
-        )
-
-    def _is_sound(self) -> bool:
-        return (
-            all(type(count) is int and count >= 0 for count in (self.committed, self.samples))
-            and all(isinstance(number, int | float) for number in (self.scale, self.offset))
-            and set(self.arrays) <= set(ARRAYS)
-            and (not self.committed or {"traces", "lengths"} <= set(self.arrays))
-            and self.source in SOURCES
-            and isinstance(self.cipher, str | None)
-            and (self.limits is None or len(self.limits) == 2)
-            and isinstance(self.provenance, dict)
-            and isinstance(self.settings, dict)
-        )
+        except (ValueError, LookupError, TypeError, AttributeError, msgspec.ValidationError):
+            raise DamagedDatasetError(
+                f"dataset {path} is damaged: its {METADATA} cannot be read; restore it from a copy"
+            ) from None
 
     def metadata(self) -> dict[str, Any]:
         attributes = {"format": FORMAT, "version": VERSION, **asdict(self)}

@@ -1,6 +1,7 @@
 """From batches to chunks: what is stored, in which types, and how it is cut."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from fantomlab._core import Array, InputError, as_bytes
 from fantomlab._datasets.batch import Batch
 from fantomlab._datasets.store.chunks import SAMPLE_TYPES, ChunkedArray
-from fantomlab._datasets.store.header import ARRAYS
+from fantomlab._datasets.store.header import ARRAY_NAME, ARRAYS
 
 Rows = dict[str, Array]
 
@@ -20,21 +21,22 @@ _TRACE_CHUNK_COLUMNS = 1 << 22
 _FIELD_CHUNK_BYTES = 1 << 18
 _FIELD_CHUNK_ROWS = 1 << 14
 _COUNTS = ("lengths", "cycles")
-_DIMENSIONS = {"lengths": 1, "cycles": 1, "groups": 1, "plaintext_shares": 3, "key_shares": 3}
+_ONE_NUMBER = (*_COUNTS, "groups")
 
 
 def stored_rows(batch: Batch) -> Rows:
     """A checked copy of a batch, as wide as its longest trace and with its padding zeroed."""
     rows: Rows = {}
-    for name in ARRAYS:
-        if getattr(batch, name) is None:
-            continue
-        array = np.asarray(getattr(batch, name))
-        dimensions = _DIMENSIONS.get(name, 2)
+    arrays = batch.arrays
+    for name in dict.fromkeys([*(name for name in ARRAYS if name in arrays), *arrays]):
+        if not re.search(ARRAY_NAME, name):
+            raise InputError(
+                f"a field's name must be lower-case letters, digits and _, not {name!r}"
+            )
+        array = np.asarray(arrays[name])
+        dimensions = 1 if name in _ONE_NUMBER else 3 if name.endswith("_shares") else 2
         if array.ndim != dimensions:
             raise InputError(f"{name} must have {dimensions} dimensions, not shape {array.shape}")
-        if len(array) != len(batch):
-            raise InputError(f"there are {len(batch)} traces but {len(array)} {name}")
         if name == "traces":
             rows[name] = array
         elif name in _COUNTS:
@@ -44,6 +46,7 @@ def stored_rows(batch: Batch) -> Rows:
         elif array.size:  # A cipher with no tweak has tweaks of no bytes.
             rows[name] = as_bytes(array.view(np.uint8) if array.dtype == bool else array, name)
             rows[name] = rows[name].copy()
+    batch.check_rows()
     if len(batch):
         rows["traces"] = _without_padding(rows["traces"], rows["lengths"])
     return rows

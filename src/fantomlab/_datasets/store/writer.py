@@ -17,6 +17,7 @@ from types import TracebackType
 from typing import Any, Self
 
 import filelock
+import msgspec
 import numpy as np
 
 from fantomlab._core import (
@@ -31,7 +32,7 @@ from fantomlab._core import (
 from fantomlab._datasets.batch import Batch
 from fantomlab._datasets.store.chunks import METADATA, ChunkedArray, checksum
 from fantomlab._datasets.store.dataset import Dataset
-from fantomlab._datasets.store.header import SOURCES, Header
+from fantomlab._datasets.store.header import Header
 from fantomlab._datasets.store.layout import Rows, check_alike, chunks_of, plan_layout, stored_rows
 
 _COMMIT_BYTES = 64 << 20
@@ -85,21 +86,22 @@ class DatasetWriter:
     ) -> Self:
         """Start a dataset. `settings` holds everything that must be equal for `resume`."""
         path = Path(path)
-        if source not in SOURCES:
-            raise InputError(f"source must be one of {', '.join(SOURCES)}, not {source!r}")
         refuse_existing(path, "choose another name, or resume it if it is an unfinished capture")
-        header = Header(
-            committed=0,
-            samples=0,
-            arrays=[],
-            source=source,
-            cipher=cipher,
-            scale=_as_json(float(scale), "scale"),
-            offset=_as_json(float(offset), "offset"),
-            limits=_as_json(limits, "limits"),
-            provenance=_as_json(dict(provenance or {}), "provenance"),
-            settings=_as_json(dict(settings or {}), "settings"),
-        )
+        described: dict[str, Any] = {
+            "source": source,
+            "cipher": cipher,
+            "scale": scale,
+            "offset": offset,
+            "limits": limits,
+        }
+        described |= {"provenance": dict(provenance or {}), "settings": dict(settings or {})}
+        attributes = {name: _as_json(value, name) for name, value in described.items()}
+        try:
+            header = msgspec.convert(
+                attributes | {"committed": 0, "samples": 0, "arrays": []}, Header
+            )
+        except msgspec.ValidationError as error:
+            raise InputError(f"cannot create dataset {path}: {error}") from None
         try:
             with staging_folder(path) as folder:
                 (folder / _SCRATCH).parent.mkdir()
@@ -122,7 +124,7 @@ class DatasetWriter:
                     f"cannot resume {path} with other settings: {'; '.join(differences)}; "
                     "use the same settings, or start a new dataset"
                 )
-            Dataset(path)._verify()
+            Dataset(path).verify()
             layout = {
                 name: ChunkedArray.open(writer.path / name, header.committed)
                 for name in header.arrays
@@ -259,7 +261,7 @@ class DatasetWriter:
     def _drop_uncommitted(self) -> None:
         """Remove what an interrupted commit left, so that plain Zarr readers never meet it."""
         header, layout = self._state.header, self._state.layout
-        for name in Batch.__dataclass_fields__:
+        for name in (folder.name for folder in self.path.iterdir() if folder.is_dir()):
             if name not in layout:
                 (self.path / name / METADATA).unlink(missing_ok=True)
             for path in (self.path / name).glob("c.*"):

@@ -6,9 +6,8 @@ import logging
 import os
 import struct
 from dataclasses import replace
-from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from fantomlab._catalogue import (
     SourceFile,
@@ -20,10 +19,10 @@ from fantomlab._catalogue import (
     is_masked,
     shipped_sources,
 )
-from fantomlab._core import InputError, check_choice, store
+from fantomlab._core import InputError, check_known, store
 from fantomlab._firmware.build.compile import DEFAULT_SHARES, Recipe, compile_image
 from fantomlab._firmware.build.toolchains import find_toolchain
-from fantomlab._firmware.serial.simpleserial import BAUD
+from fantomlab._options import BuildOptions, declared, settle
 from fantomlab._target import (
     BOARDS,
     CCM_BASE,
@@ -45,8 +44,6 @@ from fantomlab._target import (
     write_hex,
 )
 
-OPT_LEVELS = ("0", "1", "2", "3", "s")
-
 _SOURCE_SUFFIXES = (".c", ".s")
 _LARGEST_FILE = 256 << 20
 
@@ -57,34 +54,30 @@ def list_targets() -> list[str]:
 
 
 def load_target(
-    target: str | os.PathLike[str],
-    *,
-    board: str = DEFAULT_BOARD,
-    core: str | None = None,
-    shares: int | None = None,
-    toolchain: str = "zig",
-    opt: str = "2",
-    cipher: str | None = None,
-    protocol: str = "2.1",
-    generator: str | None = None,
-    strict: bool = False,
+    target: str | os.PathLike[str], *, strict: bool = False, **options: Unpack[BuildOptions]
 ) -> Image:
     """Build CIPHER/VARIANT or a .c or .S file, or read an .elf or .hex file.
 
-    `protocol` is the SimpleSerial version to build in, and `generator` the source of
-    `random_word`. `strict` makes warnings errors.
+    `strict` makes warnings errors.
     """
-    name = os.fspath(target)
-    hardware = get_board(board)
-    check_choice("core", core or hardware.core, CORES)
-    check_choice("protocol", protocol, tuple(BAUD))
-    generator = GENERATORS[0] if generator is None else generator
-    check_choice("generator", generator, GENERATORS)
+    check_known("option", options, declared(BuildOptions))
+    name, build = target_name(target), settle(BuildOptions, options)
+    hardware, core, shares, cipher = (
+        get_board(build["board"]),
+        build["core"],
+        build["shares"],
+        build["cipher"],
+    )
+    board, toolchain, opt, generator = (
+        hardware.name,
+        build["toolchain"],
+        str(build["opt"]),
+        str(build["generator"]),
+    )
     if generator.startswith("rng") and hardware.name != "stm32f4":
         raise InputError(
             f"generator {generator} is the STM32F4's, and {board} has none; choose stm32f4"
         )
-    check_build_options(shares, opt)
     if name in host_only_sources():
         raise InputError(f"{name} is for a 64-bit processor, not for {board}; choose board host")
 
@@ -97,7 +90,7 @@ def load_target(
         cipher = get_reference(cipher).name
     name, source = find_source(name, shares, core or hardware.core, generator)
     if source.path.suffix.lower() not in _SOURCE_SUFFIXES:
-        if (toolchain, str(opt), generator) != ("zig", "2", GENERATORS[0]):
+        if (toolchain, opt, generator) != ("zig", "2", GENERATORS[0]):
             logging.getLogger(__name__).warning(
                 "%s is already built, so toolchain, opt and generator have no effect", name
             )
@@ -111,10 +104,10 @@ def load_target(
         cipher=cipher,
         board=hardware,
         core=core,
-        shares=None if shares is None else int(shares),
+        shares=shares,
         toolchain=find_toolchain(toolchain, core),
-        opt=str(opt),
-        protocol=protocol,
+        opt=opt,
+        protocol=build["protocol"],
         generator=generator,
         strict=strict,
     )
@@ -125,12 +118,14 @@ def load_target(
     return replace(image, name=name, provenance=image.provenance | details)
 
 
+def target_name(target: object) -> str:
+    if not isinstance(target, str | os.PathLike):
+        raise InputError(f"target must be a name or a path, not {type(target).__name__}")
+    return str(os.fspath(target))
+
+
 def check_build_options(shares: int | None, opt: str) -> None:
-    check_choice("opt", str(opt), OPT_LEVELS)
-    if shares is not None and not (
-        isinstance(shares, Integral) and 1 <= int(shares) <= MOST_SHARES
-    ):
-        raise InputError(f"shares must be a whole number from 2 to {MOST_SHARES}, not {shares!r}")
+    settle(BuildOptions, {"shares": shares, "opt": opt})
 
 
 def find_source(

@@ -1,0 +1,65 @@
+"""The result of a two-class test."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from fantomlab._analysis import Decision, Window
+from fantomlab._core import Floats, Regions, Result, Verdict
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_SINGLE_SAMPLES_ONLY = (
+    "only single samples were tested; shares handled in different cycles need pairs (--pairs)"
+)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class TvlaResult(Result, Decision):
+    """A `Decision` with the curves behind it. Column j of a curve is sample `window[0]` + j."""
+
+    t: Floats
+    """(order, samples), group 0 minus group 1."""
+    pair_peaks: Floats | None = None
+    """(samples,) the largest |t| among the pairs that hold each sample."""
+    window: Window
+    source: str
+    """ "emulated", "measured" or "imported"; "unlabelled" for a batch that does not say."""
+    classes: str = "the recorded groups"
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    _figure = "plot_tvla"
+
+    def _more_json(self) -> dict[str, Any]:
+        return {
+            **super()._more_json(),
+            "source": self.source,
+            "classes": self.classes,
+            "window": self.window,
+            "order": len(self.t),
+            "pairs": self.pair_peaks is not None,
+            "notes": self._notes(),
+            **self.settings,
+        }
+
+    def __str__(self) -> str:
+        first, second = self.traces
+        orders = "order 1" if len(self.t) == 1 else f"orders 1 to {len(self.t)}"
+        pairs = "" if self.pair_peaks is None else " and pairs"
+        scope = (
+            f"  {first:,} and {second:,} {self.source} traces by {self.classes}; samples "
+            f"{self.window[0]}:{self.window[1]}, {orders}{pairs}"
+        )
+        return "\n".join([super().__str__(), scope, *(f"  note: {n}" for n in self._notes())])
+
+    def plot(self, ax: "Axes | None" = None, *, regions: Regions = ()) -> "Axes":
+        """Draw t along the trace, with the threshold. `regions` are (label, start, stop) bands."""
+        return self._draw(ax, regions)
+
+    def _notes(self) -> list[str]:
+        notes = []
+        if self.pair_peaks is None and (len(self.t) > 1 or self.verdict != Verdict.LEAK):
+            notes.append(_SINGLE_SAMPLES_ONLY)
+        if self.source == "emulated" and self.verdict == Verdict.NO_LEAK_FOUND:
+            notes.append("an emulated pass does not clear a real chip")
+        return notes

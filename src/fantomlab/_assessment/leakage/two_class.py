@@ -1,0 +1,182 @@
+"""The one driver of two-class tests, for stored traces and for campaigns."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+from fantomlab._analysis import (
+    LEVEL_EFFECTS,
+    ChiSquared,
+    Decision,
+    Evidence,
+    Limits,
+    PairResult,
+    PairTTest,
+    TimingTest,
+    TTest,
+    TTestResult,
+    TupleTTest,
+    Window,
+    decide,
+    widened,
+)
+from fantomlab._assessment.leakage.labels import LEFT_OUT, SpecificClasses
+from fantomlab._assessment.leakage.result import TvlaResult
+from fantomlab._assessment.run.fold import fold
+from fantomlab._core import Floats, InputError, spans
+from fantomlab._datasets import Batch, Source
+from fantomlab._options import TvlaOptions
+
+Statistic = TTest | PairTTest | TupleTTest | ChiSquared
+
+_HISTOGRAMS_PER_PASS = 32_768
+
+
+def plan_passes(
+    span: Window,
+    options: TvlaOptions,
+    limits: Limits | None,
+    threads: int | None,
+    *,
+    open_ended: bool = False,
+) -> list[list[Statistic]]:
+    """The statistics that `options` ask for, but for pairs, in passes that each fit in memory.
+
+    The first is the t-test of single samples. If `open_ended`, it is not held to `span`, and so
+    covers traces that turn out to be longer.
+    """
+    order = max(options["order"], 2) if options["pairs"] else options["order"]
+    single = TTest(order, window=None if open_ended else span, limits=limits, threads=threads)
+    passes: list[list[Statistic]] = [[single]]
+    for size in sorted({len(samples) for samples in options["tuples"]}):
+        chosen = [samples for samples in options["tuples"] if len(samples) == size]
+        passes[0].append(TupleTTest(chosen, limits=limits, threads=threads))
+    if options["chi_squared"]:
+        parts = spans(span[1], _HISTOGRAMS_PER_PASS, span[0])
+        spread(passes, [ChiSquared(window=(p.start, p.stop), threads=threads) for p in parts])
+    return passes
+
+
+def spread(passes: list[list[Statistic]], parts: Sequence[Statistic]) -> None:
+    """The first part joins the first pass over the traces; each other one gets its own."""
+    passes[0].append(parts[0])
+    passes += [[part] for part in parts[1:]]
+
+
+@dataclass
+class TwoClassSums:
+    """All that one pass keeps of some traces."""
+
+    statistics: list[Statistic]
+    timing: TimingTest | None = None
+    """Of the cycle counts."""
+    specific: str | None = None
+    """Classes from an intermediate value of `cipher`, in place of the recorded groups."""
+    cipher: str | None = None
+    retries: dict[str, int] = field(default_factory=dict)
+    doubts: set[str] = field(default_factory=set)
+
+    def update(self, batch: Batch) -> None:
+        self._note(batch.info.retries, batch.info.doubts)
+        groups = batch.groups
+        if self.specific:
+            groups = SpecificClasses.parse(self.specific, self.cipher).of(batch)
+            if (groups == LEFT_OUT).any():
+                batch, groups = batch.take(groups != LEFT_OUT), groups[groups != LEFT_OUT]
+        elif groups is None:
+            raise InputError(
+                "these traces have no groups; capture with --inputs fixed-vs-random, import with "
+                "--groups, or choose classes with --specific"
+            )
+        if not len(batch):
+            return
+        for statistic in self.statistics:
+            statistic.update(batch.traces, groups, batch.lengths)
+        if self.timing:
+            self.timing.update(batch.cycles, groups)
+
+    def merge(self, other: "TwoClassSums") -> None:
+        for ours, theirs in zip(self.statistics, other.statistics, strict=True):
+            ours.merge(theirs)  # type: ignore[arg-type]
+        if self.timing and other.timing:
+            self.timing.merge(other.timing)
+        self._note(other.retries, other.doubts)
+
+    def _note(self, retries: Mapping[str, int], doubts: Iterable[str]) -> None:
+        self.retries = dict(Counter(self.retries) + Counter(retries))
+        self.doubts.update(doubts)
+
+
+def set_rows(count: int, rule: str) -> list[range]:
+    """The two sets of the two-set rule are the first and the second half of the traces."""
+    return [range(count // 2), range(count // 2, count)] if rule == "two-set" else [range(count)]
+
+
+def sum_classes(source: Source, empty: TwoClassSums, rows: range, **folding: Any) -> TwoClassSums:
+    """`folding` is what `fold` takes."""
+    return fold(source, lambda: deepcopy(empty), rows, **folding)
+
+
+class TwoClassEvidence:
+    """Gathers what the passes found, so that their sums can be let go, and decides."""
+
+    def __init__(self, sets: int) -> None:
+        self.ttests: list[TTestResult] = []
+        """Of single samples, for each set."""
+        self.timing: TimingTest | None = None
+        self._evidence: list[list[Evidence]] = [[] for _ in range(sets)]
+        self._pair_peaks: Floats | None = None
+
+    def add(self, number: int, sums: TwoClassSums) -> None:
+        """One pass over the set with this number."""
+        for statistic in sums.statistics:
+            result = statistic.compute()
+            self._evidence[number] += result.evidence()
+            if isinstance(result, TTestResult):
+                self.ttests.append(result)
+            elif isinstance(result, PairResult) and number == 0:
+                self._add_peaks(result.strongest_per_sample())
+        if self.timing and sums.timing:
+            self.timing.merge(sums.timing)
+        elif sums.timing:
+            self.timing = deepcopy(sums.timing)
+
+    def _add_peaks(self, peaks: Floats) -> None:
+        earlier = self._pair_peaks
+        width = max(self.ttests[0].t.shape[1], len(peaks), 0 if earlier is None else len(earlier))
+        self._pair_peaks = widened(peaks, width)
+        if earlier is not None:
+            self._pair_peaks = np.maximum(self._pair_peaks, widened(earlier, width))
+
+    def decide(
+        self, options: TvlaOptions, labels: Mapping[str, Any], **circumstances: Any
+    ) -> TvlaResult:
+        """`labels` are further fields of the result, and `circumstances` arguments of `decide`."""
+        first, *second = self._evidence
+        decision = decide(
+            first,
+            second_set=second[0] if second else None,
+            alpha=options["alpha"],
+            looks=options["looks"] or 1,
+            rule=options["rule"],
+            power=options["power"],
+            effect=declared_effect(options),
+            **circumstances,
+        )
+        single = self.ttests[0]
+        return TvlaResult(
+            **{part.name: getattr(decision, part.name) for part in fields(Decision)},
+            t=single.t,
+            window=(single.start, single.start + single.t.shape[1]),
+            pair_peaks=self._pair_peaks,
+            **labels,
+        )
+
+
+def declared_effect(options: TvlaOptions) -> float | None:
+    level = options["level"]
+    return LEVEL_EFFECTS[level] if level else options["effect"]

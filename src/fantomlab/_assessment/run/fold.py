@@ -1,0 +1,141 @@
+"""The one loop from a source to an accumulator: threads, Dask, progress and checkpoints."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any, Generic, Protocol, Self, TypeVar
+
+from fantomlab._analysis import check_traces
+from fantomlab._assessment.run.cluster import connected, run_in_order, thread_count
+from fantomlab._core import InputError, progress_bar, ranges
+from fantomlab._datasets import Batch, Source
+
+
+class Accumulator(Protocol):
+    def update(self, batch: Batch) -> None: ...
+
+    def merge(self, other: Self) -> None: ...
+
+
+_Sums = TypeVar("_Sums", bound=Accumulator)
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Who does the work. None of this changes a campaign's numbers."""
+
+    threads: int | None = None
+    cluster: Any = None
+    """A Dask client or a scheduler's address, in place of this process's threads."""
+    progress: bool = False
+
+
+@dataclass
+class Subtotal(Generic[_Sums]):
+    """How far a fold has come. Given to another fold, it is carried on."""
+
+    traces: int = 0
+    sums: _Sums | None = None
+
+
+@dataclass
+class Fed:
+    """A statistic on arrays as an accumulator of batches. `feed` may be sent to a worker."""
+
+    statistic: Any
+    feed: Callable[[Any, Batch], None]
+    traces: int = 0
+
+    def update(self, batch: Batch) -> None:
+        self.feed(self.statistic, batch)
+        self.traces += len(batch)
+
+    def merge(self, other: "Fed") -> None:
+        self.statistic.merge(other.statistic)
+        self.traces += other.traces
+
+
+def feeding(new: Callable[[], Any], feed: Callable[[Any, Batch], None]) -> Callable[[], Fed]:
+    """What `fold` takes, from a maker of statistics on arrays."""
+    return lambda: Fed(new(), feed)
+
+
+def fold(
+    source: Source,
+    new: Callable[[], _Sums],
+    rows: range,
+    *,
+    task: str,
+    workers: Workers,
+    size: int | None = None,
+    goal: int | None = None,
+    subtotal: Subtotal[_Sums] | None = None,
+    checkpoint: Callable[[], object] | None = None,
+) -> _Sums:
+    """A `new` accumulator, fed these rows in batches of `size`.
+
+    The progress bar is called `task`, and ends at `goal` traces if later folds are to carry on.
+    `subtotal` is brought up to date after each stretch of traces, and `checkpoint` then called.
+    """
+    subtotal = subtotal or Subtotal()
+    left, job = rows[subtotal.traces :], partial(_fold_stretch, new, size or source.batch_size)
+    with progress_bar(workers.progress, task, goal or len(rows), initial=subtotal.traces) as bar:
+        for stretch, sums in _stretch_sums(source, job, left, workers, bar.update):
+            if subtotal.sums is None:
+                subtotal.sums = sums
+            else:
+                subtotal.sums.merge(sums)
+            subtotal.traces += len(stretch)
+            if checkpoint:
+                checkpoint()
+    return new() if subtotal.sums is None else subtotal.sums
+
+
+def _stretch_sums(
+    source: Source,
+    job: Callable[..., _Sums],
+    rows: range,
+    workers: Workers,
+    advance: Callable[[int], object],
+) -> Iterator[tuple[range, _Sums]]:
+    if workers.cluster is None:
+        for stretch in _stretches(source, rows, 1):
+            yield stretch, job(source, stretch, workers.threads, advance)
+        return
+    with connected(workers.cluster) as client:
+        stretches = _stretches(source, rows, thread_count(client))
+        # A stretch depends on nothing but its arguments, so Dask redoes those of a lost worker.
+        tasks = (partial(job, *source.for_worker(stretch)) for stretch in stretches)
+        for stretch, sums in zip(stretches, run_in_order(client, tasks), strict=True):
+            yield stretch, sums
+            advance(len(stretch))
+
+
+def _stretches(source: Source, rows: range, threads: int) -> list[range]:
+    if (size := source.stretch) is None:
+        return list(ranges(rows, max(-(-len(rows) // threads), 1)))
+    edges = [rows.start, *range(rows.start - rows.start % size + size, rows.stop, size), rows.stop]
+    return [range(start, stop) for start, stop in pairwise(edges) if start < stop]
+
+
+def _fold_stretch(
+    new: Callable[[], _Sums],
+    size: int,
+    source: Source,
+    rows: range,
+    threads: int | None = 1,
+    advance: Callable[[int], object] | None = None,
+) -> _Sums:
+    sums = new()
+    for part, batch in zip(ranges(rows, size), source.read(rows, size, threads), strict=True):
+        try:
+            if len(batch):
+                sums.update(batch)
+        except InputError:
+            # A statistic may have seen only some traces, and so would misnumber a bad one.
+            check_traces(batch.traces, batch.lengths, None, part.start).require_finite()
+            raise
+        if advance:
+            advance(len(part))
+    return sums

@@ -1,0 +1,21 @@
+from .option import (
+    Option as Option,
+    as_read as as_read,
+    declared as declared,
+    given as given,
+    refuse_others as refuse_others,
+    settle as settle,
+)
+from .setup import (
+    BenchChoice as BenchChoice,
+    BuildOptions as BuildOptions,
+    EmulatorOptions as EmulatorOptions,
+    ScopeOptions as ScopeOptions,
+    SetupOptions as SetupOptions,
+)
+from .testing import (
+    TESTED_INPUTS as TESTED_INPUTS,
+    AssessOptions as AssessOptions,
+    PlanOptions as PlanOptions,
+    TvlaOptions as TvlaOptions,
+)
