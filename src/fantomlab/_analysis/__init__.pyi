@@ -72,11 +72,7 @@ from .detection.timing import (
     TimingTest as TimingTest,
     timing_test as timing_test,
 )
-from .detection.ttest import (
-    HIGHEST_ORDER as HIGHEST_ORDER,
-    TTest as TTest,
-    TTestResult as TTestResult,
-)
+from .detection.ttest import TTest as TTest, TTestResult as TTestResult
 from .detection.tuples import TupleTTest as TupleTTest
 from .keys.cache_keys import (
     KEY_BITS as KEY_BITS,

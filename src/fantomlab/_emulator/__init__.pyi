@@ -7,17 +7,12 @@ from .faults import (
     UnsupportedError as UnsupportedError,
 )
 from .leakage.causes import describe_cause as describe_cause
-from .leakage.model import (
-    NO_LEAKAGE as NO_LEAKAGE,
-    Term as Term,
-    model_weights as model_weights,
-    only as only,
-)
+from .leakage.model import NO_LEAKAGE as NO_LEAKAGE, Term as Term, model_weights as model_weights
 from .leakage.probe import Probe as Probe
 from .leakage.sample_map import Region as Region, SampleMap as SampleMap
 from .lowering.microcode import LANES as LANES
 from .machine import Machine as Machine, run_to_trigger as run_to_trigger
-from .observation import Observation as Observation
+from .observation import MAX_OBSERVED_BYTES as MAX_OBSERVED_BYTES
 from .tracking.addresses import AddressTraces as AddressTraces, address_traces as address_traces
 from .tracking.tracker import (
     ADDRESS as ADDRESS,

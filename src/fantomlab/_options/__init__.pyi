@@ -14,6 +14,7 @@ from .setup import (
     SetupOptions as SetupOptions,
 )
 from .testing import (
+    HIGHEST_ORDER as HIGHEST_ORDER,
     TESTED_INPUTS as TESTED_INPUTS,
     AssessOptions as AssessOptions,
     PlanOptions as PlanOptions,

@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 import fantomlab
-from fantomlab._analysis import HIGHEST_ORDER
 from fantomlab._core import InputError
+from fantomlab._options import HIGHEST_ORDER
 from fantomlab.cli._flags import (
     cipher_option,
     dataset_argument,

@@ -78,9 +78,8 @@ class Explanation(Displayed):
         self._map = bench.sample_map(stimuli)
         repeats = bench.signal.samples_per_cycle
         self.terms: dict[str, Array] = {
-            term.label: bench.contribution(stimuli, term)[0].repeat(repeats)
-            for term in Term
-            if bench.weights[term]
+            term.label: part[0].repeat(repeats)
+            for term, part in bench.contributions(stimuli).items()
         }
         """Each term's part of every sample."""
         self.trace: Array = np.sum(list(self.terms.values()), axis=0)

@@ -152,7 +152,7 @@ def _isolate(
     counts: tuple[int, ...],
     threads: int | None,
 ) -> list[_Cause]:
-    """Replay traces with one term at a time and no noise, and see which terms tell the classes."""
+    """Replay traces without noise, and see which terms tell the classes."""
     columns = sorted({cycle for at in cycles[: len(groups)] for cycle in at})
     terms = [term for term in Term if bench.weights[term]]
 
@@ -160,11 +160,8 @@ def _isolate(
 
     def replay(span: range) -> tuple[Array, Array]:
         inputs = run.schedule.draw(span)
-        values = np.zeros((len(columns), len(terms), len(span)), np.int16)
-        for index, term in enumerate(terms):
-            traces = bench.contribution(inputs, term)
-            present = [column for column in columns if column < traces.shape[1]]
-            values[: len(present), index] = traces[:, present].T
+        parts = bench.contributions(inputs, columns)
+        values = np.stack([parts[term].T for term in terms], axis=1)
         classes = specific.of(campaign.acquire(inputs)) if specific else inputs.groups
         return values, np.asarray(classes)
 

@@ -118,7 +118,8 @@ def set_rows(count: int, rule: str) -> list[range]:
 
 def sum_classes(source: Source, empty: TwoClassSums, rows: range, **folding: Any) -> TwoClassSums:
     """`folding` is what `fold` takes."""
-    return fold(source, lambda: deepcopy(empty), rows, **folding)
+    sums: TwoClassSums = fold(source, lambda: deepcopy(empty), rows, **folding)
+    return sums
 
 
 class TwoClassEvidence:

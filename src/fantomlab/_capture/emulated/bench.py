@@ -1,13 +1,17 @@
 """The emulated bench."""
 
 import json
+import sys
 from functools import lru_cache
 from typing import Any
+
+import numpy as np
 
 from fantomlab._capture.bench import Acquisition, Signal, Stimuli
 from fantomlab._core import Array, InputError
 from fantomlab._emulator import (
     LANES,
+    MAX_OBSERVED_BYTES,
     NO_LEAKAGE,
     WIDTH,
     Machine,
@@ -15,7 +19,6 @@ from fantomlab._emulator import (
     SampleMap,
     Term,
     model_weights,
-    only,
 )
 from fantomlab._isa import Timing, default_rng_period
 from fantomlab._options import EmulatorOptions
@@ -117,9 +120,20 @@ class EmulatedBench:
     def outputs(self, calls: Calls) -> Shares:
         return self.image.signature.unpack(self.machine.run(calls, NO_LEAKAGE).outputs)
 
-    def contribution(self, stimuli: Stimuli, term: Term) -> Array:
-        """(n, cycles): this term's part of each noise-free sample."""
-        return self.machine.run(stimuli, only(term, self.weights[term])).traces
+    def contributions(self, calls: Calls, cycles: list[int] | None = None) -> dict[Term, Array]:
+        """Each term's part of the noise-free samples, as (calls, cycles), with cycles ascending."""
+        terms = [term for term in Term if self.weights[term]]
+        limit = MAX_OBSERVED_BYTES // 4 if len(calls) > 1 else sys.maxsize
+        try:
+            sums = self.machine.observe(calls, terms=terms, cycles=cycles, max_bytes=limit).sums()
+        except InputError:
+            if cycles is None or len(calls) == 1:
+                raise
+            # Calls that branch apart are in many instructions at each cycle.
+            halves = slice(len(calls) // 2), slice(len(calls) // 2, None)
+            first, second = (self.contributions(calls.take(half), cycles) for half in halves)
+            return {term: np.vstack([first[term], second[term]]) for term in terms}
+        return {term: sums[term] * np.int16(self.weights[term]) for term in terms}
 
     def sample_map(self, stimuli: Stimuli, row: int = 0) -> SampleMap:
         path = self.machine.path(stimuli, row)
