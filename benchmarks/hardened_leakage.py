@@ -1,11 +1,12 @@
 """Test fantomas/hardened on noise-free emulated traces, and print Markdown tables.
 
-python analysis/hardened.py first-order   10,000,000 traces for each of three inputs
-python analysis/hardened.py zeros         one of those three: also cancelling, and key
-python analysis/hardened.py terms         1,000,000 traces for each leakage term alone
-python analysis/hardened.py pairs         the pair test in round 1, with 2 and with 3 shares
+python benchmarks/hardened_leakage.py first-order   10,000,000 traces for each of three inputs
+python benchmarks/hardened_leakage.py zeros         one of those three: also cancelling, and key
+python benchmarks/hardened_leakage.py terms         1,000,000 traces for each leakage term alone
+python benchmarks/hardened_leakage.py pairs         the pair test in round 1, with 2 and 3 shares
 
-`fantomlab assess` makes the same tests, but repeats each control at full length.
+This drives the library's private campaign loop, to make one numbered run of a seed on its own, so
+do not copy it. `fantomlab assess` makes the same tests, with a control of the same length.
 """
 
 import argparse
@@ -15,14 +16,11 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from fantomlab._analysis.detection.decision import Decision
-from fantomlab._capture.campaign import Campaign
-from fantomlab._capture.emulated.bench import EmulatedBench
-from fantomlab._capture.schedule import Schedule
-from fantomlab._capture.setup import load_image, open_emulator
-from fantomlab._emulator.leakage.model import MODELS
+import fantomlab
+from fantomlab._capture import Campaign, EmulatedBench, Schedule, load_image, open_emulator
 from fantomlab.analysis import PairTTest, TTest, decide
 
+TARGET = "fantomas/hardened"
 SEED = 1
 KEY = "2b7e151628aed2a6abf7158809cf4f3c"
 INPUTS = {
@@ -36,7 +34,7 @@ BATCH_SIZE = 3072  # large batches are faster here, and change no result
 
 def open_bench(shares: int = 2, weights: Mapping[str, int] | None = None) -> EmulatedBench:
     options: dict[str, Any] = {"shares": shares, "noise": 0, "weights": weights}
-    bench = open_emulator(load_image("fantomas/hardened", options), options)
+    bench = open_emulator(load_image(TARGET, options), options)
     bench.batch_size = BATCH_SIZE
     return bench
 
@@ -61,8 +59,9 @@ def stream(
         test.update(batch.traces, batch.groups, batch.lengths)
 
 
-def judge(bench: EmulatedBench, inputs: Schedule, traces: int, threads: int | None) -> Decision:
-    stream(bench, inputs, traces, threads, test := TTest(threads=1))
+def judge(bench: EmulatedBench, inputs: Schedule, traces: int, threads: int | None) -> Any:
+    test = TTest(threads=1)
+    stream(bench, inputs, traces, threads, test)
     return decide(test.compute())
 
 
@@ -75,7 +74,7 @@ def heading(*cells: str) -> None:
     row(*["---"] * len(cells))
 
 
-def outcome(decision: Decision) -> tuple[str, ...]:
+def outcome(decision: Any) -> tuple[str, ...]:
     t, threshold = f"{decision.max_abs_t:.2f}", f"{decision.threshold:.2f}"
     return f"{sum(decision.traces):,}", t, threshold, decision.verdict
 
@@ -95,8 +94,9 @@ def first_order(traces: int | None, threads: int | None, names: Iterable[str] = 
 def terms(traces: int | None, threads: int | None) -> None:
     name = "key"  # varies the key's shares as well as every state
     heading("Term", "Traces", "Largest t", "Threshold", "Verdict", "Masks off")
-    for term in MODELS["pipeline"]:
-        bench = open_bench(weights=dict.fromkeys(MODELS["pipeline"], 0) | {term: 1})
+    every_term = fantomlab.explain(TARGET, KEY, KEY).terms
+    for term in every_term:
+        bench = open_bench(weights=dict.fromkeys(every_term, 0) | {term: 1})
         run = judge(bench, schedule(bench, name), traces or 1_000_000, threads)
         control = judge(bench, schedule(bench, name, masks=False), CONTROL_TRACES, threads)
         row(f"`{term}`", *outcome(run), control.verdict)
@@ -107,8 +107,9 @@ def pairs(traces: int | None, threads: int | None) -> None:
     for shares, count in ((2, CONTROL_TRACES), (3, traces or 1_000_000)):
         bench = open_bench(shares)
         inputs = schedule(bench, "cancelling")
-        window = 0, bench.sample_map(inputs.draw(range(1))).regions("round")[0].stop
-        stream(bench, inputs, count, threads, singles := TTest(2, window=window, threads=1))
+        window = 0, fantomlab.explain(TARGET, KEY, KEY, shares=shares).regions("round")[0].stop
+        singles = TTest(2, window=window, threads=1)
+        stream(bench, inputs, count, threads, singles)
         test = PairTTest(window, means=singles.compute().means, threads=threads)
         stream(bench, inputs, count, threads, test)
         row(shares, f"0:{window[1]}", *outcome(decide([singles.compute(), test.compute()])))
