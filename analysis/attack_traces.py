@@ -13,8 +13,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import fantomlab
-from fantomlab._assessment.attacks.success import SuccessResult
-from fantomlab._datasets.batch import Batch
 
 FIGURE = Path(__file__).resolve().parents[1] / "docs" / "figures" / "attack-entropy.png"
 KEYS = 20
@@ -27,7 +25,7 @@ UNMASKED = (
 )
 
 
-def emulate(target: str, count: int, seed: int, keys: int = 1, **options: Any) -> Batch:
+def emulate(target: str, count: int, seed: int, keys: int = 1, **options: Any) -> Any:
     rng = np.random.default_rng(seed)
     key, plaintexts = (rng.integers(0, 256, (rows, 16), np.uint8) for rows in (keys, count))
     return fantomlab.simulate(target, plaintexts, key, seed=seed, **options)
@@ -35,7 +33,7 @@ def emulate(target: str, count: int, seed: int, keys: int = 1, **options: Any) -
 
 def measure(
     target: str, counts: Sequence[int], attack: Callable[..., Any], keys: int = KEYS, **options: Any
-) -> SuccessResult:
+) -> Any:
     sources = (emulate(target, max(counts), seed, **options) for seed in range(keys))
     return fantomlab.success_rate(sources, counts, attack=partial(attack, search=1))
 
@@ -45,12 +43,12 @@ def learn(target: str, method: str, samples: int, **options: Any) -> Any:
     return fantomlab.profile(traces, method=method, window=(0, samples))
 
 
-def curve(result: SuccessResult) -> str:
+def curve(result: Any) -> str:
     """Cells for the traces needed, and for each count's successes and guessing entropy."""
     points = zip(result.counts, result.success_rate, result.guessing_entropy, strict=True)
     runs, needed = len(result.ranks), result.traces_needed()
     steps = "; ".join(f"{n:,}: {rate * runs:.0f}/{runs}, {bits:.1f}" for n, rate, bits in points)
-    return f"{f'{needed:,}' if needed else 'more'} | {steps}"
+    return f"{needed:,} | {steps}" if needed else f"more | {steps}"
 
 
 def blind() -> Iterator[str]:
@@ -89,7 +87,6 @@ def orders() -> Iterator[str]:
     """Two shares that leak only their values: whole traces, and every default."""
     yield "| Attack on 100,000 traces | Key verified | Its rank |\n|---|---|---|"
     traces = emulate("fantomas/masked", 100_000, 0, model="value")
-    assert traces.keys is not None
     for order in (2, 1):
         result = fantomlab.cpa(traces, order=order)
         yield f"| order {order} | {result.verified} | {result.rank(traces.keys[0])} |"

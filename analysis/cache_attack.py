@@ -14,7 +14,6 @@ from statistics import median
 from typing import Any
 
 import fantomlab
-from fantomlab._core.resources import resource
 
 SEEDS = range(5)
 FIRST_SHARE = {"first_share_only": True}
@@ -42,10 +41,10 @@ CASES: list[tuple[str, str, int, str, int, dict[str, Any]]] = [
 @contextmanager
 def aligned_table() -> Iterator[Path]:
     """`table`, with its tables on a 64-byte boundary."""
-    source = resource("firmware") / "ciphers" / "fantomas" / "table.c"
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "aligned.c")
-        path.write_text(f'#define TABLE_ALIGNMENT 64\n#include "{source.as_posix()}"\n')
+        # The path starts from the lab's include folder.
+        path.write_text('#define TABLE_ALIGNMENT 64\n#include "../ciphers/fantomas/table.c"\n')
         yield path
 
 

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 import fantomlab
-from fantomlab._core.arrays import Array, Bytes, Floats
 from fantomlab.ciphers import get_cipher
 
 SBOX = get_cipher("aes128").sbox
@@ -22,6 +22,9 @@ LOOP_ORDER = [4 * column + row for row in range(4) for column in range(4)]
 MEASURED_KEYS = {"premade": b"H4ck3rm4n-l33t42", "exercise-1": b"w0w-much-c00l :)"}
 CYCLES = 1250  # what the measured traces span
 LONGEST_PREFIX = 64
+
+Bytes = NDArray[np.uint8]
+Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ def measured(folder: Path) -> TraceSet:
     return TraceSet(np.load(folder / "traces.npy"), np.load(folder / "textins.npy"), key, 4)
 
 
-def correlation(models: Array, traces: Floats) -> Floats:
+def correlation(models: Floats, traces: Floats) -> Floats:
     """(n, models) against (n, samples)."""
     a, b = models - models.mean(axis=0), traces - traces.mean(axis=0)
     a, b = (x / np.maximum(np.linalg.norm(x, axis=0), 1e-15) for x in (a, b))
@@ -55,15 +58,12 @@ def correlation(models: Array, traces: Floats) -> Floats:
 
 def traces_to_key(data: TraceSet) -> int:
     """The shortest prefix from which every longer one, up to 64, gives all 16 bytes."""
+    guesses = np.arange(256, dtype=np.uint8)
     for count in range(LONGEST_PREFIX, 2, -1):
         for byte in range(16):
-            models = WEIGHT[
-                SBOX[data.plaintexts[:count, byte, None] ^ np.arange(256, dtype=np.uint8)]
-            ]
-            if (
-                np.abs(correlation(models, data.traces[:count])).max(axis=1).argmax()
-                != data.key[byte]
-            ):
+            models = WEIGHT[SBOX[data.plaintexts[:count, byte, None] ^ guesses]]
+            scores = np.abs(correlation(models, data.traces[:count])).max(axis=1)
+            if scores.argmax() != data.key[byte]:
                 return count + 1
     return 3
 

@@ -10,16 +10,17 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 import fantomlab
-from fantomlab._catalogue.sources import shipped_sources
 
 FIGURE = Path(__file__).resolve().parents[1] / "docs" / "figures" / "comparison.png"
 NOISE = (4.5, 18.0)
+VARIANTS = (
+    *("compact", "ct", "ct-parity", "ct-parity-ise", "ct-parity-x2", "preload", "table"),
+    *("table-x2", "masked", "masked-ct", "hardened"),
+)
 
 
 def main() -> None:
-    names = sorted([*shipped_sources(), "fantomas/hardened"])
-    targets = [name for name in names if name.startswith("fantomas/")]
-    targets.sort(key=lambda name: ("hardened" in name, "masked" in name))
+    targets = [f"fantomas/{variant}" for variant in VARIANTS]
     result = fantomlab.compare(targets, shares=(2, 3, 4), noise=NOISE, seed=1)
     print(result)
     figure = Figure(figsize=(11, 6.2), layout="constrained")

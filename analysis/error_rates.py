@@ -37,7 +37,7 @@ def draw(
     return quantiles(distribution).take(rng.integers(0, 1 << 16, (traces, samples), np.uint16))
 
 
-def share(count: int, runs: int) -> str:
+def percentage(count: int, runs: int) -> str:
     return f"{100 * count / runs:.1f} %"
 
 
@@ -55,10 +55,12 @@ def false_alarms(distribution: str, sizes: tuple[int, int], runs: int) -> list[s
         test = TTest(4)
         test.update(draw(rng, distribution, len(groups), SAMPLES), groups)
         result = test.compute()
-        seen["loose"] += decide(result, alpha=LOOSE_ALPHA).verdict == "leak"
         seen[decide(result).verdict] += 1
-        seen["classic"] += decide(result, rule="classic").verdict == "leak"
-    rates = [share(seen[name], runs) for name in ("loose", "leak", "inconclusive", "classic")]
+        if decide(result, alpha=LOOSE_ALPHA).verdict == "leak":
+            seen["loose"] += 1
+        if decide(result, rule="classic").verdict == "leak":
+            seen["classic"] += 1
+    rates = [percentage(seen[name], runs) for name in ("loose", "leak", "inconclusive", "classic")]
     return [distribution, f"{sizes[0]:,} and {sizes[1]:,}", *rates]
 
 
@@ -69,20 +71,22 @@ def other_false_alarms(distribution: str, runs: int) -> list[str]:
         traces, groups = draw(rng, distribution, 1000, 100), rng.integers(0, 2, 1000)
         for name, test in (("pairs", PairTTest((0, 100))), ("chi", ChiSquared(bins=32))):
             test.update(traces, groups)
-            seen[name] += decide(test.compute(), alpha=LOOSE_ALPHA).verdict == "leak"
+            if decide(test.compute(), alpha=LOOSE_ALPHA).verdict == "leak":
+                seen[name] += 1
         growing, looks = TTest(), []
         for rows in np.split(np.arange(1000), 10):
             growing.update(traces[rows], groups[rows])
             looks.append(growing.compute())
         for name, declared in (("declared", 10), ("undeclared", 1)):
             verdicts = [decide(look, alpha=LOOSE_ALPHA, looks=declared).verdict for look in looks]
-            seen[name] += "leak" in verdicts
+            if "leak" in verdicts:
+                seen[name] += 1
         timings = 20_000 + traces[:, :20].ravel().astype(int)
         classes = rng.integers(0, 2, len(timings))
-        verdict = timing_test(timings, classes, alpha=LOOSE_ALPHA).verdict
-        seen["timing"] += verdict != "no-leak-found"
+        if timing_test(timings, classes, alpha=LOOSE_ALPHA).verdict != "no-leak-found":
+            seen["timing"] += 1
     columns = ("pairs", "chi", "declared", "undeclared", "timing")
-    return [distribution, *(share(seen[name], runs) for name in columns)]
+    return [distribution, *(percentage(seen[name], runs) for name in columns)]
 
 
 def power(traces: int, fraction: float, runs: int) -> list[str]:
@@ -103,7 +107,9 @@ def power(traces: int, fraction: float, runs: int) -> list[str]:
             seen[rule] += len(decide(whole.compute(), rule=rule).leaks)
         first, second = (half.compute() for half in halves)
         seen["two-set"] += len(decide(first, rule="two-set", second_set=second).leaks)
-    rates = [share(seen[rule], repeats * SAMPLES) for rule in ("corrected", "classic", "two-set")]
+    rates = [
+        percentage(seen[rule], repeats * SAMPLES) for rule in ("corrected", "classic", "two-set")
+    ]
     return [f"{traces:,}", f"{effect:.3f} ({fraction:.0%} of the stated)", *rates]
 
 

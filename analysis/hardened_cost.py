@@ -8,7 +8,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from fantomlab._assessment.inspect.cost import cost
+from fantomlab import cost
 from fantomlab.masking import emit_assembly, emit_c, load_circuit
 
 FIGURE = Path(__file__).resolve().parents[1] / "docs" / "figures" / "fantomas_circuit.png"

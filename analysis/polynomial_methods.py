@@ -4,28 +4,22 @@ python analysis/polynomial_methods.py TABLE [--traces N] [--only TEXT]
 """
 
 import argparse
-import io
+import json
+import re
+import subprocess
+import sys
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from elftools.elf.elffile import ELFFile
 
 import fantomlab
-from fantomlab._capture.setup import load_image, open_emulator
-from fantomlab._core.arrays import Array
-from fantomlab._masking.polynomial.ciphers.aes128 import kim_hong_lim, rivain_prouff
-from fantomlab._masking.polynomial.ciphers.present80 import f_after_g, original_crv
-from fantomlab._masking.polynomial.crv import crv
-from fantomlab._masking.polynomial.decomposition import decomposition
-from fantomlab._masking.polynomial.field import MULTIPLICATIONS, get_field
-from fantomlab._masking.polynomial.program import Program
-from fantomlab._masking.polynomial.source import Frame, c_source
-from fantomlab._masking.polynomial.targets import polynomial_targets
+from fantomlab.masking import emit_sbox
 
+MULTIPLICATIONS = ("binary", "explog", "karatsuba", "halftable", "fulltable")
 SHARES = (2, 3, 4, 8, 12, 16)
 FITTED = slice(3, None)
 """The share counts at which the compiler no longer unrolls whole gadgets."""
@@ -41,115 +35,150 @@ PAPER_GADGETS = {
     ("ISW, halftable", 4): 77.5,
     ("CPRR", 4): 54,
 }
-PAPER_CRV = {("halftable", 1): 264, ("explog", 1): 284, ("halftable", 4): 634, ("explog", 4): 698}
+PAPER_CRV = {
+    ("CRV, halftable", 1): 264,
+    ("CRV, explog", 1): 284,
+    ("CRV, halftable", 4): 634,
+    ("CRV, explog", 4): 698,
+}
 PAPER_COUNTS = {4: ("2 + 0", "3"), 6: ("2 + 3", ""), 8: ("4 + 6", "")}
 
-ONE_PRODUCT = """
-word product(word a, word b);
-__attribute__((noinline)) word product(word a, word b) { return field_multiply(a, b); }
+# Generated C, under an entry point that makes one call into it.
+ONE_CALL = """
+#define target_encrypt_masked whole_target
+%(source)s
 #undef target_encrypt_masked
-void target_encrypt_masked(uint8_t out[SHARES][16], const uint8_t in[SHARES][16],
-                           const uint8_t key[SHARES][16])
+
+shared x[SBOX_WORDS], y, z;
+uint8_t any_table[256];
+%(definitions)s
+
+void target_encrypt_masked(uint8_t out[SHARES][TARGET_BLOCK_SIZE],
+                           const uint8_t in[SHARES][TARGET_BLOCK_SIZE],
+                           const uint8_t key[SHARES][TARGET_KEY_SIZE])
 {
-    out[0][0] = product(in[0][0], key[0][0]);
+    %(call)s;
 }
 """
+PRODUCT = """
+word product(word a, word b);
+__attribute__((noinline)) word product(word a, word b) { return field_multiply(a, b); }
+"""
+CALLERS = ("harness_measure", "target_encrypt_masked")
 
 Rows = Iterator[list[object]]
 
 
-def permutation(bits: int, seed: int = 0) -> Array:
-    return np.random.default_rng(seed).permutation(1 << bits).astype(np.uint8)
+def polynomial_targets() -> list[str]:
+    listing = subprocess.check_output([sys.executable, "-m", "fantomlab", "list", "--json"])
+    methods = re.compile(r".*/(rp|khl|fg|crv|decomposition)(-.*)?")
+    return sorted(filter(methods.fullmatch, json.loads(listing)["targets"]))
 
 
-def layer(program: Program, multiplication: str | None, lanes: int) -> str:
-    frame = Frame("sbox")
-    return c_source("S-boxes", program, frame, multiplication=multiplication, parallel=lanes > 1)
+def permutation(bits: int, seed: int = 0) -> list[int]:
+    return [int(entry) for entry in np.random.default_rng(seed).permutation(1 << bits)]
 
 
-def cycles_by_function(source: str, shares: int) -> dict[str, int]:
-    """In one call of the target: each function's own cycles, without those of what it calls."""
+def shipped_source(target: str, block_size: int, key_size: int) -> str:
+    """The generated C of a shipped target, which its samples' origins name."""
+    trace = fantomlab.explain(target, bytes(block_size), bytes(key_size))
+    start = next(region.start for region in trace.regions("function") if region.label == "sbox")
+    return Path(str(trace[start].file)).read_text(encoding="utf-8")
+
+
+def macro(source: str, name: str) -> int:
+    return int(re.findall(rf"#define {name} (\d+)", source)[0])
+
+
+def gadget_count(source: str, gadget: str) -> int:
+    """From the file's first comment."""
+    return int(re.findall(rf"(\d+) {gadget}", source)[0])
+
+
+def cycles_of(call: str, source: str, shares: int, definitions: str = "") -> int:
+    """Of one call into `source`, without the mask generator's work."""
+    block, key = (bytes(macro(source, f"TARGET_{name}_SIZE")) for name in ("BLOCK", "KEY"))
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "layer.c").write_text(source)
-        image = load_image(Path(folder, "layer.c"), {"shares": shares})
-    machine = open_emulator(image, {}).machine
-    path = machine.path(image.signature.trial_calls(1))
-    visits = Counter(instruction.address for instruction, _ in path)
-    elf: Any = ELFFile(io.BytesIO(image.elf_content or b""))
-    return {
-        symbol.name: sum(visits[(symbol["st_value"] & ~1) + n] for n in range(symbol["st_size"]))
-        for symbol in elf.get_section_by_name(".symtab").iter_symbols()
-        if symbol["st_info"]["type"] == "STT_FUNC"
-    }
+        path = Path(folder, "call.c")
+        text = ONE_CALL % {"source": source, "definitions": definitions, "call": call}
+        path.write_text(text, encoding="utf-8")
+        whole = fantomlab.cost(path, shares=shares).cycles_without_random
+        regions = fantomlab.explain(path, block, key, shares=shares).regions("function")
+    assert whole is not None
+    return whole - sum(stop - start for label, start, stop in regions if label in CALLERS)
 
 
-def against_shares(cycles: list[float], paper: float | None) -> list[str]:
+def against_shares(call: str, source: str, paper: float | None) -> list[str]:
+    cycles = [cycles_of(call, source, shares) for shares in SHARES]
     leading = np.polyfit(SHARES[FITTED], cycles[FITTED], 2)[0]
-    cells = [f"{count:,.0f}" for count in cycles[:4]]
+    cells = [f"{count:,}" for count in cycles[:4]]
     return [*cells, f"{leading:.1f}", f"{paper:.1f}" if paper else ""]
 
 
 def multiplications(_: argparse.Namespace) -> Rows:
     yield ["Multiplication", "Cycles", "Table bytes"]
     for name in MULTIPLICATIONS:
-        source = "#define target_encrypt_masked unused\n" + layer(rivain_prouff(), name, 1)
-        tables = get_field(8).multiplication_tables(name).values()
-        cycles = cycles_by_function(source + ONE_PRODUCT, 2)["product"]
-        yield [f"`{name}`", cycles, f"{sum(table.nbytes for table in tables):,}"]
+        source = emit_sbox(permutation(8), multiplication=name, parallel=False)
+        cycles = cycles_of("out[0][0] = product(in[0][0], key[0][0])", source, 2, PRODUCT)
+        # The S-box's own tables are table0, table1 and so on.
+        tables = re.findall(r"const uint(\d+)_t (?!table\d)\w+\[(\d+)\] =", source)
+        size = sum(int(bits) // 8 * int(length) for bits, length in tables)
+        yield [f"`{name}`", cycles, f"{size:,}"]
 
 
 def gadgets(_: argparse.Namespace) -> Rows:
     yield ["Gadget", "Bits", "Lanes", *SHARE_COLUMNS]
     for bits, lanes in (8, 1), (8, 4), (4, 8):
-        program = Program(get_field(bits))
-        (x,), power = program.inputs, program.field.powers
-        # Two tables, as in most S-boxes, so that the compiler cannot specialise the gadget.
-        x6 = program.quadratic(power[3], program.product(x, x))
-        program.finish(power[5][power[6]], program.quadratic(power[5], x6))
-        calls = 128 // bits // lanes
         for name in MULTIPLICATIONS if bits == 8 else ("fulltable",):
-            counts = [cycles_by_function(layer(program, name, lanes), d) for d in SHARES]
-            labels = {"isw": f"ISW, {name}"}
+            source = emit_sbox(permutation(bits), multiplication=name, parallel=lanes > 1)
+            calls = {f"ISW, {name}": "isw(z, x[0], y)"}
             if name == "fulltable":
-                labels |= {"cprr": "CPRR", "refresh": "Refresh"}
-            for gadget, label in labels.items():
-                each = [count[gadget] / calls / program.count(gadget) for count in counts]
-                yield [label, bits, lanes, *against_shares(each, PAPER_GADGETS.get((label, lanes)))]
+                calls |= {"CPRR": "cprr(z, y, any_table)", "Refresh": "refresh(z, y)"}
+            for label, call in calls.items():
+                paper = PAPER_GADGETS.get((label, lanes))
+                yield [label, bits, lanes, *against_shares(call, source, paper)]
 
 
 def sboxes(_: argparse.Namespace) -> Rows:
+    def shipped(target: str, *sizes: int) -> list[str]:
+        return [shipped_source(name, *sizes) for name in (target, f"{target}-parallel")]
+
+    def generic(bits: int, **options: Any) -> list[str]:
+        return [emit_sbox(permutation(bits), parallel=each, **options) for each in (False, True)]
+
     yield ["Method", "Bits", "Lanes", *SHARE_COLUMNS]
-    large = crv(permutation(8))
-    methods: list[tuple[str, Program, str | None]] = [
-        ("PRESENT, F∘G", f_after_g(), None),
-        ("PRESENT, CRV with two ISW", original_crv(), None),
-        ("CRV", crv(permutation(4)), None),
-        ("Decomposition", decomposition(permutation(4)), None),
-        ("AES, RP", rivain_prouff(), None),
-        ("AES, KHL", kim_hong_lim(), None),
-        ("CRV, explog", large, "explog"),
-        ("CRV, halftable", large, "halftable"),
-        ("Decomposition", decomposition(permutation(8)), None),
+    methods = [
+        ("PRESENT, F∘G", shipped("present80/fg", 8, 10)),
+        ("PRESENT, CRV with two ISW", shipped("present80/crv", 8, 10)),
+        ("CRV", generic(4)),
+        ("Decomposition", generic(4, method="decomposition")),
+        ("AES, RP", shipped("aes128/rp", 16, 16)),
+        ("AES, KHL", shipped("aes128/khl", 16, 16)),
+        ("CRV, explog", generic(8, multiplication="explog")),
+        ("CRV, halftable", generic(8, multiplication="halftable")),
+        ("Decomposition", generic(8, method="decomposition")),
     ]
-    for label, program, name in methods:
-        bits = len(program.inputs) * program.field.bits
-        for lanes in 1, 32 // program.field.bits:
-            counts = [cycles_by_function(layer(program, name, lanes), d) for d in SHARES]
-            calls = 128 // bits // lanes
-            parts = ("sbox", "isw", "cprr", "refresh")
-            each = [sum(count.get(part, 0) for part in parts) / calls for count in counts]
-            yield [label, bits, lanes, *against_shares(each, PAPER_CRV.get((name or "", lanes)))]
+    for label, sources in methods:
+        for source in sources:
+            bits, lanes = macro(source, "SBOX_BITS"), macro(source, "LANES")
+            paper = PAPER_CRV.get((label, lanes))
+            yield [label, bits, lanes, *against_shares("sbox(x)", source, paper)]
 
 
 def counts(_: argparse.Namespace) -> Rows:
-    def tally(found: Iterator[str]) -> str:
-        return ", ".join(f"{text} ({times})" for text, times in Counter(found).most_common())
+    def tally(tables: Iterable[list[int]], method: str, *gadgets: str) -> str:
+        sources = (emit_sbox(table, method=method) for table in tables)
+        found = Counter(
+            " + ".join(str(gadget_count(source, gadget)) for gadget in gadgets)
+            for source in sources
+        )
+        return ", ".join(f"{text} ({times})" for text, times in found.most_common())
 
     yield ["Bits", "CRV: ISW + CPRR", "Paper", "Decomposition: CPRR", "Paper"]
     for bits in range(4, 9):
         tables = [permutation(bits, seed) for seed in range(20)]
-        by_crv = tally(f"{p.count('isw')} + {p.count('cprr')}" for p in map(crv, tables))
-        decomposed = tally(str(p.count("cprr")) for p in map(decomposition, tables))
+        by_crv = tally(tables, "crv", "ISW", "CPRR")
+        decomposed = tally(tables, "decomposition", "CPRR")
         paper_crv, paper_decomposed = PAPER_COUNTS.get(bits, ("", ""))
         yield [bits, by_crv, paper_crv, decomposed, paper_decomposed]
 
@@ -188,7 +217,7 @@ def main() -> None:
     arguments = parser.parse_args()
     for number, row in enumerate(tables[arguments.table](arguments)):
         print("|", " | ".join(map(str, row)), "|", flush=True)
-        if not number:
+        if number == 0:
             print("|---" + "|--:" * (len(row) - 1) + "|")
 
 

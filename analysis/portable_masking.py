@@ -8,9 +8,9 @@ import shutil
 from collections import Counter
 
 import fantomlab
-from fantomlab._firmware.build.load import OPT_LEVELS
 
 KEY = "2b7e151628aed2a6abf7158809cf4f3c"
+LEVELS = "0123s"
 SETTINGS = (("value", 2), ("pipeline", 2), ("pipeline", 3), ("pipeline", 4))
 
 
@@ -48,7 +48,7 @@ def main() -> None:
     print("| Build |", " | ".join(f"`{model}`, {n} shares" for model, n in SETTINGS), "|")
     print("|---" * (1 + len(SETTINGS)) + "|")
     for toolchain in ("zig", "gcc") if shutil.which("arm-none-eabi-gcc") else ("zig",):
-        for opt in OPT_LEVELS:
+        for opt in LEVELS:
             cells = [finding(traces, toolchain, opt, *setting) for setting in SETTINGS]
             print(f"| {toolchain} -O{opt} |", " | ".join(cells), "|", flush=True)
 

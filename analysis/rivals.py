@@ -7,6 +7,10 @@ bitsliced, quadratics, ranking, criteria and verdicts; the last takes a quarter 
 """
 
 import argparse
+import json
+import re
+import subprocess
+import sys
 import tomllib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -19,17 +23,12 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 import fantomlab
-from fantomlab._assessment.inspect.cost import count_cycles
-from fantomlab._catalogue.generated import cipher_of
-from fantomlab._catalogue.references import SLICED, get_reference
-from fantomlab._masking.polynomial.targets import polynomial_targets
 from fantomlab.masking import criteria, load_circuit, prove
 
 HERE = Path(__file__).resolve().parent
 FIGURES = HERE.parent / "docs" / "figures"
 PUBLISHED = tomllib.loads((HERE / "rivals.toml").read_text(encoding="utf-8"))
 CIPHERS = ["fantomas", "robin", *PUBLISHED["bitsliced"]["rng-fast"], "aes128", "present80"]
-POLYNOMIAL = [name for name in polynomial_targets() if name.partition("/")[0] in CIPHERS]
 
 TORNADO_SHARES = (1, 4, 8, 16, 32, 64, 128)
 FITTED_SHARES = (2, 3, 4, 6, 8, 10)
@@ -41,16 +40,27 @@ CYCLES_A_RUN, FEWEST_TRACES, MOST_TRACES = 200_000_000, 2_000, 20_000
 Rows = Iterator[Sequence[object]]
 
 
+def polynomial_targets() -> list[str]:
+    listing = subprocess.check_output([sys.executable, "-m", "fantomlab", "list", "--json"])
+    methods = re.compile(rf"({'|'.join(CIPHERS)})/(rp|khl|fg|crv|decomposition)(-.*)?")
+    return sorted(filter(methods.fullmatch, json.loads(listing)["targets"]))
+
+
 def cycles(target: str, shares: int, generator: str = "rng-fast") -> int:
-    return count_cycles(target, shares=shares, **BOARD | {"generator": generator})
+    return fantomlab.cost(target, shares=shares, **BOARD | {"generator": generator}).cycles
 
 
 def per_byte(target: str, shares: int, generator: str = "rng-fast") -> float:
-    return cycles(target, shares, generator) / get_reference(cipher_of(target)).block_size
+    return fantomlab.cost(target, shares=shares, **BOARD | {"generator": generator}).cycles_per_byte
 
 
 def short(count: float) -> str:
-    scale, unit = (1e6, "M") if count >= 999_500 else (1e3, "k") if count >= 999.5 else (1, "")
+    if count >= 999_500:
+        scale, unit = 1_000_000, "M"
+    elif count >= 999.5:
+        scale, unit = 1000, "k"
+    else:
+        scale, unit = 1, ""
     return f"{count / scale:#.3g}".rstrip(".") + unit
 
 
@@ -66,8 +76,8 @@ def proofs() -> Rows:
 
 def tornado(slicing: str) -> Rows:
     """Each cell has our cycles and then the article's, and is bold where we are not faster."""
-    tables, suffix = PUBLISHED[slicing], SLICED * (slicing == "bitsliced")
-    measure = per_byte if suffix else cycles
+    tables = PUBLISHED[slicing]
+    suffix, measure = ("-x8", per_byte) if slicing == "bitsliced" else ("", cycles)
     columns = TORNADO_SHARES[: max(map(len, tables["rng-fast"].values()))]
     yield "Primitive", "RNG", "No masks", f"{columns[1]} shares", *columns[2:]
     for name, generator in product(tables["rng-fast"], tables):
@@ -75,7 +85,7 @@ def tornado(slicing: str) -> Rows:
         for shares, theirs in zip(columns, tables[generator][name], strict=False):
             variant = "hardened" if shares > 1 else "unmasked"
             ours = measure(f"{name}/{variant}{suffix}", shares, generator)
-            mark = "**" * (ours >= theirs)
+            mark = "**" if ours >= theirs else ""
             cells.append(f"{mark}{short(ours)}{mark} / {short(theirs)}")
         yield f"`{name}`", generator[4:], *cells, *[""] * (len(columns) - len(cells))
 
@@ -109,10 +119,11 @@ def quadratics() -> Rows:
 
 def ranking() -> Rows:
     """Cycles a byte, cheapest first at the most shares."""
+    polynomial = polynomial_targets()
     groups = {
         "one block": [f"{name}/hardened" for name in CIPHERS],
-        "bitsliced, eight blocks": [f"{name}/hardened{SLICED}" for name in CIPHERS],
-        "polynomial methods": POLYNOMIAL,
+        "bitsliced, eight blocks": [f"{name}/hardened-x8" for name in CIPHERS],
+        "polynomial methods": polynomial,
     }
     yield "Target", f"{RANKED_SHARES[0]} shares", *RANKED_SHARES[1:]
     figure = Figure(figsize=(13, 7), layout="constrained")
@@ -122,7 +133,7 @@ def ranking() -> Rows:
         for name in sorted(targets, key=lambda name: costs[name][-1]):
             yield f"`{name}`", *map(short, costs[name])
             ours = name.startswith(("fantomas/", "robin/"))
-            label = name if targets is POLYNOMIAL else name.partition("/")[0]
+            label = name if targets is polynomial else name.partition("/")[0]
             colour = colormaps["tab20"](targets.index(name) % 20)
             ax.loglog(RANKED_SHARES, costs[name], color=colour, lw=3 if ours else 1.2, label=label)
         ax.set_xticks(RANKED_SHARES, list(map(str, RANKED_SHARES)))
@@ -141,19 +152,22 @@ def design_criteria() -> Rows:
         figures = c.s_box_bits, c.s_box_ands, c.differential_uniformity, c.linearity, c.degree
         bound = "" if c.branch_number_exact else "at most "
         branches = f"{bound}{c.branch_number}" if c.branch_number else "none"
-        yield f"`{c.name}`{' †' * c.reduced}", f"{c.ands_per_byte:.0f}", *figures, branches
+        mark = " †" if c.reduced else ""
+        yield f"`{c.name}`{mark}", f"{c.ands_per_byte:.0f}", *figures, branches
 
 
 def verdicts() -> Rows:
     yield "Target", "Traces a run", "`value`", "`pipeline`"
-    compiled = product(("hardened", "masked", f"hardened{SLICED}"), CIPHERS)
-    for target in (*(f"{name}/{variant}" for variant, name in compiled), *POLYNOMIAL):
+    compiled = product(("hardened", "masked", "hardened-x8"), CIPHERS)
+    for target in (*(f"{name}/{variant}" for variant, name in compiled), *polynomial_targets()):
         traces = np.clip(round(CYCLES_A_RUN // cycles(target, 2), -3), FEWEST_TRACES, MOST_TRACES)
         cells = []
         for model in ("value", "pipeline"):
             result = fantomlab.assess(target, model=model, traces=int(traces), **BOARD, **TEST)
-            effect = f" ({result.detectable_effect:.2f})" * (result.verdict == "no-leak-found")
-            cells.append(result.verdict + effect)
+            if result.verdict == "no-leak-found":
+                cells.append(f"{result.verdict} ({result.detectable_effect:.2f})")
+            else:
+                cells.append(result.verdict)
         yield f"`{target}`", f"{traces:,}", *cells
 
 
@@ -178,7 +192,7 @@ def main() -> None:
         print(f"\n## {part}\n")
         for number, row in enumerate(PARTS[part]()):
             print("|", " | ".join(map(str, row)), "|", flush=True)
-            if not number:
+            if number == 0:
                 print("|---" * len(row) + "|")
 
 

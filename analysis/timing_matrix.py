@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import fantomlab
-from fantomlab._assessment.constant_time.result import TimingReport
 
 FIGURES = Path(__file__).resolve().parents[1] / "docs" / "figures"
 VARIANTS = ("table", "compact", "preload", "ct", "ct-parity")
@@ -24,7 +23,7 @@ TOOLCHAINS = ("zig", "gcc")
 LEVELS = "0123s"
 
 
-def run(variant: str, **options: Any) -> TimingReport:
+def run(variant: str, **options: Any) -> Any:
     return fantomlab.timing(f"fantomas/{variant}", seed=1, progress=False, **options)
 
 
@@ -34,7 +33,9 @@ def cell(variant: str, **options: Any) -> str:
         return "clean" if found["verdict"] == "no-leak-found" else "inconclusive"
     kinds = {"A": "secret_addresses", "B": "secret_branches", "L": "secret_latencies"}
     counts = [f"{letter}{found[name]}" for letter, name in kinds.items() if found[name]]
-    return " ".join(counts + ["T"] * (not found["cycles_constant"]))
+    if not found["cycles_constant"]:
+        counts.append("T")
+    return " ".join(counts)
 
 
 def emulated() -> None:
@@ -59,4 +60,7 @@ def on_host() -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--host", action="store_true")
-    (on_host if parser.parse_args().host else emulated)()
+    if parser.parse_args().host:
+        on_host()
+    else:
+        emulated()

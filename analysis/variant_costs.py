@@ -7,7 +7,7 @@ The paper is Cruz, Guimaraes and Aranha's on Fantomas: tables 1 and 3, figures 3
 """
 
 import argparse
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import product
 from pathlib import Path
@@ -15,15 +15,12 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from fantomlab._assessment.inspect.cost import Cost, cost
-from fantomlab._capture.campaign import Campaign
-from fantomlab._capture.schedule import Schedule
-from fantomlab._capture.setup import load_image, open_emulator
-from fantomlab._report.figures.statistics import BLUE, GREEN, ORANGE, new_axes
-from fantomlab.analysis import TTest, decide
+import fantomlab
 
 FIGURE = Path(__file__).resolve().parents[1] / "docs" / "figures" / "masking-cost.png"
 CORES = ("m0", "m3", "m4")
+BLUE, ORANGE, GREEN = "#0072B2", "#E69F00", "#009E73"
+ALPHA = 1e-5
 
 # Cycles per byte, and flash bytes, on the M0+, M3 and M4.
 PAPER = {
@@ -45,8 +42,8 @@ PAPER_MASKED = {
 
 
 @cache
-def measure(variant: str, **options: Any) -> Cost:
-    return cost(f"fantomas/{variant}", max_cycles=20_000_000, **options)
+def measure(variant: str, **options: Any) -> Any:
+    return fantomlab.cost(f"fantomas/{variant}", max_cycles=20_000_000, **options)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -60,7 +57,10 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 def variant_row(variant: str, core: str) -> list[object]:
     operation = "ctr" if variant.endswith("-x2") else "cbc-encrypt"
     ours = measure(variant, core=core, operation=operation)
-    speed, flash = [column[CORES.index(core)] for column in PAPER.get(variant, ())] or ("", "")
+    speed: int | str = ""
+    flash: int | str = ""
+    if variant in PAPER:
+        speed, flash = (column[CORES.index(core)] for column in PAPER[variant])
     sizes = ours.flash_bytes, flash, ours.stack_bytes
     random = (ours.random_bytes or 0) * 16 // ours.message_bytes
     return [f"`{variant}`", core.upper(), ours.cycles_per_byte, speed, *sizes, random]
@@ -120,7 +120,7 @@ def print_masking(curves: dict[str, list[int]]) -> None:
 
 def plot_masking(curves: dict[str, list[int]]) -> None:
     figure = Figure(figsize=(9, 3.6), layout="constrained")
-    left, right = (new_axes(ax) for ax in figure.subplots(1, 2))
+    left, right = figure.subplots(1, 2)
     for name, colour in zip(list(curves)[:4], (BLUE, GREEN, ORANGE, "black"), strict=True):
         left.semilogy(SHARES, curves[name], "o-", color=colour, label=name.replace("`", ""))
     for name, colour in zip(PAPER_MASKED, (BLUE, ORANGE), strict=True):
@@ -128,31 +128,34 @@ def plot_masking(curves: dict[str, list[int]]) -> None:
         right.plot(SHARES, PAPER_MASKED[name], "x:", color=colour, label="paper, on a Cortex-A15")
     for ax, title in ((left, "The cost of randomness"), (right, "Without random generation")):
         ax.set(title=f"{title} (emulated M4)", xlabel="shares", ylabel="cycles per block")
+        ax.spines[["top", "right"]].set_visible(False)
         ax.legend(frameon=False, fontsize="small")
     left.set_ylim(bottom=2e3)
     left.legend(frameon=False, fontsize="small", ncols=2, loc="lower right")
     figure.savefig(FIGURE, dpi=110)
 
 
-def mask_row(toolchain: str, opt: str, traces: int, masks: bool = True) -> list[object]:
-    image = load_image("fantomas/masked", {"toolchain": toolchain, "opt": opt})
-    schedule = Schedule.create(image, inputs="fixed-vs-random", seed=1, masks=masks)
-    campaign, test = (
-        Campaign(open_emulator(image, {"model": "value", "noise": 0}), schedule),
-        TTest(),
-    )
-    for batch in campaign.batches(0, traces):
-        assert batch.groups is not None
-        test.update(batch.traces, batch.groups)
-    decision = decide(test.compute())
-    figures = f"{decision.max_abs_t:.2f}", f"{decision.threshold:.2f}", decision.verdict
-    return [toolchain, f"-O{opt}", "on" if masks else "off", traces, *figures]
+def mask_rows(traces: int) -> Iterator[list[object]]:
+    def row(toolchain: str, opt: str, masks: str, test: Any) -> list[object]:
+        figures = f"{test.max_abs_t:.2f}", f"{test.threshold:.2f}", test.verdict
+        return [toolchain, f"-O{opt}", masks, sum(test.traces), *figures]
+
+    options: dict[str, Any] = {"model": "value", "noise": 0, "seed": 1, "progress": False}
+    options["inputs"] = "fixed-vs-random"
+    unmasked = fantomlab.record("fantomas/masked", traces=1000, masks=False, **options)
+    yield row("zig", "2", "off", fantomlab.tvla(unmasked, alpha=ALPHA))
+
+    # `assess` stores no traces. It gives half of its alpha to a timing test.
+    options |= {"traces": traces, "alpha": 2 * ALPHA, "looks": 1, "attack": False}
+    options["fixed"] = unmasked.provenance["schedule"]["fixed"]
+    for toolchain, opt in product(("zig", "gcc"), "123s"):
+        result = fantomlab.assess("fantomas/masked", toolchain=toolchain, opt=opt, **options)
+        yield row(toolchain, opt, "on", result.runs[0].power)
 
 
 def print_masks(traces: int) -> None:
-    cases = [(*build, traces, True) for build in product(("zig", "gcc"), "123s")]
     header = ("Toolchain", "Level", "Masks", "Traces", "Largest t", "Threshold", "Verdict")
-    print_table(header, (mask_row(*case) for case in [("zig", "2", 1000, False), *cases]))
+    print_table(header, mask_rows(traces))
 
 
 def main() -> None:
