@@ -154,7 +154,7 @@ def test_the_stated_effect_is_found_at_the_stated_power(count):
     [
         (lambda r: decide([]), "at least one result"),
         (lambda r: decide(TTest()), "not TTest"),
-        (lambda r: decide(r, alpha=0), "alpha must lie"),
+        (lambda r: decide(r, alpha=0), "alpha must be a number between 0 and 1"),
         (lambda r: decide(r, looks=0), "looks must be"),
         (lambda r: decide(r, rule="strict"), "rule must be one of"),
         (lambda r: decide(r, rule="two-set"), "needs it"),

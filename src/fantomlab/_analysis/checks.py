@@ -1,12 +1,13 @@
-"""The one place where arrays handed to a statistic are checked."""
+"""The one place where the arrays and objects handed to a statistic are checked."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fantomlab._core import Array, InputError, is_whole
+from fantomlab._core import Array, FantomlabError, InputError, is_whole
 
 Window = tuple[int, int]
 """Samples start to stop, stop excluded."""
@@ -91,9 +92,33 @@ def check_traces(
     return Traces(whole, full, start, inside, int(inside.max(initial=0)), first_trace)
 
 
+def as_array(value: ArrayLike, name: str) -> Array:
+    try:
+        return np.asarray(value)
+    except ValueError:
+        raise InputError(f"the rows of {name} differ in length") from None
+
+
+def check_array(value: ArrayLike, name: str, *, least_ndim: int = 1, whole: bool = False) -> Array:
+    array = as_array(value, name)
+    if array.ndim < least_ndim or array.dtype.kind not in ("biu" if whole else "biuf"):
+        expected = f"an array of {'whole' if whole else 'real'} numbers"
+        raise InputError(f"{name} must be {expected}, not {array.dtype} of shape {array.shape}")
+    return array
+
+
+def check_type(name: str, value: object, kind: Any, expected: str) -> None:
+    if not isinstance(value, kind):
+        raise InputError(f"{name} must be {expected}, not {type(value).__name__}")
+
+
+def is_real(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
 def check_labels(labels: ArrayLike, name: str, count: int, limit: int, ndim: int = 1) -> Array:
     """`count` rows of whole numbers from 0 to `limit` - 1, as int64."""
-    array = np.asarray(labels)
+    array = as_array(labels, name)
     if ndim == 2 and array.ndim == 1:
         array = array[:, None]
     if array.ndim != ndim or array.dtype.kind not in "biuf" or 0 in array.shape[1:]:
@@ -135,6 +160,14 @@ def check_mergeable(own: object, other: object, *settings: str) -> None:
         if not np.array_equal(ours, theirs):
             found = f" ({ours} and {theirs})" if max(np.ndim(ours), np.ndim(theirs)) < 2 else ""
             raise InputError(f"cannot merge statistics that differ in {setting}{found}")
+
+
+def require_whole(half_updated: bool, what: str) -> None:
+    """Sums that change in place are useless once an update has been cut short."""
+    if half_updated:
+        raise FantomlabError(
+            f"this {what} was interrupted halfway through a batch; start a new one"
+        )
 
 
 def widened(array: Array, width: int, fill: float = 0) -> Array:

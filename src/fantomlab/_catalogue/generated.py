@@ -8,7 +8,6 @@ from fantomlab._catalogue.references import SLICED
 from fantomlab._catalogue.sources import shipped_sources
 from fantomlab._core import InputError, store
 from fantomlab._masking import (
-    Circuit,
     assembly_source,
     c_source,
     circuit_names,
@@ -38,7 +37,7 @@ def generated_targets() -> list[str]:
 def cipher_of(target: str) -> str:
     """What a shipped or a generated target computes."""
     cipher, _, variant = target.partition("/")
-    return cipher + SLICED * (variant in _VARIANTS and variant.endswith(SLICED))
+    return cipher + SLICED if variant in _VARIANTS and variant.endswith(SLICED) else cipher
 
 
 def generate(name: str, *, shares: int, core: str, generator: str | None = None) -> Path:
@@ -51,8 +50,9 @@ def generate(name: str, *, shares: int, core: str, generator: str | None = None)
     elif core == "m0":
         raise InputError(f"{name} is Thumb-2, which core m0 lacks; use board stm32f3 or stm32f4")
     else:
-        circuit = _for_registers(cipher, variant.endswith(SLICED), is_masked(name))
-        source, suffix = _assembly(circuit, shares if is_masked(name) else 1, generator), "S"
+        masked, bitsliced = is_masked(name), variant.endswith(SLICED)
+        ready = _for_registers(load_circuit(cipher), bitsliced=bitsliced, masked=masked)
+        source, suffix = _assembly(ready, shares if masked else 1, generator).encode(), "S"
     # Named by content, so that a line number in an old report never points at other code.
     return store(f"{cipher}-{variant}-{hashlib.sha256(source).hexdigest()[:8]}.{suffix}", source)
 
@@ -67,14 +67,8 @@ def _portable(name: str) -> bytes:
     cipher, _, variant = name.partition("/")
     if variant != "masked":
         return polynomial_source(name).encode()
-    return c_source(proved(load_circuit(cipher), "register", notice=False), None).encode()
+    return c_source(proved(load_circuit(cipher), "register"), None).encode()
 
 
-@cache
-def _for_registers(cipher: str, bitsliced: bool, masked: bool) -> Circuit:
-    return for_registers(load_circuit(cipher), bitsliced=bitsliced, masked=masked, notice=False)
-
-
-@cache
-def _assembly(circuit: Circuit, shares: int, generator: str | None) -> bytes:
-    return assembly_source(circuit, shares, generator).encode()
+_for_registers = cache(for_registers)
+_assembly = cache(assembly_source)

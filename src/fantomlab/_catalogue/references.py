@@ -5,7 +5,7 @@ from functools import cache
 
 from fantomlab._ciphers import Cipher, cipher_names, get_cipher
 from fantomlab._core import Bytes, BytesLike, InputError, as_bytes
-from fantomlab._masking import BITSLICED_BLOCKS, Circuit, circuit_names, load_circuit
+from fantomlab._masking import BITSLICED_BLOCKS, Circuit, circuit_names, input_sizes, load_circuit
 
 SLICED = f"-x{BITSLICED_BLOCKS}"
 """Ends the name of a bitsliced target, and of the cipher that it computes."""
@@ -53,11 +53,9 @@ def get_reference(name: str) -> Reference:
     if name not in reference_names():
         known = ", ".join(other for other in reference_names() if not other.endswith(SLICED))
         raise InputError(f"unknown cipher {name!r}; choose from {known}")
-    circuit, lanes = (
-        load_circuit(name.removesuffix(SLICED)),
-        BITSLICED_BLOCKS if name.endswith(SLICED) else 1,
-    )
-    sizes = (lanes * size for size in circuit._sizes().values())
+    circuit = load_circuit(name.removesuffix(SLICED))
+    lanes = BITSLICED_BLOCKS if name.endswith(SLICED) else 1
+    sizes = (lanes * size for size in input_sizes(circuit).values())
     return CircuitReference(name, circuit, lanes, *sizes)
 
 

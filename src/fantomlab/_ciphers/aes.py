@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fantomlab._ciphers.cipher import Cipher, Step
+from fantomlab._ciphers.cipher import Cipher, CipherStep
 from fantomlab._core import Array, Bytes
 
 
@@ -43,11 +43,11 @@ def _unmix_columns(state: Array, round_keys: Array) -> Array:
     return state
 
 
-def _add_round_key(name: str, number: int) -> Step:
+def _add_round_key(name: str, number: int) -> CipherStep:
     def add(state: Array, round_keys: Array) -> Array:
         return np.asarray(state ^ round_keys[number])
 
-    return Step(name, add, add)
+    return CipherStep(name, add, add)
 
 
 class Aes128(Cipher):
@@ -60,14 +60,16 @@ class Aes128(Cipher):
         for number in range(1, self.rounds + 1):
             stage = f"round{number}."
             steps += [
-                Step(stage + "sbox_in", lambda s, _: s, lambda s, _: s),
-                Step(stage + "sbox_out", lambda s, _: _SBOX[s], lambda s, _: _INVERSE_SBOX[s]),
-                Step(
+                CipherStep(stage + "sbox_in", lambda s, _: s, lambda s, _: s),
+                CipherStep(
+                    stage + "sbox_out", lambda s, _: _SBOX[s], lambda s, _: _INVERSE_SBOX[s]
+                ),
+                CipherStep(
                     stage + "shift_out", lambda s, _: s[_SHIFT_ROWS], lambda s, _: s[_UNSHIFT_ROWS]
                 ),
             ]
             if number < self.rounds:
-                steps.append(Step(stage + "mix_out", _mix_columns, _unmix_columns))
+                steps.append(CipherStep(stage + "mix_out", _mix_columns, _unmix_columns))
             steps.append(_add_round_key(stage + "out", number))
 
     def _load(self, blocks: Bytes) -> Array:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fantomlab._core import Array, Bytes, BytesLike, InputError, as_bytes
+from fantomlab._core import Array, Bytes, BytesLike, InputError, as_bytes, spans
 
 _BLOCKS_PER_PASS = 8192  # keeps the state in the processor's cache
 
@@ -14,7 +14,7 @@ Transform = Callable[[Array, Array], Array]
 """(state, round keys) -> a new state"""
 
 
-class Step(NamedTuple):
+class CipherStep(NamedTuple):
     name: str
     """Name of the state after this step."""
     forward: Transform
@@ -37,7 +37,7 @@ class Cipher(ABC):
     """The S-box as a table."""
     bitsliced: bool = False
     """Whether a machine word holds one bit of many S-boxes rather than whole S-box values."""
-    _steps: Sequence[Step]
+    _steps: Sequence[CipherStep]
 
     @property
     def intermediate_names(self) -> list[str]:
@@ -67,11 +67,11 @@ class Cipher(ABC):
 
     def to_sbox_values(self, states: Bytes) -> Bytes:
         """(..., block) states as (..., S-boxes) values: what each S-box reads or writes."""
-        return states
+        return as_bytes(states, "states", self.block_size)
 
     def from_sbox_values(self, values: Bytes) -> Bytes:
         """The inverse of `to_sbox_values`."""
-        return values
+        return as_bytes(values, "values", self.block_size)
 
     def __repr__(self) -> str:
         return f"get_cipher({self.name!r})"
@@ -93,19 +93,13 @@ class Cipher(ABC):
     def _schedule(self, keys: Bytes, tweaks: Bytes) -> Array:
         """Round keys, from n rows of keys and tweaks or from one row that all blocks share."""
 
-    def _last_linear_layer(self, states: Bytes, *, backward: bool) -> Bytes:
-        """Apply or undo the steps between the last S-boxes and the last key addition."""
-        steps = self._steps[len(self._steps_to(f"round{self.rounds}.sbox_out")) : -1]
-        transforms = [s.backward for s in steps[::-1]] if backward else [s.forward for s in steps]
-        return self._run(transforms, states, bytes(self.key_size), None)
-
     def _key_from_last_round(self, round_keys: Bytes) -> Bytes:
         """The keys whose last round keys these are."""
         raise InputError(f"{self.name} cannot reverse its key schedule; attack the first round")
 
-    def _steps_to(self, name: str) -> Sequence[Step]:
+    def _steps_to(self, name: str) -> Sequence[CipherStep]:
         names = self.intermediate_names
-        if name not in names:
+        if not isinstance(name, str) or name not in names:
             stages = dict.fromkeys(known.partition(".")[2] for known in names)
             raise InputError(
                 f"{self.name} has no intermediate value {name!r}; names are roundR.STAGE, "
@@ -141,14 +135,24 @@ class Cipher(ABC):
             for array in inputs
         )
         output = np.empty((count, self.block_size), np.uint8)
-        for start in range(0, count, _BLOCKS_PER_PASS):
-            rows = slice(start, start + _BLOCKS_PER_PASS)
+        for rows in spans(count, _BLOCKS_PER_PASS):
             round_keys = self._schedule(_one_if_equal(keys[rows]), _one_if_equal(tweaks[rows]))
             state = self._load(blocks[rows])
             for transform in transforms:
                 state = transform(state, round_keys)
             output[rows] = self._store(state)
         return output.reshape(*shape, self.block_size)
+
+
+def last_linear_layer(cipher: Cipher, states: Bytes, *, backward: bool) -> Bytes:
+    """Apply or undo the steps between the last S-boxes and the last key addition."""
+    steps = cipher._steps[len(cipher._steps_to(f"round{cipher.rounds}.sbox_out")) : -1]
+    transforms = [s.backward for s in steps[::-1]] if backward else [s.forward for s in steps]
+    return cipher._run(transforms, states, bytes(cipher.key_size), None)
+
+
+def key_from_last_round(cipher: Cipher, round_keys: Bytes) -> Bytes:
+    return cipher._key_from_last_round(round_keys)
 
 
 def _one_if_equal(rows: Bytes) -> Bytes:

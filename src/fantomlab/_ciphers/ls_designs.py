@@ -3,11 +3,12 @@
 The state is eight little-endian 16-bit rows. The S-box acts on columns, the L-box on rows.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from fantomlab._ciphers.cipher import Cipher, Step
+from fantomlab._ciphers.cipher import Cipher, CipherStep
 from fantomlab._core import Array, Bytes
 
 # The image of each bit of a row, bit 0 first.
@@ -51,6 +52,17 @@ def _robin_sbox(x: Array) -> Array:
     return np.concatenate((low ^ _robin_four_bit(*high), high))
 
 
+_FAMILIES = {
+    "fantomas": (12, _fantomas_sbox, FANTOMAS_LBOX),
+    "robin": (16, _robin_sbox, ROBIN_LBOX),
+}
+"""Rounds, S-box and L-box. The variant NAME-star has denser round constants."""
+
+
+def _add_constant(constant: Array, state: Array, _: Array) -> Array:
+    return np.asarray(state ^ constant)
+
+
 def _linear_table(images: Sequence[int]) -> Array:
     table = np.zeros(1, np.uint16)
     for image in images:
@@ -65,102 +77,78 @@ def _transpose_bits(data: Bytes, lines: int) -> Bytes:
     return np.packbits(matrix.swapaxes(-1, -2).reshape(bits.shape), axis=-1, bitorder="little")
 
 
-class _Wire:
+class _TruthTable:
     """A truth table that notes each gate's output in `seen`."""
 
     def __init__(self, table: Array, seen: list[Array]) -> None:
         self._table, self._seen = table, seen
         seen.append(table)
 
-    def __and__(self, other: "_Wire") -> "_Wire":
-        return _Wire(self._table & other._table, self._seen)
+    def __and__(self, other: "_TruthTable") -> "_TruthTable":
+        return _TruthTable(self._table & other._table, self._seen)
 
-    def __or__(self, other: "_Wire") -> "_Wire":
-        return _Wire(self._table | other._table, self._seen)
+    def __or__(self, other: "_TruthTable") -> "_TruthTable":
+        return _TruthTable(self._table | other._table, self._seen)
 
-    def __xor__(self, other: "_Wire") -> "_Wire":
-        return _Wire(self._table ^ other._table, self._seen)
+    def __xor__(self, other: "_TruthTable") -> "_TruthTable":
+        return _TruthTable(self._table ^ other._table, self._seen)
 
-    def __invert__(self) -> "_Wire":
-        return _Wire(self._table ^ 1, self._seen)
+    def __invert__(self) -> "_TruthTable":
+        return _TruthTable(self._table ^ 1, self._seen)
 
 
 class LsDesign(Cipher):
     bitsliced = True
 
-    def __init__(
-        self,
-        name: str,
-        rounds: int,
-        sbox_gates: Callable[[Array], Array],
-        lbox_images: Sequence[int],
-        *,
-        dense_constants: bool,
-    ) -> None:
+    def __init__(self, name: str) -> None:
+        """Fantomas* is Fantomas with Robin*'s constants: our reading; no vector is published."""
         self.name = name
-        self.rounds = rounds
-        self._sbox_gates = sbox_gates
+        self.rounds, self._sbox_gates, lbox_images = _FAMILIES[name.removesuffix("-star")]
         self._lbox = _linear_table(lbox_images)
-        self._inverse_lbox = np.argsort(self._lbox).astype(np.uint16)
         every_column = self.from_sbox_values(np.arange(256, dtype=np.uint8).reshape(16, 16))
-        self.sbox = self.to_sbox_values(self._store(sbox_gates(self._load(every_column)))).ravel()
+        substituted = self._sbox_gates(self._load(every_column))
+        self.sbox = self.to_sbox_values(self._store(substituted)).ravel()
         self.sbox.flags.writeable = False
         self._inverse_sbox = np.argsort(self.sbox).astype(np.uint8)
 
-        def add_key(state: Array, key: Array) -> Array:
-            return np.asarray(state ^ key)
-
-        self._steps = steps = [Step("round0.out", add_key, add_key)]
-        for number in range(1, rounds + 1):
-            constant = self._dense_constant(number) if dense_constants else self._constant(number)
-
-            def add_constant(state: Array, _: Array, constant: Array = constant) -> Array:
-                return np.asarray(state ^ constant)
-
+        inverse_lbox = np.argsort(self._lbox).astype(np.uint16)
+        self._steps = steps = [CipherStep("round0.out", np.bitwise_xor, np.bitwise_xor)]
+        for number in range(1, self.rounds + 1):
+            stage = f"round{number}."
+            add_constant = partial(_add_constant, self._constant(number))
             steps += [
-                Step(f"round{number}.sbox_in", add_constant, add_constant),
-                Step(f"round{number}.sbox_out", self._substitute, self._unsubstitute),
-                Step(f"round{number}.lbox_out", self._diffuse, self._undiffuse),
-                Step(f"round{number}.out", add_key, add_key),
+                CipherStep(stage + "sbox_in", add_constant, add_constant),
+                CipherStep(
+                    stage + "sbox_out", lambda s, _: self._sbox_gates(s), self._unsubstitute
+                ),
+                CipherStep(
+                    stage + "lbox_out",
+                    lambda s, _: self._lbox.take(s),
+                    lambda s, _: inverse_lbox.take(s),
+                ),
+                CipherStep(stage + "out", np.bitwise_xor, np.bitwise_xor),
             ]
 
     def to_sbox_values(self, states: Bytes) -> Bytes:
-        return _transpose_bits(states, 8)
+        return _transpose_bits(super().to_sbox_values(states), 8)
 
     def from_sbox_values(self, values: Bytes) -> Bytes:
-        return _transpose_bits(values, 16)
-
-    def _sbox_wires(self) -> Array:
-        """(wires, 256) truth tables of the S-box's inputs and of all its gates."""
-        seen: list[Array] = []
-        self._sbox_gates(np.array([_Wire(np.arange(256) >> bit & 1, seen) for bit in range(8)]))
-        return np.array(seen)
+        return _transpose_bits(super().from_sbox_values(values), 16)
 
     def _key_from_last_round(self, round_keys: Bytes) -> Bytes:
         return round_keys
 
     def _constant(self, number: int) -> Array:
+        if self.name.endswith("-star"):
+            word = _STAR_CONSTANT_STEP * (number - 1) & 0xFFFF
+            return np.array([[(word << i | word >> 16 - i) & 0xFFFF] for i in range(8)], np.uint16)
         rows = np.zeros((8, 1), np.uint16)
         rows[0] = self._lbox[number]
         return rows
 
-    @staticmethod
-    def _dense_constant(number: int) -> Array:
-        word = _STAR_CONSTANT_STEP * (number - 1) & 0xFFFF
-        return np.array([[(word << i | word >> 16 - i) & 0xFFFF] for i in range(8)], np.uint16)
-
-    def _substitute(self, state: Array, _: Array) -> Array:
-        return self._sbox_gates(state)
-
     def _unsubstitute(self, state: Array, _: Array) -> Array:
         columns = self.to_sbox_values(self._store(state))
         return self._load(self.from_sbox_values(self._inverse_sbox[columns]))
-
-    def _diffuse(self, state: Array, _: Array) -> Array:
-        return self._lbox.take(state)
-
-    def _undiffuse(self, state: Array, _: Array) -> Array:
-        return self._inverse_lbox.take(state)
 
     def _load(self, blocks: Bytes) -> Array:
         return np.ascontiguousarray(np.ascontiguousarray(blocks).view("<u2").T, np.uint16)
@@ -172,18 +160,8 @@ class LsDesign(Cipher):
         return self._load(keys)
 
 
-def fantomas() -> Cipher:
-    return LsDesign("fantomas", 12, _fantomas_sbox, FANTOMAS_LBOX, dense_constants=False)
-
-
-def robin() -> Cipher:
-    return LsDesign("robin", 16, _robin_sbox, ROBIN_LBOX, dense_constants=False)
-
-
-def robin_star() -> Cipher:
-    return LsDesign("robin-star", 16, _robin_sbox, ROBIN_LBOX, dense_constants=True)
-
-
-def fantomas_star() -> Cipher:
-    """Fantomas with Robin*'s constants: this project's reading, as no vector is published."""
-    return LsDesign("fantomas-star", 12, _fantomas_sbox, FANTOMAS_LBOX, dense_constants=True)
+def sbox_wires(cipher: LsDesign) -> Array:
+    """(wires, 256) truth tables of the S-box's inputs and of all its gates."""
+    seen: list[Array] = []
+    cipher._sbox_gates(np.array([_TruthTable(np.arange(256) >> bit & 1, seen) for bit in range(8)]))
+    return np.array(seen)

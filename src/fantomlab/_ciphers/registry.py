@@ -1,18 +1,18 @@
 """The ciphers, by name."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 from fantomlab._ciphers.aes import Aes128
 from fantomlab._ciphers.cipher import Cipher
-from fantomlab._ciphers.ls_designs import fantomas, fantomas_star, robin, robin_star
+from fantomlab._ciphers.ls_designs import LsDesign
 from fantomlab._core import InputError
 
 _MAKERS: dict[str, Callable[[], Cipher]] = {
-    "fantomas": fantomas,
-    "robin": robin,
-    "robin-star": robin_star,
-    "fantomas-star": fantomas_star,
+    **{
+        name: partial(LsDesign, name)
+        for name in ("fantomas", "robin", "robin-star", "fantomas-star")
+    },
     "aes128": Aes128,
 }
 
@@ -22,9 +22,13 @@ def cipher_names() -> list[str]:
     return list(_MAKERS)
 
 
-@cache
 def get_cipher(name: str) -> Cipher:
     """The reference model of a cipher."""
-    if name not in _MAKERS:
+    if not isinstance(name, str) or name not in _MAKERS:
         raise InputError(f"unknown cipher {name!r}; choose from {', '.join(_MAKERS)}")
+    return _cipher(name)
+
+
+@cache
+def _cipher(name: str) -> Cipher:
     return _MAKERS[name]()

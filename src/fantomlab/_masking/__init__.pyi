@@ -8,8 +8,13 @@ from .backends.emit import (
 )
 from .design.criteria import Criteria as Criteria, criteria as criteria
 from .graph.bitslice import BITSLICED_BLOCKS as BITSLICED_BLOCKS
-from .graph.circuit import Circuit as Circuit, circuit as circuit
-from .graph.gates import Block as Block, Gate as Gate, Loop as Loop, Wire as Wire, expand as expand
+from .graph.circuit import (
+    Circuit as Circuit,
+    circuit as circuit,
+    input_sizes as input_sizes,
+    one_pass as one_pass,
+)
+from .graph.gates import Block as Block, Gate as Gate, Wire as Wire
 from .graph.words import Word as Word, function as function, repeat as repeat
 from .library import circuit_names as circuit_names, load_circuit as load_circuit
 from .polynomial.sbox import emit_sbox as emit_sbox

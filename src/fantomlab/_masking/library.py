@@ -28,6 +28,8 @@ def load_circuit(source: CircuitLike) -> Circuit:
     """A shipped circuit, the one in FILE.py, or one of several in FILE.py:NAME. Runs the file."""
     if isinstance(source, Circuit):
         return source
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"the source of a circuit must be a name or a .py file, not {source!r}")
     text, wanted = os.fspath(source), None
     if text in circuit_names():
         return _choose(vars(circuit_module(text)), text, None)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fantomlab._analysis.attacks.leakage_models import sbox_output
-from fantomlab._ciphers import Cipher
+from fantomlab._ciphers import Cipher, key_from_last_round, last_linear_layer
 from fantomlab._core import Array, Bytes, check_choice
 
 
@@ -41,7 +41,7 @@ class AttackPoint:
         if self.round == "first":
             inputs = cipher.intermediate("round1.sbox_in", blocks, bytes(cipher.key_size), tweaks)
             return cipher.to_sbox_values(inputs)
-        values = cipher.to_sbox_values(cipher._last_linear_layer(blocks, backward=True))
+        values = cipher.to_sbox_values(last_linear_layer(cipher, blocks, backward=True))
         if self.overwritten:
             return values + len(cipher.sbox) * cipher.to_sbox_values(blocks).astype(np.uint16)
         return values
@@ -52,7 +52,7 @@ class AttackPoint:
         state = cipher.from_sbox_values(guesses.astype(np.uint8, copy=False))
         if self.round == "first":
             return state
-        return cipher._key_from_last_round(cipher._last_linear_layer(state, backward=False))
+        return key_from_last_round(cipher, last_linear_layer(cipher, state, backward=False))
 
     def guesses(self, keys: Bytes) -> Bytes:
         """The inverse of `keys`."""
@@ -60,5 +60,5 @@ class AttackPoint:
         if self.round == "last":
             zero, before_key = bytes(cipher.block_size), cipher.intermediate_names[-2]
             round_keys = cipher.encrypt(zero, keys) ^ cipher.intermediate(before_key, zero, keys)
-            keys = cipher._last_linear_layer(round_keys, backward=True)
+            keys = last_linear_layer(cipher, round_keys, backward=True)
         return cipher.to_sbox_values(keys)

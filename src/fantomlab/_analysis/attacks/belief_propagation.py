@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import betainc, log_softmax, softmax
 
 from fantomlab._analysis.attacks.leakage_models import each_bit, hamming_weight, sbox_output
 from fantomlab._analysis.attacks.templates import (
@@ -22,10 +23,10 @@ from fantomlab._analysis.attacks.templates import (
     points_of_interest,
     whitening,
 )
-from fantomlab._ciphers import LsDesign
+from fantomlab._analysis.keys.cache_keys import COLUMNS, ROWS, l_box_of
+from fantomlab._ciphers import LsDesign, sbox_wires
 from fantomlab._core import Array, Floats, InputError, spans
 
-_COLUMNS, _ROWS = 16, 8
 _BYTE_BITS = each_bit(np.arange(256)).astype(np.float64)
 _TRACES_PER_GRAPH = 32
 _ITERATIONS = 30
@@ -36,19 +37,19 @@ _SUREST_BIT = 12.0
 _FAINTEST = 1e-3
 
 
-class FirstRound:
+class RoundGraph:
     """The values of a round whose weights may leak, given the S-box inputs."""
 
     def __init__(self, cipher: LsDesign) -> None:
         self.cipher = cipher
         self.outputs = each_bit(cipher.sbox).astype(np.float64)
         """(rows, inputs)"""
-        wires = cipher._sbox_wires().astype(np.float64)
+        wires = sbox_wires(cipher).astype(np.float64)
         # Table code also handles the two bytes of each output row apart.
-        halves = [np.vstack([wires, self.outputs * low]).T for low in (1, 0)]
-        self.wires = np.repeat(halves, _COLUMNS // 2, axis=0)
+        halves = [np.vstack([wires, low]).T for low in (self.outputs, np.zeros_like(self.outputs))]
+        self.wires = np.repeat(halves, COLUMNS // 2, axis=0)
         """(columns, inputs, wires) what each column adds to each wire's weight."""
-        self.image_weights = hamming_weight(cipher._lbox)[0].reshape(256, 256)
+        self.image_weights = hamming_weight(l_box_of(cipher))[0].reshape(256, 256)
         """[high byte, low byte]"""
 
     @cached_property
@@ -59,7 +60,7 @@ class FirstRound:
 
     def weights(self, inputs: Array) -> Floats:
         """(n, columns) S-box inputs as (n, wires + 3 * rows) weights."""
-        wires = sum(self.wires[column][inputs[:, column]] for column in range(_COLUMNS))
+        wires = sum(self.wires[column][inputs[:, column]] for column in range(COLUMNS))
         rows = self.cipher.from_sbox_values(self.cipher.sbox[inputs])
         low, high, table = rows[:, ::2], rows[:, 1::2], self.image_weights
         return np.hstack([wires, table[0, low], table[high, 0], table[high, low]])
@@ -67,7 +68,7 @@ class FirstRound:
 
 @dataclass(frozen=True, eq=False)
 class RoundModel:
-    graph: FirstRound
+    graph: RoundGraph
     points: Array
     centre: Floats
     projection: Floats
@@ -91,15 +92,11 @@ class RoundModel:
 
     def log_probabilities(self, traces: Array) -> Floats:
         """(columns, traces, inputs) log posteriors from each trace alone, before any iteration."""
-        from scipy.special import log_softmax
-
         observed = (traces[:, self.points] - self.centre) @ self.projection
-        logs = self._wire_messages(np.zeros((1, _COLUMNS, 256)), observed)
+        logs = self._wire_messages(np.zeros((1, COLUMNS, 256)), observed)
         return np.asarray(log_softmax(logs, axis=2).swapaxes(0, 1))
 
     def _solve(self, samples: Floats, values: Array, prior: Floats, lbox: bool) -> Floats:
-        from scipy.special import log_softmax
-
         # XOR is its own inverse, so this one index maps inputs to guesses and back.
         swap = sbox_output(np.arange(256))[values]
         observed = samples @ self.projection
@@ -107,11 +104,11 @@ class RoundModel:
         fits = -((estimates - np.arange(17)) ** 2) / (2 * self.variances[:, None])
         fits = np.exp(np.maximum(log_softmax(fits, axis=2), -_SUREST_BIT))
         from_wires = np.zeros(swap.shape)
-        from_lbox = np.zeros((*values.shape, _ROWS))
+        from_lbox = np.zeros((*values.shape, ROWS))
         belief = log_softmax(prior, axis=1)
         for iteration in range(_ITERATIONS):
             step = _DAMPING if iteration else 1
-            inputs = belief[np.arange(_COLUMNS)[:, None], swap]
+            inputs = belief[np.arange(COLUMNS)[:, None], swap]
             if lbox and iteration:
                 odds = self._bit_odds(inputs) - from_lbox
                 from_lbox += step * (self._lbox_messages(odds, fits) - from_lbox)
@@ -124,8 +121,6 @@ class RoundModel:
 
     def _wire_messages(self, incoming: Floats, observed: Floats) -> Floats:
         """(traces, columns, inputs) log likelihoods, given log beliefs of the same shape."""
-        from scipy.special import softmax
-
         chances = softmax(incoming, axis=2)[..., None]
         weighted = chances * self.signatures
         means = weighted.sum(axis=2)
@@ -143,13 +138,9 @@ class RoundModel:
 
     def _lbox_messages(self, odds: Floats, fits: Floats) -> Floats:
         """(traces, columns, rows) log-odds that each row's L-box returns for those it is given."""
-        from scipy.special import softmax
-
         graph, count = self.graph, len(odds)
-        given = np.clip(odds, -_SUREST_BIT, _SUREST_BIT).swapaxes(1, 2).reshape(-1, _COLUMNS)
-        of_low, of_high, of_row = (
-            fits.reshape(count, 3, _ROWS, 17).swapaxes(0, 1).reshape(3, -1, 17)
-        )
+        given = np.clip(odds, -_SUREST_BIT, _SUREST_BIT).swapaxes(1, 2).reshape(-1, COLUMNS)
+        of_low, of_high, of_row = fits.reshape(count, 3, ROWS, 17).swapaxes(0, 1).reshape(3, -1, 17)
         low = softmax(given[:, :8] @ _BYTE_BITS, axis=1) * of_low[:, graph.image_weights[0]]
         high = softmax(given[:, 8:] @ _BYTE_BITS, axis=1) * of_high[:, graph.image_weights[:, 0]]
         for_low = np.einsum(
@@ -159,7 +150,7 @@ class RoundModel:
             len(low), -1
         ) @ graph.weight_indicators.T
         found = np.hstack([_odds(low * for_low, _BYTE_BITS), _odds(high * for_high, _BYTE_BITS)])
-        return np.asarray((found - given).reshape(count, _ROWS, _COLUMNS).swapaxes(1, 2))
+        return np.asarray((found - given).reshape(count, ROWS, COLUMNS).swapaxes(1, 2))
 
 
 def _odds(chances: Floats, bits: Floats) -> Floats:
@@ -171,7 +162,7 @@ class RoundProfile:
     """Learns how the weights of a first round show at some samples."""
 
     def __init__(self, cipher: LsDesign, points: Array) -> None:
-        self.graph, self.points = FirstRound(cipher), points
+        self.graph, self.points = RoundGraph(cipher), points
         self._scatter = Scatter()
 
     @property
@@ -216,7 +207,7 @@ class RoundProfile:
             points=self.points,
             centre=scatter.mean[samples],
             projection=projection,
-            signatures=(wires - scatter.mean[gates] / _COLUMNS) @ slopes @ projection,
+            signatures=(wires - scatter.mean[gates] / COLUMNS) @ slopes @ projection,
             estimators=estimators / np.maximum(explained, _FAINTEST),
             typical=scatter.mean[lbox],
             variances=variances[lbox] * (1 - honest) / honest,
@@ -225,9 +216,7 @@ class RoundProfile:
 
 def round_points(cipher: LsDesign, traces: Array, inputs: Array, most: int) -> Array:
     """Up to `most` samples, of those that the round's weights explain beyond chance."""
-    from scipy import special
-
-    weights = FirstRound(cipher).weights(inputs)
+    weights = RoundGraph(cipher).weights(inputs)
     basis, strengths, _ = np.linalg.svd(weights - weights.mean(axis=0), full_matrices=False)
     basis = basis[:, strengths > 1e-8 * strengths[0]]
     shares = np.zeros(traces.shape[1])
@@ -236,5 +225,5 @@ def round_points(cipher: LsDesign, traces: Array, inputs: Array, most: int) -> A
         total = (centred**2).sum(axis=0)
         shares[columns] = ((basis.T @ centred) ** 2).sum(axis=0) / np.where(total, total, np.inf)
     used = basis.shape[1]
-    chance = special.betainc((len(traces) - used - 1) / 2, used / 2, np.maximum(1 - shares, 0))
+    chance = betainc((len(traces) - used - 1) / 2, used / 2, np.maximum(1 - shares, 0))
     return points_of_interest(shares[None], chance[None] < FALSE_POINTS / len(shares), most)[0]

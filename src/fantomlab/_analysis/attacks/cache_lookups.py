@@ -12,7 +12,7 @@ _INDEX_BITS = (8, 4)
 _ENTRY_TYPES = ("<u2", "<u4")
 
 
-class Table(NamedTuple):
+class LookupTable(NamedTuple):
     """The L-box's images of bits `shift` to `shift + bits` of a row."""
 
     base: int
@@ -25,23 +25,23 @@ class Table(NamedTuple):
         return self.base + self.stride * np.arange(1 << self.bits)
 
 
-class Field(NamedTuple):
+class RowBits(NamedTuple):
     """Some bits of one row of a layer's input: the XOR of the indices of `loads`."""
 
     row: int
-    table: Table
+    table: LookupTable
     loads: tuple[int, ...]
 
 
 class Layer(NamedTuple):
-    fields: tuple[Field, ...]
+    fields: tuple[RowBits, ...]
     window: slice
     """Its loads and all others since the look-ups of the layer before."""
 
 
 def find_tables(
     l_box: Array, memories: Mapping[int, bytes], addresses: Array
-) -> dict[Table, Array]:
+) -> dict[LookupTable, Array]:
     """The tables in `memories`, by their contents, and the columns of `addresses` in each."""
     free, tables = np.ones(addresses.shape[1], bool), {}
     for table in _tables_in(l_box, memories):
@@ -52,7 +52,7 @@ def find_tables(
     return tables
 
 
-def _tables_in(l_box: Array, memories: Mapping[int, bytes]) -> Iterator[Table]:
+def _tables_in(l_box: Array, memories: Mapping[int, bytes]) -> Iterator[LookupTable]:
     for bits in _INDEX_BITS:
         for shift in range(0, COLUMNS, bits):
             for kind in _ENTRY_TYPES:
@@ -60,11 +60,11 @@ def _tables_in(l_box: Array, memories: Mapping[int, bytes]) -> Iterator[Table]:
                 for base, memory in memories.items():
                     offset = -1
                     while (offset := memory.find(entries.tobytes(), offset + 1)) >= 0:
-                        yield Table(base + offset, entries.itemsize, shift, bits)
+                        yield LookupTable(base + offset, entries.itemsize, shift, bits)
 
 
 def find_layer(
-    tables: Mapping[Table, Array], addresses: Array, states: Array, *, rounds: int, last: bool
+    tables: Mapping[LookupTable, Array], addresses: Array, states: Array, *, rounds: int, last: bool
 ) -> Layer:
     """Match the look-ups of the first or last layer to its (runs, 8) known input rows.
 
@@ -82,7 +82,7 @@ def find_layer(
         for row in range(ROWS):
             wanted = states[:, row] >> table.shift & (1 << table.bits) - 1
             if terms := _xor_giving(wanted, indices.T):
-                fields.append(Field(row, table, tuple(int(loads[i]) for i in terms)))
+                fields.append(RowBits(row, table, tuple(int(loads[i]) for i in terms)))
     first_load = min((min(field.loads) for field in fields), default=0)
     return Layer(tuple(fields), slice(min(start, first_load), stop))
 

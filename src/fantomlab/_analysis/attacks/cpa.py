@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fantomlab._analysis.attacks.leakage_models import LeakageModel, hamming_weight
-from fantomlab._analysis.checks import Window, check_mergeable
-from fantomlab._analysis.sums.class_sums import DEFAULT_MEMORY, ClassSums
-from fantomlab._core import Array, Floats, InputError, in_threads
+from fantomlab._analysis.checks import Window, check_array, check_mergeable, check_type
+from fantomlab._analysis.sums.class_sums import CLASS_SUMS_MEMORY, ClassSums
+from fantomlab._core import Array, Floats, InputError, check_whole, in_threads
 
 _ROUNDING = 1e-12
 _TIE = 1e-9
@@ -118,8 +118,13 @@ Distinguisher = Callable[[Correlations], Floats]
 """Gives (parts, guesses) scores; higher is likelier."""
 
 
+def check_correlations(correlations: object) -> None:
+    check_type("correlations", correlations, Correlations, "what a CPA gives its distinguisher")
+
+
 def peak_correlation(correlations: Correlations) -> Floats:
     """A guess scores the sum, over its predictions, of each one's squared peak correlation."""
+    check_correlations(correlations)
     return correlations.each_part(lambda part: (correlations.strengths(part) ** 2).sum(axis=0))
 
 
@@ -196,6 +201,12 @@ class CPA:
     right. `model` turns it into predictions of leakage, and `distinguisher` turns their
     correlations into scores. `polarity` is 1 or -1 if samples are known to rise or fall with the
     prediction. The sums depend on none of the four, so each may be changed after the updates.
+
+    >>> from fantomlab.analysis import sbox_output
+    >>> cpa = CPA(sbox_output([0, 1, 3, 2]), polarity=1)
+    >>> cpa.update([[2], [1], [0], [1]], [0, 1, 2, 3])
+    >>> cpa.compute().best.tolist()
+    [2]
     """
 
     def __init__(
@@ -206,14 +217,16 @@ class CPA:
         distinguisher: Distinguisher = peak_correlation,
         polarity: int = 0,
         window: Window | None = None,
-        memory: int = DEFAULT_MEMORY,
+        memory: int = CLASS_SUMS_MEMORY,
         threads: int | None = None,
     ) -> None:
-        self.intermediate = np.asarray(intermediate)
+        self.intermediate = check_array(intermediate, "intermediate")
         if self.intermediate.ndim != 2 or not self.intermediate.size:
             raise InputError(
                 f"intermediate must be a (guesses, values) table, not {self.intermediate.shape}"
             )
+        check_type("model", model, Callable, "a function")
+        check_type("distinguisher", distinguisher, Callable, "a function")
         if polarity not in (-1, 0, 1):
             raise InputError(f"polarity must be 1, -1 or 0 for unknown, not {polarity!r}")
         self.model = model
@@ -235,6 +248,7 @@ class CPA:
     def correlations(self, part: int) -> Floats:
         """(predictions, guesses, samples) Pearson correlations of one part."""
         view = self._view()
+        check_whole("part", part, 0, view.parts - 1)
         return np.asarray(np.clip(view.of(part, view.predictions), -1, 1))
 
     def compute(self) -> Guesses:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fantomlab._analysis.attacks.cpa import Correlations
+from fantomlab._analysis.attacks.cpa import Correlations, check_correlations
 from fantomlab._core import Floats
 
 
@@ -13,6 +13,7 @@ def difference_of_means(correlations: Correlations) -> Floats:
     sum, over its predictions, of the squared peak difference between the two sets' means, in
     standard deviations of that sample.
     """
+    check_correlations(correlations)
     predictions = correlations.predictions
     margin = 1e-9 * np.abs(predictions).max()
     scores = np.zeros((correlations.parts, predictions.shape[1]))
@@ -33,6 +34,7 @@ def linear_regression(correlations: Correlations) -> Floats:
     Each sample is regressed on all of a guess's predictions at once, so bits may leak with any
     weight and sign. A guess scores its highest R^2.
     """
+    check_correlations(correlations)
     return np.stack([_explained(correlations, p).max(axis=1) for p in range(correlations.parts)])
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fantomlab._analysis.checks import check_array
 from fantomlab._core import Array
 
 LeakageModel = Callable[[Array], Array]
@@ -11,12 +12,14 @@ LeakageModel = Callable[[Array], Array]
 
 def sbox_output(sbox: Array) -> Array:
     """The (guesses, values) table of sbox[value XOR guess]."""
+    sbox = check_array(sbox, "sbox")
     every = np.arange(len(sbox))
-    return np.asarray(np.asarray(sbox)[every[:, None] ^ every])
+    return np.asarray(sbox[every[:, None] ^ every])
 
 
 def each_bit(values: Array) -> Array:
     """Every bit as a prediction of its own, for code that keeps the bits in different words."""
+    values = check_array(values, "values", least_ndim=0, whole=True)
     return np.stack([(values >> bit) & 1 for bit in range(max(int(values.max()).bit_length(), 1))])
 
 

@@ -56,9 +56,8 @@ def _dependence(products: Array, values: Array, threads: int | None) -> Floats:
     variance = sums.squares() / (sums.traces - 1)
     excess, freedom = np.zeros((values.shape[1], len(variance))), np.zeros(values.shape[1])
     for part in range(len(excess)):
-        counts, deviations = sums.counts(part)[0][:, 0], sums.deviations(part)
-        between = np.einsum("c,cs,cs->s", 1 / np.maximum(counts, 1), deviations, deviations)
-        freedom[part] = np.count_nonzero(counts) - 1
+        between = sums.squares_between(part)
+        freedom[part] = np.count_nonzero(sums.counts(part)[0][:, 0]) - 1
         excess[part] = between / np.where(variance > 0, variance, np.inf) - freedom[part]
     excess, freedom = np.vstack([excess, excess.sum(axis=0)]), np.append(freedom, freedom.sum())
     return np.asarray(excess / np.sqrt(2 * np.maximum(freedom, 1))[:, None])

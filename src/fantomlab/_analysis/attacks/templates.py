@@ -5,13 +5,24 @@ Attacks". With a leakage model, the class means are a regression on its predicti
 Schindler, Lemke and Paar, "A Stochastic Model for Differential Side Channel Cryptanalysis".
 """
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from types import NoneType
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
 from fantomlab._analysis.attacks.leakage_models import LeakageModel
-from fantomlab._analysis.checks import check_labels, check_mergeable, check_traces
+from fantomlab._analysis.checks import (
+    as_array,
+    check_array,
+    check_labels,
+    check_mergeable,
+    check_traces,
+    check_type,
+    widened,
+)
 from fantomlab._analysis.sums.class_sums import MOST_CLASSES, ClassSums
 from fantomlab._core import Array, Floats, InputError, check_whole, spans
 
@@ -21,21 +32,19 @@ FALSE_POINTS = 0.01
 """Expected number of samples, for each variable, that pass for points of interest by chance."""
 
 
-def fitted_means(
-    deviations: Floats, counts: Floats, model: LeakageModel | None
-) -> tuple[Floats, int]:
-    """(classes, samples) class means about the overall mean, and the parameters that they took."""
+def _fitted_means(
+    sums: ClassSums, variable: int, classes: int, model: LeakageModel | None
+) -> tuple[Floats, Floats, int]:
+    """(classes, samples) class means and class sums about the mean, and the parameters fitted."""
+    counts = widened(sums.counts(variable)[0][:, 0], classes)
+    deviations = np.pad(sums.deviations(variable), [(0, classes - sums.shape[1]), (0, 0)])
     if model is None:
-        return deviations / np.maximum(counts, 1)[:, None], int(np.count_nonzero(counts)) - 1
-    basis = np.asarray(model(np.arange(len(counts))[None]), np.float64).reshape(-1, len(counts)).T
+        means = deviations / np.maximum(counts, 1)[:, None]
+        return means, deviations, int(np.count_nonzero(counts)) - 1
+    basis = np.asarray(model(np.arange(classes)[None]), np.float64).reshape(-1, classes).T
     basis = basis - counts @ basis / counts.sum()
     solution, _, rank, _ = np.linalg.lstsq(basis.T * counts @ basis, basis.T @ deviations, 1e-10)
-    return np.asarray(basis @ solution), int(rank)
-
-
-def _class_rows(array: Floats, classes: int) -> Floats:
-    """With rows of zeros for the highest classes, if those never occurred."""
-    return np.pad(array, [(0, classes - len(array))] + [(0, 0)] * (array.ndim - 1))
+    return np.asarray(basis @ solution), deviations, int(rank)
 
 
 class Relevance:
@@ -55,21 +64,18 @@ class Relevance:
 
     def compute(self, samples_tested: int) -> tuple[Floats, Array]:
         """(variables, samples) SNR, and whether each is beyond chance among so many samples."""
-        from scipy import special
-
         sums = self._sums
         sums.require_traces()
         total = sums.squares()
         snr = np.zeros((sums.shape[0], sums.shape[2]))
         significant = np.zeros(snr.shape, bool)
         for variable in range(len(snr)):
-            counts = _class_rows(sums.counts(variable)[0][:, 0], self.classes)
-            deviations = _class_rows(sums.deviations(variable), self.classes)
-            means, used = fitted_means(deviations, counts, self.model)
+            means, deviations, used = _fitted_means(sums, variable, self.classes, self.model)
             spare = sums.traces - used - 1
             if not used or spare < 2:
+                values = np.count_nonzero(sums.counts(variable)[0][:, 0])
                 raise InputError(
-                    f"variable {variable} takes {np.count_nonzero(counts)} values in "
+                    f"variable {variable} takes {values} values in "
                     f"{sums.traces:,} profiling traces; it must vary, and repeat. Give more "
                     "traces, random inputs or a simpler leakage model"
                 )
@@ -102,8 +108,6 @@ class TemplateModel:
 
     def log_probabilities(self, traces: ArrayLike) -> Floats:
         """(variables, traces, classes) natural logs of posteriors, for equally likely classes."""
-        from scipy import special
-
         batch = check_traces(traces, None, None, 0)
         _require_points(batch.width, self.points)
         batch.require_finite()
@@ -132,7 +136,10 @@ class Templates:
         model: LeakageModel | None = None,
         dimensions: int | None = None,
     ) -> None:
-        self.points = [check_labels(p, "points", np.size(p), 1 << 40) for p in points]
+        check_type("points", points, Iterable, "a list of sample indices for each variable")
+        check_type("model", model, (Callable, NoneType), "a function or None")
+        rows = [as_array(row, "points") for row in points]
+        self.points = [check_labels(row, "points", row.size, 1 << 40) for row in rows]
         if not self.points or not all(map(len, self.points)):
             raise InputError("points must hold at least one sample index for each variable")
         self.classes = check_whole("classes", classes, 2, MOST_CLASSES)
@@ -178,9 +185,7 @@ class Templates:
     def _fit(self, variable: int) -> tuple[Floats, Floats]:
         sums, total = self._sums[variable], self._scatters[variable].products
         sums.require_traces()
-        counts = _class_rows(sums.counts(0)[0][:, 0], self.classes)
-        deviations = _class_rows(sums.deviations(0), self.classes)
-        means, used = fitted_means(deviations, counts, self.model)
+        means, deviations, used = _fitted_means(sums, 0, self.classes, self.model)
         spare = sums.traces - used - len(total) - 2
         if spare < 1:
             raise InputError(
@@ -236,7 +241,9 @@ def combine_shares(log_probabilities: ArrayLike) -> Floats:
     """(shares, ..., classes) log posteriors of Boolean shares as (..., classes) of their XOR."""
     from scipy import linalg
 
-    shares = np.exp(np.asarray(log_probabilities, np.float64))
+    shares = np.exp(
+        check_array(log_probabilities, "log_probabilities").astype(np.float64, copy=False)
+    )
     classes = shares.shape[-1]
     if shares.ndim < 2 or classes & (classes - 1):
         raise InputError(f"expected (shares, ..., 2^k classes) logs, not shape {shares.shape}")
@@ -253,11 +260,12 @@ def perceived_information(log_probabilities: ArrayLike, labels: ArrayLike) -> tu
     Standaert, Veyrat-Charvillon, Kamel and Flandre, "A Formal Study of Power Variability Issues
     and Side-Channel Attacks for Nanoscale Devices".
     """
-    logs = np.asarray(log_probabilities, np.float64)
-    if logs.ndim != 3 or logs.shape[1] < 2 or np.size(labels) != logs.shape[0] * logs.shape[1]:
+    logs = check_array(log_probabilities, "log_probabilities").astype(np.float64, copy=False)
+    labels = check_array(labels, "labels")
+    if logs.ndim != 3 or logs.shape[1] < 2 or labels.size != logs.shape[0] * logs.shape[1]:
         raise InputError(
             f"expected (variables, 2 or more traces, classes) logs and (traces, variables) labels, "
-            f"not {logs.shape} and {np.shape(labels)}"
+            f"not {logs.shape} and {labels.shape}"
         )
     values = check_labels(labels, "labels", logs.shape[1], logs.shape[2], ndim=2)
     right = np.take_along_axis(logs, values.T[..., None], axis=2)[..., 0]

@@ -1,13 +1,20 @@
 """Pearson's chi-squared test at each sample: do the groups' histograms differ in any way?"""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import special
 
-from fantomlab._analysis.checks import Window, check_mergeable, widened
-from fantomlab._analysis.detection.evidence import Evidence, Limits, TwoClassTest, extremes
+from fantomlab._analysis.checks import Traces, Window, widened
+from fantomlab._analysis.detection.evidence import (
+    Evidence,
+    Limits,
+    SingleTestResult,
+    TwoClassTest,
+    extremes,
+)
 from fantomlab._analysis.detection.welch import chi_squared_log_p, normal_deviate
 from fantomlab._core import Array, Floats, check_whole, in_threads, spans
 
@@ -19,7 +26,7 @@ _TINY = 1e-280
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class ChiSquaredResult:
+class ChiSquaredResult(SingleTestResult):
     """Entry j of each array is sample `start` + j."""
 
     statistic: Floats
@@ -27,11 +34,6 @@ class ChiSquaredResult:
     """0 where a sample is constant, or has too few traces off its commonest value."""
     minus_log10_p: Floats
     start: int
-    _evidence: Evidence = field(repr=False)
-
-    def evidence(self) -> list[Evidence]:
-        """The form that `decide` reads, with each p as a normal deviate."""
-        return [self._evidence]
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class _Histograms:
             crowded = np.floor(np.ldexp(high, -exponent)) - first >= bins
             if not crowded.any():
                 return exponent, first
-            exponent = exponent + crowded
+            exponent[crowded] += 1
 
     def covering(self, low: Floats, high: Floats) -> "_Histograms":
         """A copy whose bins also span `low` to `high`."""
@@ -81,7 +83,7 @@ class _Histograms:
         return wider
 
 
-class ChiSquared(TwoClassTest):
+class ChiSquared(TwoClassTest[_Histograms]):
     """Pearson's test on each sample's two histograms (Moradi, Richter, Schneider and Standaert,
     "Leakage Detection with the chi-squared Test").
 
@@ -89,6 +91,8 @@ class ChiSquared(TwoClassTest):
     so integers in a narrow range get one each. Neighbouring bins are pooled, without regard to
     the groups, until the smaller group expects ten traces in each.
     """
+
+    _settings = ("bins", "window", "limits")
 
     def __init__(
         self,
@@ -100,21 +104,17 @@ class ChiSquared(TwoClassTest):
     ) -> None:
         super().__init__(window, limits, threads)
         self.bins = check_whole("bins", bins, 2)
-        self._histograms = _Histograms(np.zeros(0), np.zeros(0), np.zeros((2, 0, bins), np.int64))
+        self._sums = _Histograms(np.zeros(0), np.zeros(0), np.zeros((2, 0, bins), np.int64))
 
-    def update(
-        self, traces: ArrayLike, groups: ArrayLike, lengths: ArrayLike | None = None
-    ) -> None:
-        """Add (n, samples) traces with their (n,) groups, 0 or 1."""
+    def _updated(self, batch: Traces, rows: list[Array]) -> _Histograms:
         from fantomlab._analysis.sums import kernels
 
-        batch, rows, census = self._admit(traces, groups, lengths)
         batch.require_finite()
-        histograms = self._histograms.covering(*extremes(batch, self.threads))
+        histograms = self._sums.covering(*extremes(batch, self.threads))
         exponent, first = histograms.grid()
         inverse_widths = np.ldexp(1.0, -exponent)
 
-        def count(columns: slice, group: int, block: Array) -> None:
+        def count(group: int, block: Array, columns: slice) -> None:
             start, stop = batch.start + columns.start, batch.start + columns.stop
             kernels.count_in_bins(
                 *kernels.readable(batch.whole, block, start, stop),
@@ -124,26 +124,23 @@ class ChiSquared(TwoClassTest):
                 histograms.counts[group, columns],
             )
 
+        tasks = spans(batch.width, _COLUMNS_PER_TASK)
         for group in (0, 1):
             for span in spans(len(rows[group]), _ROWS_PER_TASK):
                 block = rows[group][span]
-                tasks = [
-                    (columns, group, block) for columns in spans(batch.width, _COLUMNS_PER_TASK)
-                ]
-                list(in_threads(lambda t: count(*t), tasks, self.threads, len(block) * batch.width))
-        self._histograms, self._census = histograms, census
+                work = len(block) * batch.width
+                list(in_threads(partial(count, group, block), tasks, self.threads, work))
+        return histograms
 
-    def merge(self, other: "ChiSquared") -> None:
-        """Add the traces that `other` has seen."""
-        check_mergeable(self, other, "bins", "window", "limits")
-        ours = self._histograms.covering(other._histograms.low, other._histograms.high)
-        ours.counts[...] += other._histograms.covering(ours.low, ours.high).counts
-        self._histograms, self._census = ours, self._census.merged(other._census)
+    def _merged(self, other: Self) -> _Histograms:
+        ours = self._sums.covering(other._sums.low, other._sums.high)
+        ours.counts[...] += other._sums.covering(ours.low, ours.high).counts
+        return ours
 
     def compute(self) -> ChiSquaredResult:
         """The statistics so far."""
         start, stop = self._tested_span()
-        observed = _pooled(self._histograms.counts)
+        observed = _pooled(self._sums.counts)
         sizes, totals = observed.sum(axis=2, keepdims=True), observed.sum(axis=0)
         expected = sizes * totals / np.maximum(sizes.sum(axis=0), 1)
         divisor = np.where(expected > 0, expected, 1)
@@ -153,12 +150,12 @@ class ChiSquared(TwoClassTest):
         dof = np.maximum((totals > 0).sum(axis=1) - 1, 0)
         log_p = chi_squared_log_p(statistic, dof)
         samples = np.arange(start, stop)
-        constant = self._histograms.low == self._histograms.high
+        constant = self._sums.low == self._sums.high
         evidence = Evidence(
             test="chi-squared",
             order=None,
             tests=len(samples),
-            census=self._census,
+            summary=self._summary,
             samples=samples[:, None],
             t=normal_deviate(log_p),
             score=normal_deviate(chi_squared_log_p(likelihood, dof)),
@@ -189,6 +186,6 @@ def _pooled(counts: Array) -> Array:
         full = waiting.sum(axis=0) >= enough
         pooled[:, samples[full], current[full]] = waiting[:, full]
         waiting[:, full] = 0
-        current += full
+        current[full] += 1
     pooled[:, samples, np.maximum(current - 1, 0)] += waiting
     return pooled

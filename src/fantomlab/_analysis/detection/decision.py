@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fantomlab._analysis.detection.evidence import Census, Evidence, HasEvidence, no_samples
+from fantomlab._analysis.detection.evidence import Evidence, HasEvidence, TraceSummary, no_samples
 from fantomlab._analysis.detection.planner import (
     DEFAULT_ALPHA,
     DEFAULT_POWER,
@@ -26,6 +26,7 @@ from fantomlab._core import (
     InputError,
     Record,
     Verdict,
+    check_flag,
     check_whole,
     listing,
     plain,
@@ -36,6 +37,10 @@ _LEAKS_IN_JSON = 100
 _OFFSET_FEWEST_SAMPLES = 20
 _OFFSET_SHARE = 0.9
 _OFFSET_MEDIAN_T = 2.5
+_OFFSET_WARNING = (
+    "one group is offset at nearly every sample, which is likely a fault of the set-up; "
+    "check that the groups were interleaved at random and handled alike before the trigger"
+)
 
 
 class Point(NamedTuple):
@@ -54,7 +59,8 @@ class Point(NamedTuple):
     def __str__(self) -> str:
         name = f"order {self.order}" if self.test == "t-test" else self.test
         size = f"z = {self.t:.1f}" if self.test == "chi-squared" else f"t = {self.t:.1f}"
-        place = "sample" + "s" * (len(self.samples) > 1) + " " + ", ".join(map(str, self.samples))
+        noun = "samples" if len(self.samples) > 1 else "sample"
+        place = f"{noun} {', '.join(map(str, self.samples))}"
         return f"{name} at {place}, {size if math.isfinite(self.t) else 'certain'}"
 
 
@@ -160,22 +166,32 @@ def decide(
     `effect` (in standard deviations) would not have been found with `power`, if a sample is
     constant although `expect_noise` says that a converter measured it, or if the caller has
     `doubts` of its own.
+
+    >>> from fantomlab.analysis import TTest
+    >>> test = TTest()
+    >>> test.update([[1], [3], [6], [8]] * 50, [0, 0, 1, 1] * 50)
+    >>> decide(test.compute()).verdict
+    'leak'
     """
+    check_flag("expect_noise", expect_noise)
+    gaps = _check_doubts(doubts)
+    if effect is not None:
+        check_effect(effect)
     evidence = _gather(results)
     repeated = _second_set(evidence, second_set, check_rule(rule))
-    census = evidence[0].census.merged(repeated[0].census) if repeated else evidence[0].census
+    summary = evidence[0].summary.merged(repeated[0].summary) if repeated else evidence[0].summary
     tests = sum(part.tests for part in evidence)
-    lengths_vary = np.count_nonzero(census.lengths.sum(axis=0)) > 1
+    lengths_vary = np.count_nonzero(summary.lengths.sum(axis=0)) > 1
     shares = check_whole("looks", looks, 1) * (check_whole("other_tests", other_tests, 0) + 1)
     plan: dict[str, Any] = {
-        "tests": max(tests + int(lengths_vary), 1),
+        "tests": tests + 1 if lengths_vary else max(tests, 1),
         "looks": shares,
         "alpha": alpha,
         "power": power,
         "rule": rule,
     }
     level = level_per_test(alpha, plan["tests"], shares)
-    threshold = threshold_for(level, min(census.traces), rule)
+    threshold = threshold_for(level, min(summary.traces), rule)
 
     leaks: list[Point] = []
     unconfirmed: list[Point] = []
@@ -188,12 +204,12 @@ def decide(
     leaks.sort(key=lambda point: -abs(point.t))
 
     coverage = _coverage(evidence, repeated, expect_noise)
-    counts = census.counts()[:, coverage.populated]
+    counts = summary.counts()[:, coverage.populated]
     fewest = (int(counts[0].min()), int(counts[1].min())) if counts.size else (0, 0)
     smallest = detectable_effect(fewest, **plan)
-    timing_leak, timing_note = _lengths(census, level) if lengths_vary else (False, None)
+    timing_leak, timing_note = _lengths(summary, level) if lengths_vary else (False, None)
 
-    gaps = [*doubts, *coverage.gaps]
+    gaps += coverage.gaps
     if timing_note and not timing_leak:
         gaps.append(timing_note)
     if unconfirmed and not leaks:
@@ -204,7 +220,7 @@ def decide(
         )
     if math.isinf(smallest):
         gaps.append(f"{fewest[0]:,} and {fewest[1]:,} traces are too few to show any leak")
-    elif effect is not None and smallest > check_effect(effect):
+    elif effect is not None and smallest > effect:
         gaps.append(
             f"these traces show effects down to {smallest:.3g} standard deviations; the declared "
             f"{effect:g} needs {traces_needed(effect, **plan):,} in equal groups"
@@ -215,17 +231,27 @@ def decide(
         found.append(f"{plural(len(leaks), 'point')} over the threshold; strongest: {leaks[0]}")
     if timing_note and timing_leak:
         found.append(timing_note)
-    nothing = f"an effect of {smallest:.3g} standard deviations would be found with power {power:g}"
     offset = _setup_offset(evidence)
+    warnings = [_OFFSET_WARNING] if offset else []
+    if found:
+        verdict, reasons = Verdict.LEAK, found
+        warnings += gaps
+    elif gaps:
+        verdict, reasons = Verdict.INCONCLUSIVE, gaps
+    else:
+        verdict = Verdict.NO_LEAK_FOUND
+        reasons = [
+            f"an effect of {smallest:.3g} standard deviations would be found with power {power:g}"
+        ]
     infinite = [part.samples[np.isinf(part.t)].ravel() for part in evidence]
     return Decision(
-        verdict=Verdict.LEAK if found else Verdict.INCONCLUSIVE if gaps else Verdict.NO_LEAK_FOUND,
-        reasons=found or gaps or [nothing],
-        warnings=([_OFFSET_WARNING] if offset else []) + (gaps if found else []) + coverage.notes,
+        verdict=verdict,
+        reasons=reasons,
+        warnings=warnings + coverage.notes,
         rule=rule,
         alpha=alpha,
         tests=tests,
-        traces=census.traces,
+        traces=summary.traces,
         threshold=threshold,
         strongest=_strongest(evidence),
         leaks=leaks,
@@ -239,10 +265,12 @@ def decide(
     )
 
 
-_OFFSET_WARNING = (
-    "one group is offset at nearly every sample, which is likely a fault of the set-up; "
-    "check that the groups were interleaved at random and handled alike before the trigger"
-)
+def _check_doubts(doubts: Iterable[str]) -> list[str]:
+    if isinstance(doubts, Iterable) and not isinstance(doubts, str):
+        listed = list(doubts)
+        if all(isinstance(doubt, str) for doubt in listed):
+            return listed
+    raise InputError(f"doubts must be a list of sentences, not {doubts!r}")
 
 
 def _gather(results: HasEvidence | Iterable[HasEvidence]) -> list[Evidence]:
@@ -256,10 +284,10 @@ def _gather(results: HasEvidence | Iterable[HasEvidence]) -> list[Evidence]:
     if not evidence:
         raise InputError("decide needs at least one result")
     for part in evidence:
-        if not np.array_equal(part.census.lengths, evidence[0].census.lengths):
+        if not np.array_equal(part.summary.lengths, evidence[0].summary.lengths):
             raise InputError(
                 f"results must come from the same traces, but one has groups of "
-                f"{evidence[0].census.traces} and another of {part.census.traces}"
+                f"{evidence[0].summary.traces} and another of {part.summary.traces}"
             )
     return evidence
 
@@ -286,7 +314,7 @@ def _crossings(part: Evidence, level: float, threshold: float, rule: str) -> tup
     own: Floats | float = normal
     over = np.flatnonzero(np.abs(part.t) > (normal if part.test == "chi-squared" else threshold))
     if part.test != "chi-squared":  # late samples of unequal traces have fewer degrees of freedom
-        fewest = part.census.counts().min(axis=0)[part.samples[over].max(axis=1)]
+        fewest = part.summary.counts().min(axis=0)[part.samples[over].max(axis=1)]
         own = critical_value(level, np.maximum(fewest - 1, 1))
     return over, over[(np.abs(part.t[over]) > own) & (np.abs(part.score[over]) > normal)]
 
@@ -325,13 +353,13 @@ def _coverage(evidence: list[Evidence], repeated: list[Evidence], expect_noise: 
     covered = _union([part.covered for part in both])
     populated = covered
     for part in evidence[:1] + repeated[:1]:
-        enough = np.flatnonzero(part.census.counts().min(axis=0) >= 2)
+        enough = np.flatnonzero(part.summary.counts().min(axis=0) >= 2)
         populated = populated[np.isin(populated, enough)]
     constant = _union([part.constant for part in evidence])
     if repeated:
         constant = np.intersect1d(constant, _union([part.constant for part in repeated]))
     clipped = covered[
-        np.isin(covered, _union([s for p in both for s in (p.census.clipped, p.stuck)]))
+        np.isin(covered, _union([s for p in both for s in (p.summary.clipped, p.stuck)]))
     ]
     blind_spots = [
         (clipped, "clipped at the converter's limit; lower the gain"),
@@ -365,10 +393,10 @@ def _untested(samples: Array, why: str) -> str:
     return f"{plural(len(samples), 'untested sample')} ({listing(samples)}): {why}"
 
 
-def _lengths(census: Census, level: float) -> tuple[bool, str | None]:
+def _lengths(summary: TraceSummary, level: float) -> tuple[bool, str | None]:
     """Whether the traces' lengths leak, and what to say about them."""
-    values = np.flatnonzero(census.lengths.sum(axis=0))
-    counts = census.lengths[:, values]
+    values = np.flatnonzero(summary.lengths.sum(axis=0))
+    counts = summary.lengths[:, values]
     comparison = compare_histograms(values.astype(float), counts, level)
     classes = describe_classes(values, counts, "samples")
     if comparison.exact_leak or comparison.significant.any():
@@ -381,7 +409,7 @@ def _lengths(census: Census, level: float) -> tuple[bool, str | None]:
 def _setup_offset(evidence: list[Evidence]) -> bool:
     for part in evidence:
         if (part.test, part.order) == ("t-test", 1) and len(part.t) >= _OFFSET_FEWEST_SAMPLES:
-            t = part.t[~np.isin(part.covered, part.census.clipped)]
+            t = part.t[~np.isin(part.covered, part.summary.clipped)]
             share = max(np.sum(t > 0), np.sum(t < 0)) / max(len(t), 1)
             if share >= _OFFSET_SHARE and np.median(np.abs(t)) >= _OFFSET_MEDIAN_T:
                 return True

@@ -1,7 +1,8 @@
 """What every two-class test counts, and the common form in which it reaches the decision."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,8 +11,10 @@ from fantomlab._analysis.checks import (
     Traces,
     Window,
     check_labels,
+    check_mergeable,
     check_traces,
     check_window,
+    is_real,
     widened,
 )
 from fantomlab._core import Array, Floats, InputError, check_threads, in_threads, spans
@@ -19,6 +22,7 @@ from fantomlab._core import Array, Floats, InputError, check_threads, in_threads
 Limits = tuple[float, float]
 """The lowest and the highest code of a converter."""
 
+_Sums = TypeVar("_Sums")
 _SAMPLES_PER_TASK = 1 << 23
 _FEWEST_TRACES_PER_TASK = 128
 
@@ -53,7 +57,7 @@ def extremes(traces: Traces, threads: int | None) -> tuple[Floats, Floats]:
 
 
 @dataclass(frozen=True)
-class Census:
+class TraceSummary:
     """The lengths of each class's traces, and the samples that touched the converter's limits."""
 
     lengths: Array = field(default_factory=lambda: np.zeros((2, 1), np.int64))
@@ -72,10 +76,10 @@ class Census:
         """(2, longest): how many traces of each class have each sample."""
         return np.flip(np.cumsum(self.lengths[:, :0:-1], axis=1), axis=1)
 
-    def merged(self, other: "Census") -> "Census":
+    def merged(self, other: "TraceSummary") -> "TraceSummary":
         size = max(self.longest, other.longest) + 1
         lengths = widened(self.lengths, size) + widened(other.lengths, size)
-        return Census(lengths, np.union1d(self.clipped, other.clipped))
+        return TraceSummary(lengths, np.union1d(self.clipped, other.clipped))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,7 +91,7 @@ class Evidence:
     order: int | None
     tests: int
     """How many points were tested; a test of very many lists only its strongest."""
-    census: Census
+    summary: TraceSummary
     samples: Array
     """(points, samples that a point combines)"""
     t: Floats
@@ -109,26 +113,47 @@ class HasEvidence(Protocol):
     def evidence(self) -> list[Evidence]: ...
 
 
-class TwoClassTest:
-    """The settings and bookkeeping that the two-class accumulators share."""
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SingleTestResult:
+    _evidence: Evidence = field(repr=False)
+
+    def evidence(self) -> list[Evidence]:
+        """The form that `decide` reads."""
+        return [self._evidence]
+
+
+def _check_limits(limits: Any) -> Limits:
+    pair = np.iterable(limits) and len(codes := list(limits)) == 2 and all(map(is_real, codes))
+    if not pair or not codes[0] < codes[1]:
+        raise InputError(f"limits must be (lowest code, highest code), not {limits!r}")
+    return float(codes[0]), float(codes[1])
+
+
+class TwoClassTest(ABC, Generic[_Sums]):
+    """Checks and counts the traces of a test of two classes, whose subclass keeps the sums."""
+
+    _settings: ClassVar[tuple[str, ...]]
+    """The attributes in which two tests must agree to be merged."""
+    _sums: _Sums
 
     def __init__(self, window: Window | None, limits: Limits | None, threads: int | None) -> None:
-        if limits is not None and not (np.shape(limits) == (2,) and limits[0] < limits[1]):
-            raise InputError(f"limits must be (lowest code, highest code), not {limits!r}")
+        self.limits = None if limits is None else _check_limits(limits)
         self.window = check_window(window)
-        self.limits = None if limits is None else (float(limits[0]), float(limits[1]))
         self.threads = check_threads(threads)
-        self._census = Census()
+        self._summary = TraceSummary()
 
     @property
     def traces(self) -> tuple[int, int]:
         """How many traces of each group have been added."""
-        return self._census.traces
+        return self._summary.traces
 
-    def _admit(
-        self, traces: ArrayLike, groups: ArrayLike, lengths: ArrayLike | None
-    ) -> tuple[Traces, list[Array], Census]:
-        """The checked batch, each class's rows, and the census once the batch is in."""
+    def update(
+        self, traces: ArrayLike, groups: ArrayLike, lengths: ArrayLike | None = None
+    ) -> None:
+        """Add (n, samples) traces with their (n,) groups, 0 or 1.
+
+        Samples past a trace's length are ignored. A refused call adds nothing.
+        """
         batch = check_traces(traces, lengths, self.window, sum(self.traces))
         labels = check_labels(groups, "groups", len(batch), 2)
         rows = [np.flatnonzero(labels == group) for group in (0, 1)]
@@ -140,7 +165,22 @@ class TwoClassTest:
             clipped = batch.start + np.flatnonzero(
                 (low <= self.limits[0]) | (high >= self.limits[1])
             )
-        return batch, rows, self._census.merged(Census(histograms, clipped))
+        summary = self._summary.merged(TraceSummary(histograms, clipped))
+        self._sums, self._summary = self._updated(batch, rows), summary
+
+    def merge(self, other: Self) -> None:
+        """Add the traces that `other` has seen."""
+        check_mergeable(self, other, *self._settings)
+        summary = self._summary.merged(other._summary)
+        self._sums, self._summary = self._merged(other), summary
+
+    @abstractmethod
+    def _updated(self, batch: Traces, rows: list[Array]) -> _Sums:
+        """The sums once the batch is in. `rows` are those of each class."""
+
+    @abstractmethod
+    def _merged(self, other: Self) -> _Sums:
+        """The sums of both tests."""
 
     def _tested_span(self) -> Window:
         """The samples to report on. Refuses what cannot be tested at all."""
@@ -150,7 +190,7 @@ class TwoClassTest:
                 f"group 0 has {first} traces and group 1 has {second}; "
                 "a test needs at least 2 in each, and a useful one thousands"
             )
-        longest = self._census.longest
+        longest = self._summary.longest
         start, stop = self.window or (0, longest)
         if start >= longest:
             raise InputError(

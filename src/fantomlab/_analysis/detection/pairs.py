@@ -2,25 +2,22 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fantomlab._analysis.checks import Traces, Window, check_mergeable
-from fantomlab._analysis.detection.evidence import Census, Evidence, Limits, TwoClassTest
+from fantomlab._analysis.checks import Traces, Window, check_array, require_whole
+from fantomlab._analysis.detection.evidence import (
+    Evidence,
+    Limits,
+    SingleTestResult,
+    TwoClassTest,
+)
 from fantomlab._analysis.detection.welch import welch
 from fantomlab._analysis.sums.moments import fill_centre
 from fantomlab._analysis.sums.pair_sums import TILE, CentredPairSums, PairSums, Tile
-from fantomlab._core import (
-    Array,
-    FantomlabError,
-    Floats,
-    InputError,
-    check_whole,
-    in_threads,
-    spans,
-)
+from fantomlab._core import Array, Floats, InputError, check_whole, in_threads, spans
 
 DEFAULT_MEMORY = 512 << 20
 _BYTES_PER_TILE = 2 * (2 * TILE) ** 2 * 8
@@ -30,13 +27,15 @@ _STRONGEST_KEPT = 100_000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class PairResult:
-    """t of the centred product of two samples, group 0 minus group 1."""
+class PairResult(SingleTestResult):
+    """t of the centred product of two samples, group 0 minus group 1.
+
+    `decide` sees the 100,000 strongest pairs.
+    """
 
     start: int
     width: int
     _tiles: dict[Tile, Floats] = field(repr=False)
-    _evidence: Evidence = field(repr=False)
 
     @property
     def pairs(self) -> int:
@@ -61,12 +60,8 @@ class PairResult:
                 np.maximum(part, np.abs(tile).max(axis=axis), out=part)
         return peaks
 
-    def evidence(self) -> list[Evidence]:
-        """The form that `decide` reads: the 100,000 strongest pairs."""
-        return [self._evidence]
 
-
-class PairTTest(TwoClassTest):
+class PairTTest(TwoClassTest[list[PairSums]]):
     """Welch's t-test on (x_i - mean_i)(x_j - mean_j) for all i < j in `window`, in one pass.
 
     Means are each group's own, over all its traces that have both samples. `max_distance` keeps
@@ -77,8 +72,11 @@ class PairTTest(TwoClassTest):
     Where the traces can be read twice, give `means`: the (2, width) means that a `TTest` found in
     the same window of the same traces. That halves time and memory, for traces of equal length.
 
-    The matrix products use the threads of NumPy's BLAS; `threads` governs the rest.
+    The matrix products use the threads of NumPy's BLAS; `threads` governs the rest. Batches of
+    1,000 traces or more are fastest.
     """
+
+    _settings = ("window", "max_distance", "means", "limits", "tiles")
 
     def __init__(
         self,
@@ -105,7 +103,7 @@ class PairTTest(TwoClassTest):
             for row in range(0, self._width, TILE)
             for column in range(row, min(row + TILE + self._distance, self._width), TILE)
         ]
-        self.means = None if means is None else np.array(means, np.float64)
+        self.means = None if means is None else check_array(means, "means").astype(np.float64)
         if self.means is not None and self.means.shape != (2, self._width):
             raise InputError(f"means must have shape (2, {self._width}), not {self.means.shape}")
         self._tile_bytes = _BYTES_PER_TILE // (1 if means is None else 2)
@@ -116,7 +114,7 @@ class PairTTest(TwoClassTest):
                 f"{memory >> 20:,} allowed; narrow the window, set max_distance, raise memory, "
                 "or use PairTTest.split"
             )
-        self._classes = [
+        self._sums = [
             PairSums(np.zeros(self._width))
             if self.means is None
             else CentredPairSums(self.means[g])
@@ -137,66 +135,67 @@ class PairTTest(TwoClassTest):
             parts[-1].tiles = whole.tiles[span]
         return parts
 
-    def update(
-        self, traces: ArrayLike, groups: ArrayLike, lengths: ArrayLike | None = None
-    ) -> None:
-        """Add (n, samples) traces with their (n,) groups. Batches of 1,000 or more are fastest."""
-        self._require_whole()
-        batch, rows, census = self._admit(traces, groups, lengths)
+    def _updated(self, batch: Traces, rows: list[Array]) -> list[PairSums]:
+        require_whole(self._half_updated, "test of pairs")
         batch.require_finite()
         self._half_updated = True
-        for group, sums in enumerate(self._classes):
+        for group, sums in enumerate(self._sums):
             sums.centre = fill_centre(sums.centre, sums.centred_to, batch, rows[group])
             self._add(sums, batch, rows[group])
-        self._census, self._half_updated = census, False
+        self._half_updated = False
+        return self._sums
 
-    def merge(self, other: "PairTTest") -> None:
-        """Add the traces that `other` has seen."""
-        check_mergeable(self, other, "window", "max_distance", "means", "limits", "tiles")
-        self._require_whole()
-        other._require_whole()
+    def _merged(self, other: Self) -> list[PairSums]:
+        require_whole(self._half_updated or other._half_updated, "test of pairs")
         self._half_updated = True
-        for ours, theirs in zip(self._classes, other._classes, strict=True):
+        for ours, theirs in zip(self._sums, other._sums, strict=True):
             ours.absorb(theirs)
-        self._census, self._half_updated = self._census.merged(other._census), False
+        self._half_updated = False
+        return self._sums
 
     def compute(self) -> PairResult:
         """The statistics so far."""
-        self._require_whole()
+        require_whole(self._half_updated, "test of pairs")
         start, stop = self._tested_span()
         width = stop - start
-        for sums in self._classes:
+        for sums in self._sums:
             sums.check()
         tiles = [tile for tile in self.tiles if tile[1] < width]
 
         def test_tile(tile: Tile) -> tuple[Floats, Floats, Array]:
             with np.errstate(over="ignore", invalid="ignore"):
-                terms = [sums.term(tile) for sums in self._classes]
-            if not all(np.isfinite(term.variance).all() for term in terms):
+                estimates = [sums.estimate(tile) for sums in self._sums]
+            if not all(np.isfinite(estimate.variance).all() for estimate in estimates):
                 raise InputError("the samples overflow when raised to power 4; scale them down")
-            result = welch(*terms)
+            result = welch(*estimates)
             rows, columns = (np.arange(first, min(first + TILE, width)) for first in tile)
             distance = columns - rows[:, None]
             wanted = (distance > 0) & (distance <= self._distance)
             inside = np.s_[: len(rows), : len(columns)]
             return np.where(wanted, result.t[inside], 0), result.score[inside], wanted
 
-        results, strongest, tests = {}, _Strongest(), 0
+        results, kept, tests = {}, _Strongest(), 0
         covered = np.zeros(width, bool)
         outcomes = in_threads(test_tile, tiles, self.threads, len(tiles) * _BYTES_PER_TILE)
         for tile, (t, score, wanted) in zip(tiles, outcomes, strict=True):
             results[tile] = t
             tests += int(wanted.sum())
-            where = np.nonzero(wanted & (np.abs(t) >= strongest.floor))
-            strongest.add(np.transpose(where) + tile + start, t[where], score[where])
+            where = np.nonzero(wanted & (np.abs(t) >= kept.floor))
+            kept.add(np.transpose(where) + tile + start, t[where], score[where])
             for first in tile:
                 covered[first : first + TILE] = True
-        return PairResult(
-            start=start,
-            width=width,
-            _tiles=results,
-            _evidence=strongest.evidence(tests, self._census, start + np.flatnonzero(covered)),
+        samples, t, score = kept.strongest()
+        evidence = Evidence(
+            test="pair",
+            order=2,
+            tests=tests,
+            summary=self._summary,
+            samples=samples,
+            t=t,
+            score=score,
+            covered=start + np.flatnonzero(covered),
         )
+        return PairResult(start=start, width=width, _tiles=results, _evidence=evidence)
 
     def _add(self, sums: PairSums, batch: Traces, rows: Array) -> None:
         from fantomlab._analysis.sums import kernels
@@ -230,12 +229,6 @@ class PairTTest(TwoClassTest):
                 with np.errstate(over="ignore", invalid="ignore"):
                     sums.multiply(tile, *(buffers[first][: len(block)] for first in tile))
 
-    def _require_whole(self) -> None:
-        if self._half_updated:
-            raise FantomlabError(
-                "this test of pairs was interrupted halfway through a batch; start a new one"
-            )
-
 
 class _Strongest:
     """Keeps the points of largest |t| while tiles go by."""
@@ -247,22 +240,9 @@ class _Strongest:
     def add(self, samples: Array, t: Floats, score: Floats) -> None:
         self._parts.append((samples, t, score))
         if sum(len(part[1]) for part in self._parts) > 2 * _STRONGEST_KEPT:
-            self.floor = float(np.abs(self._trim()[1]).min())
+            self.floor = float(np.abs(self.strongest()[1]).min())
 
-    def evidence(self, tests: int, census: Census, covered: Array) -> Evidence:
-        samples, t, score = self._trim()
-        return Evidence(
-            test="pair",
-            order=2,
-            tests=tests,
-            census=census,
-            samples=samples,
-            t=t,
-            score=score,
-            covered=covered,
-        )
-
-    def _trim(self) -> tuple[Array, ...]:
+    def strongest(self) -> tuple[Array, ...]:
         columns = [np.concatenate(column) for column in zip(*self._parts, strict=True)]
         keep = np.argsort(-np.abs(columns[1]), kind="stable")[:_STRONGEST_KEPT]
         self._parts = [tuple(column[keep] for column in columns)]

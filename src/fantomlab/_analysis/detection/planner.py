@@ -4,8 +4,9 @@ import math
 
 from scipy import special
 
+from fantomlab._analysis.checks import is_real
 from fantomlab._analysis.detection.welch import critical_value
-from fantomlab._core import InputError, check_real, check_whole
+from fantomlab._core import InputError, check_choice, check_real, check_whole, is_whole
 
 DEFAULT_ALPHA = 1e-5
 DEFAULT_POWER = 0.95
@@ -17,13 +18,12 @@ LEVEL_EFFECTS = {3: 0.04, 4: 0.01}
 
 
 def check_rule(rule: str) -> str:
-    if rule not in RULES:
-        raise InputError(f"rule must be one of {', '.join(RULES)}, not {rule!r}")
+    check_choice("rule", rule, RULES)
     return rule
 
 
 def check_effect(effect: float) -> float:
-    if not 1e-9 <= effect < math.inf:
+    if not is_real(effect) or not 1e-9 <= effect < math.inf:
         raise InputError(f"effect must be a positive number of standard deviations, not {effect!r}")
     return effect
 
@@ -59,12 +59,12 @@ def detectable_effect(
     `traces` is the total, split evenly, or the size of each group. `tests` counts every sample,
     order and pair. The result is infinite if so few traces can show no leak at all.
     """
-    if not isinstance(traces, tuple):
+    if not isinstance(traces, tuple) or len(traces) != 2:
         half = check_whole("traces", traces, 1) // 2
         traces = (half, traces - half)
     level = level_per_test(alpha, tests, looks)
     power = check_real("power", power, 0, 1, strict=True)
-    first, second = traces
+    first, second = (check_whole("traces", count, 0) for count in traces)
     if check_rule(rule) == "two-set":
         first, second, power = first // 2, second // 2, math.sqrt(power)
     total = first + second
@@ -103,7 +103,7 @@ def traces_needed(
     if (effect is None) == (level is None):
         raise InputError("give either an effect or a level, 3 or 4")
     if effect is None:
-        if level not in LEVEL_EFFECTS:
+        if level is None or not is_whole(level) or level not in LEVEL_EFFECTS:
             raise InputError(f"level must be 3 or 4, not {level!r}")
         effect = LEVEL_EFFECTS[level]
     wanted = check_effect(effect)

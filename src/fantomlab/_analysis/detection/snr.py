@@ -8,15 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fantomlab._analysis.checks import Window, check_mergeable
-from fantomlab._analysis.sums.class_sums import DEFAULT_MEMORY, MOST_CLASSES, ClassSums
-from fantomlab._core import (
-    UNKNOWN_SOURCE,
-    Array,
-    Floats,
-    InputError,
-    Result,
-    in_threads,
-)
+from fantomlab._analysis.sums.class_sums import CLASS_SUMS_MEMORY, MOST_CLASSES, ClassSums
+from fantomlab._core import UNKNOWN_SOURCE, Array, Floats, InputError, Result, in_threads
 
 _ROUNDING = 1e-13
 
@@ -90,7 +83,7 @@ class SNR:
         self,
         *,
         window: Window | None = None,
-        memory: int = DEFAULT_MEMORY,
+        memory: int = CLASS_SUMS_MEMORY,
         threads: int | None = None,
     ) -> None:
         self._sums = ClassSums(window, memory, threads)
@@ -130,12 +123,7 @@ class SNR:
         """The sum of squares between classes at each sample, and the number of classes."""
         counts, segments = self._sums.counts(variable)
         occupied = np.count_nonzero(counts, axis=0)
-        weights = 1 / np.maximum(counts, 1)
-        deviations = self._sums.deviations(variable)
-        if len(occupied) == 1:
-            signal = np.einsum("c,cs,cs->s", weights[:, 0], deviations, deviations)
-        else:
-            signal = np.einsum("cs,cs,cs->s", weights[:, segments], deviations, deviations)
+        signal = self._sums.squares_between(variable)
         # With one trace in every class there is no noise to measure.
         signal[(occupied == counts.sum(axis=0))[segments]] = 0
         return signal, int(occupied[0])

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from fantomlab._analysis.checks import check_labels, check_mergeable
+from fantomlab._analysis.checks import as_array, check_labels, check_mergeable, check_type, is_real
 from fantomlab._analysis.detection.planner import DEFAULT_ALPHA
-from fantomlab._analysis.detection.welch import Term, critical_value, welch
+from fantomlab._analysis.detection.welch import Estimate, critical_value, welch
 from fantomlab._core import (
     UNKNOWN_SOURCE,
     Array,
@@ -18,6 +18,7 @@ from fantomlab._core import (
     InputError,
     Result,
     Verdict,
+    check_flag,
     check_real,
     render,
 )
@@ -32,9 +33,14 @@ _TEST_NAMES = ["raw", *(f"cropped at {q:.1%}" for q in _CROP_QUANTILES), "second
 _FIRST_CHECKPOINT = 64
 _CHECKPOINT_GROWTH = 1.25
 _RISES_OF_A_COUNTER = 20
+_COUNTER_FAULT = (
+    Verdict.INCONCLUSIVE,
+    "counter fault: each timing exceeds the one before, so the counter is not reset between "
+    "runs, or the timings were sorted",
+)
 
 
-class Comparison(NamedTuple):
+class HistogramComparison(NamedTuple):
     """Two histograms of timings, compared."""
 
     t: Floats
@@ -47,7 +53,7 @@ class Comparison(NamedTuple):
     """That is so, and too often for chance."""
 
 
-def compare_histograms(values: Floats, counts: Array, level: float) -> Comparison:
+def compare_histograms(values: Floats, counts: Array, level: float) -> HistogramComparison:
     """dudect's 102 tests and an exact one, which together raise a false alarm at `level`.
 
     `values` ascend, and `counts` is (2, values).
@@ -55,7 +61,7 @@ def compare_histograms(values: Floats, counts: Array, level: float) -> Compariso
     pooled = np.cumsum(counts.sum(axis=0))
     limits = np.searchsorted(pooled, np.floor(pooled[-1] * _CROP_QUANTILES), side="right")
     kept = np.concatenate([[len(values)], limits])  # values strictly below each limit
-    a, b = (_terms(values, row, kept) for row in counts)
+    a, b = (_estimates(values, row, kept) for row in counts)
     result = welch(a, b)
     level /= len(_TEST_NAMES) + 1
     threshold = critical_value(level, np.maximum(np.minimum(a.size, b.size) - 1, 1))
@@ -64,21 +70,21 @@ def compare_histograms(values: Floats, counts: Array, level: float) -> Compariso
     constant = [group for group in (0, 1) if np.count_nonzero(counts[group]) == 1]
     distinct = np.count_nonzero(counts.sum(axis=0))
     if not constant or distinct == 1:
-        return Comparison(result.t, significant, False, False)
+        return HistogramComparison(result.t, significant, False, False)
     # The chance that shuffled labels give that class nothing but this value.
     size, total = counts[constant[0]].sum(), pooled[-1]
     alike = counts[:, counts[constant[0]].argmax()].sum()
     log_p = _log_choose(alike, size) - _log_choose(total, size) + math.log(2 * distinct)
-    return Comparison(result.t, significant, True, log_p < math.log(level))
+    return HistogramComparison(result.t, significant, True, log_p < math.log(level))
 
 
-def _terms(values: Floats, counts: Array, kept: Array) -> Term:
+def _estimates(values: Floats, counts: Array, kept: Array) -> Estimate:
     lowest = values[np.argmax(counts > 0)]
     d = values - lowest
     n, first, second = (np.concatenate([[0], np.cumsum(counts * d**p)])[kept] for p in range(3))
     mean, square = first / np.maximum(n, 1), second / np.maximum(n, 1)
     spread, fourth = (np.sum(counts * (d - mean[0]) ** p) / max(n[0], 1) for p in (2, 4))
-    return Term(
+    return Estimate(
         np.append(n, n[0]),
         np.append(mean + (lowest - values[0]), spread),
         np.append(square - mean**2, fourth - spread**2),
@@ -165,8 +171,11 @@ class TimingTest:
         source: str = UNKNOWN_SOURCE,
         unit: str = "cycles",
     ) -> None:
-        if not 0 < threshold < math.inf:
+        if not is_real(threshold) or not 0 < threshold < math.inf:
             raise InputError(f"threshold must be a positive number, not {threshold!r}")
+        check_flag("noise_free", noise_free)
+        check_type("source", source, str, "text")
+        check_type("unit", unit, str, "text")
         self.noise_free = noise_free
         self.threshold = threshold
         self.alpha = check_real("alpha", alpha, 0, 1, strict=True)
@@ -182,7 +191,7 @@ class TimingTest:
     def update(self, timings: ArrayLike, classes: ArrayLike) -> None:
         """Add (n,) timings, in the order measured, with their (n,) classes, 0 or 1."""
         times = _check_timings(timings, int(self._counts.sum()))
-        if np.ndim(classes) == 1 and np.size(classes) != len(times):
+        if as_array(classes, "classes").ndim == 1 and np.size(classes) != len(times):
             raise InputError(f"there are {len(times)} timings but {np.size(classes)} classes")
         labels = check_labels(classes, "classes", len(times), 2)
         sequence = np.concatenate([self._last, times])
@@ -234,12 +243,10 @@ class TimingTest:
             unit=self.unit,
         )
 
-    def _judge(self, comparison: Comparison) -> tuple[Verdict, str]:
+    def _judge(self, comparison: HistogramComparison) -> tuple[Verdict, str]:
         if len(self._values) == 1:
-            return (
-                Verdict.NO_LEAK_FOUND,
-                f"no variation observed: always {self._values[0]:.10g} {self.unit}",
-            )
+            always = f"{self._values[0]:.10g} {self.unit}"
+            return Verdict.NO_LEAK_FOUND, f"no variation observed: always {always}"
         if comparison.exact_leak or (comparison.one_class_constant and self.noise_free):
             return Verdict.LEAK, describe_classes(self._values, self._counts, self.unit)
         strength = np.where(comparison.significant, np.abs(comparison.t), 0)
@@ -254,15 +261,10 @@ class TimingTest:
             classes = describe_classes(self._values, self._counts, self.unit)
             return Verdict.INCONCLUSIVE, f"{classes}, which may be chance; measure more"
         if self._counts.sum() < _FEWEST_FOR_A_PASS:
-            return (
-                Verdict.INCONCLUSIVE,
-                f"time varies, and a pass needs {_FEWEST_FOR_A_PASS:,} timings",
-            )
-        largest = _largest_finite(comparison.t)
-        return (
-            Verdict.NO_LEAK_FOUND,
-            f"time varies, but not with the class: max |t| = {largest:.1f}",
-        )
+            needed = f"{_FEWEST_FOR_A_PASS:,} timings"
+            return Verdict.INCONCLUSIVE, f"time varies, and a pass needs {needed}"
+        largest = f"max |t| = {_largest_finite(comparison.t):.1f}"
+        return Verdict.NO_LEAK_FOUND, f"time varies, but not with the class: {largest}"
 
     def _counter_runs_on(self) -> bool:
         if self._steps >= _RISES_OF_A_COUNTER:
@@ -286,13 +288,6 @@ class TimingTest:
                 self._checkpoint = int(self._checkpoint * _CHECKPOINT_GROWTH)
 
 
-_COUNTER_FAULT = (
-    Verdict.INCONCLUSIVE,
-    "counter fault: each timing exceeds the one before, so the counter is not reset between "
-    "runs, or the timings were sorted",
-)
-
-
 def describe_classes(values: Array, counts: Array, unit: str) -> str:
     """As "class 0 takes 100 cycles and class 1 takes 100 to 104 (mean 101.2)"."""
 
@@ -307,7 +302,7 @@ def describe_classes(values: Array, counts: Array, unit: str) -> str:
 
 
 def _check_timings(timings: ArrayLike, seen: int) -> Floats:
-    times = np.asarray(timings)
+    times = as_array(timings, "timings")
     if times.ndim != 1 or times.dtype.kind not in "iuf":
         raise InputError(
             f"timings must be a list of numbers, not {times.dtype} of shape {times.shape}"

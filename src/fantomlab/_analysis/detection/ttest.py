@@ -2,15 +2,15 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from fantomlab._analysis.checks import Window, check_mergeable
-from fantomlab._analysis.detection.evidence import Census, Evidence, Limits, TwoClassTest
-from fantomlab._analysis.detection.welch import Term, minus_log10_p, welch
+from fantomlab._analysis.checks import Traces, Window
+from fantomlab._analysis.detection.evidence import Evidence, Limits, TraceSummary, TwoClassTest
+from fantomlab._analysis.detection.welch import Estimate, minus_log10_p, welch
 from fantomlab._analysis.sums.moments import Moments
-from fantomlab._core import Array, Floats, check_whole
+from fantomlab._core import Array, Floats, check_flag, check_whole
 
 HIGHEST_ORDER = 4
 
@@ -35,7 +35,7 @@ class TTestResult:
     """(order, samples) mask: a constant group has no standardised moments above order 2."""
     _score: Floats = field(repr=False)
     _stuck: Array = field(repr=False)
-    _census: Census = field(repr=False)
+    _summary: TraceSummary = field(repr=False)
 
     @property
     def certain(self) -> Array:
@@ -46,7 +46,7 @@ class TTestResult:
     def untested(self) -> Array:
         """Samples that are clipped, or that fewer than two traces of a group have."""
         sparse = self.start + np.flatnonzero(self.counts.min(axis=0) < 2)
-        return np.union1d(np.union1d(self._census.clipped, self._stuck), sparse)
+        return np.union1d(np.union1d(self._summary.clipped, self._stuck), sparse)
 
     @property
     def minus_log10_p(self) -> Floats:
@@ -61,7 +61,7 @@ class TTestResult:
                 test="t-test",
                 order=row + 1,
                 tests=len(samples),
-                census=self._census,
+                summary=self._summary,
                 samples=samples[:, None],
                 t=self.t[row],
                 score=self._score[row],
@@ -74,7 +74,7 @@ class TTestResult:
         ]
 
 
-class TTest(TwoClassTest):
+class TTest(TwoClassTest[list[Moments]]):
     """Welch's t-tests of orders 1 to `order` at each sample, in one pass.
 
     Order 1 compares means, order 2 variances, and higher orders standardised moments (Schneider
@@ -82,12 +82,15 @@ class TTest(TwoClassTest):
 
     `window` is (start, stop). A sample at which any trace touches `limits`, the converter's
     lowest and highest code, is untested. `threads` defaults to all cores and never alters a result.
+    An interrupted `update` adds nothing.
 
     >>> test = TTest()
     >>> test.update([[1, 5], [3, 5], [6, 5], [8, 5]], [0, 0, 1, 1])
     >>> test.compute().t.round(2).tolist()
     [[-3.54, 0.0]]
     """
+
+    _settings = ("order", "window", "limits")
 
     def __init__(
         self,
@@ -99,34 +102,19 @@ class TTest(TwoClassTest):
     ) -> None:
         super().__init__(window, limits, threads)
         self.order = check_whole("order", order, 1, HIGHEST_ORDER)
-        self._classes = [Moments.empty(self.order)] * 2
+        self._sums = [Moments.empty(self.order)] * 2
         self._type_limits: set[int] = set()
 
-    def update(
-        self, traces: ArrayLike, groups: ArrayLike, lengths: ArrayLike | None = None
-    ) -> None:
-        """Add (n, samples) traces with their (n,) groups, 0 or 1.
-
-        Samples past a trace's length are ignored. A refused or interrupted call adds nothing.
-        """
-        batch, rows, census = self._admit(traces, groups, lengths)
-        classes = [self._classes[g].updated(batch, rows[g], self.threads) for g in (0, 1)]
+    def _updated(self, batch: Traces, rows: list[Array]) -> list[Moments]:
+        sums = [self._sums[g].updated(batch, rows[g], self.threads) for g in (0, 1)]
         if batch.whole.dtype.kind in "iu":
             kind = np.iinfo(batch.whole.dtype)
             self._type_limits |= {kind.min, kind.max} - {0}
-        self._classes, self._census = classes, census
+        return sums
 
-    def merge(self, other: "TTest") -> None:
-        """Add the traces that `other` has seen."""
-        check_mergeable(self, other, "order", "window", "limits")
+    def _merged(self, other: Self) -> list[Moments]:
         self._type_limits |= other._type_limits
-        self._classes, self._census = (
-            [
-                ours.merged(theirs)
-                for ours, theirs in zip(self._classes, other._classes, strict=True)
-            ],
-            self._census.merged(other._census),
-        )
+        return [ours.merged(theirs) for ours, theirs in zip(self._sums, other._sums, strict=True)]
 
     def compute(self, *, textbook: bool = False) -> TTestResult:
         """The statistics so far.
@@ -135,8 +123,9 @@ class TTest(TwoClassTest):
         tools. They omit Bessel's correction, and above order 2 the error of the estimated mean
         and scale, which raises false alarms on discrete samples.
         """
+        check_flag("textbook", textbook)
         start, stop = self._tested_span()
-        first, second = (moments.widened(stop - start) for moments in self._classes)
+        first, second = (moments.widened(stop - start) for moments in self._sums)
         central = [first.central(), second.central()]
         gap = (first.centre - second.centre) + (first.offset - second.offset)
         counts = np.stack([first.counts, second.counts]).astype(np.int64)
@@ -148,7 +137,7 @@ class TTest(TwoClassTest):
         rows = []
         for order in range(1, self.order + 1):
             usable = np.where(undefined[order - 1], 0, counts)
-            a, b = (_term(central[g], usable[g], order, textbook) for g in (0, 1))
+            a, b = (_estimate(central[g], usable[g], order, textbook) for g in (0, 1))
             row = welch(a._replace(mean=gap) if order == 1 else a, b, bessel=not textbook)
             if order > 2:
                 wary = welch(*map(_wary_of_outliers, (a, b), central, (order, order)))
@@ -166,33 +155,33 @@ class TTest(TwoClassTest):
             undefined=undefined,
             _score=np.stack([row.score for row in rows]),
             _stuck=start + np.flatnonzero(stuck),
-            _census=self._census,
+            _summary=self._summary,
         )
 
 
-def _wary_of_outliers(term: Term, central: Floats, k: int) -> Term:
+def _wary_of_outliers(estimate: Estimate, central: Floats, k: int) -> Estimate:
     """An outlier of the right size cancels out of the variance of a standardised moment.
 
     It cannot hide from moment 2k, so half of that moment's excess over a Gaussian's is a floor.
     """
     gaussian = math.prod(range(1, 2 * k, 2))
     excess = central[2 * k] / np.where(central[2] > 0, central[2], 1) ** k - gaussian
-    return term._replace(variance=np.maximum(term.variance, excess / 2))
+    return estimate._replace(variance=np.maximum(estimate.variance, excess / 2))
 
 
-def _term(central: Floats, count: Array, k: int, textbook: bool) -> Term:
+def _estimate(central: Floats, count: Array, k: int, textbook: bool) -> Estimate:
     if k == 1:
         zero = np.zeros_like(central[2])
-        return Term(count, zero, central[2], zero)
+        return Estimate(count, zero, central[2], zero)
     if k == 2:
-        return Term(count, central[2], central[4] - central[2] ** 2, central[4])
+        return Estimate(count, central[2], central[4] - central[2] ** 2, central[4])
     deviation = np.sqrt(np.where(central[2] > 0, central[2], 1))
     m = central / deviation ** np.arange(len(central))[:, None]
     variance = m[2 * k] - m[k] ** 2
     if textbook:
-        return Term(count, m[k], variance, m[2 * k])
+        return Estimate(count, m[k], variance, m[2 * k])
     # Var(z^k - a z - b (z^2 - 1)): what estimating the mean and the scale adds or takes away.
     a, b = k * m[k - 1], k / 2 * m[k]
     squares = a**2 + b**2 * (m[4] - 1)
     products = a * b * m[3] - a * m[k + 1] - b * (m[k + 2] - m[k])
-    return Term(count, m[k], variance + squares + 2 * products, m[2 * k] + squares)
+    return Estimate(count, m[k], variance + squares + 2 * products, m[2 * k] + squares)

@@ -1,14 +1,15 @@
 """The t-test of the centred product of chosen samples, for three shares and more."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import reduce
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fantomlab._analysis.checks import Traces, check_mergeable
-from fantomlab._analysis.detection.evidence import Evidence, Limits, TwoClassTest
-from fantomlab._analysis.detection.welch import Term, welch
+from fantomlab._analysis.checks import Traces
+from fantomlab._analysis.detection.evidence import Evidence, Limits, SingleTestResult, TwoClassTest
+from fantomlab._analysis.detection.welch import Estimate, welch
 from fantomlab._analysis.sums.moments import shifted
 from fantomlab._core import Array, Floats, InputError, in_threads, spans
 
@@ -18,7 +19,7 @@ _ROWS_PER_PASS = 4096
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class TupleResult:
+class TupleResult(SingleTestResult):
     tuples: Array
     """(tuples, size) sample indices."""
     t: Floats
@@ -26,11 +27,6 @@ class TupleResult:
     dof: Floats
     counts: Array
     """(2, tuples) traces of each group that have all the samples."""
-    _evidence: Evidence = field(repr=False)
-
-    def evidence(self) -> list[Evidence]:
-        """The form that `decide` reads."""
-        return [self._evidence]
 
 
 @dataclass(frozen=True)
@@ -59,7 +55,7 @@ class _MixedMoments:
         sums = self.about(centre - self.centre) + other.about(centre - other.centre)
         return _MixedMoments(centre, sums)
 
-    def term(self) -> Term:
+    def estimate(self) -> Estimate:
         every = range(len(self.centre))
         count = np.maximum(self.counts, 1)
         central = self.about(np.stack([self.moment(self.sums, i) / count for i in every])) / count
@@ -71,16 +67,18 @@ class _MixedMoments:
         )
         mixed = sum(slopes[i] * self.moment(central, *every, i) for i in every)
         scale = self.moment(self.sums, *every, *every) / count + square + linear
-        return Term(self.counts, mean, square - mean**2 + linear - 2 * mixed, scale)
+        return Estimate(self.counts, mean, square - mean**2 + linear - 2 * mixed, scale)
 
 
-class TupleTTest(TwoClassTest):
+class TupleTTest(TwoClassTest[list[_MixedMoments]]):
     """Welch's t-test on the product of (x_i - mean_i) over each of `tuples`, in one pass.
 
     `tuples` is (count, size) sample indices, with a size from 2 to 8; a sample may repeat. Means
     are each group's own, and the variance allows for their being estimated. Time and memory for
     a tuple grow as 3^size.
     """
+
+    _settings = ("tuples", "limits")
 
     def __init__(
         self, tuples: ArrayLike, *, limits: Limits | None = None, threads: int | None = None
@@ -98,56 +96,42 @@ class TupleTTest(TwoClassTest):
         self.tuples = chosen.astype(np.int64)
         super().__init__((int(chosen.min()), int(chosen.max()) + 1), limits, threads)
         count, size = chosen.shape
-        self._classes = [
-            _MixedMoments(np.zeros((size, count)), np.zeros((3,) * size + (count,)))
-        ] * 2
+        self._sums = [_MixedMoments(np.zeros((size, count)), np.zeros((3,) * size + (count,)))] * 2
 
-    def update(
-        self, traces: ArrayLike, groups: ArrayLike, lengths: ArrayLike | None = None
-    ) -> None:
-        """Add (n, samples) traces with their (n,) groups, 0 or 1."""
-        batch, rows, census = self._admit(traces, groups, lengths)
+    def _updated(self, batch: Traces, rows: list[Array]) -> list[_MixedMoments]:
         batch.require_finite()
-        classes = list(self._classes)
+        sums = list(self._sums)
         for group in (0, 1):
             for span in spans(len(rows[group]) if batch.width else 0, _ROWS_PER_PASS):
-                classes[group] = classes[group].merged(self._moments(batch, rows[group][span]))
-        self._classes, self._census = classes, census
+                sums[group] = sums[group].merged(self._moments(batch, rows[group][span]))
+        return sums
 
-    def merge(self, other: "TupleTTest") -> None:
-        """Add the traces that `other` has seen."""
-        check_mergeable(self, other, "tuples", "limits")
-        self._classes, self._census = (
-            [
-                ours.merged(theirs)
-                for ours, theirs in zip(self._classes, other._classes, strict=True)
-            ],
-            self._census.merged(other._census),
-        )
+    def _merged(self, other: Self) -> list[_MixedMoments]:
+        return [ours.merged(theirs) for ours, theirs in zip(self._sums, other._sums, strict=True)]
 
     def compute(self) -> TupleResult:
         """The statistics so far."""
         self._tested_span()
-        if self.tuples.max() >= self._census.longest:
+        if self.tuples.max() >= self._summary.longest:
             raise InputError(
                 f"tuples name sample {self.tuples.max()}, "
-                f"but traces have {self._census.longest} samples"
+                f"but traces have {self._summary.longest} samples"
             )
-        terms = [moments.term() for moments in self._classes]
-        if not all(np.isfinite(term.variance).all() for term in terms):
+        estimates = [moments.estimate() for moments in self._sums]
+        if not all(np.isfinite(estimate.variance).all() for estimate in estimates):
             raise InputError("the products of these samples overflow; scale the traces down")
-        result = welch(*terms)
+        result = welch(*estimates)
         evidence = Evidence(
             test="tuple",
             order=self.tuples.shape[1],
             tests=len(self.tuples),
-            census=self._census,
+            summary=self._summary,
             samples=self.tuples,
             t=result.t,
             score=result.score,
             covered=np.unique(self.tuples),
         )
-        counts = np.stack([term.size for term in terms]).astype(np.int64)
+        counts = np.stack([estimate.size for estimate in estimates]).astype(np.int64)
         return TupleResult(
             tuples=self.tuples, t=result.t, dof=result.dof, counts=counts, _evidence=evidence
         )

@@ -12,7 +12,7 @@ _ROUNDING = 1e-13  # a variance this small beside the sums it came from is zero
 _SMALLEST_P = 1e-290
 
 
-class Term(NamedTuple):
+class Estimate(NamedTuple):
     """The quantity that a test averages, in one class."""
 
     size: Array
@@ -35,14 +35,14 @@ class Welch(NamedTuple):
     """
 
 
-def welch(a: Term, b: Term, *, bessel: bool = True) -> Welch:
+def welch(a: Estimate, b: Estimate, *, bessel: bool = True) -> Welch:
     usable = (a.size >= 2) & (b.size >= 2)
     n0, n1 = np.maximum(a.size, 2.0), np.maximum(b.size, 2.0)
     v0, v1 = (np.where(c.variance > _ROUNDING * c.scale, c.variance, 0.0) for c in (a, b))
     difference = a.mean - b.mean
     rounding = (v0 + v1 == 0) & (difference**2 <= _ROUNDING * (a.scale + b.scale))
     difference = np.where(usable & ~rounding, difference, 0.0)
-    e0, e1 = v0 / (n0 - bessel), v1 / (n1 - bessel)
+    e0, e1 = (v0 / (n0 - 1), v1 / (n1 - 1)) if bessel else (v0 / n0, v1 / n1)
     total = n0 + n1
     unlabelled = v0 / n1 + v1 / n0 + difference**2 / total
     with np.errstate(divide="ignore", invalid="ignore"):

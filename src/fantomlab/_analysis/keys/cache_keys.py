@@ -7,6 +7,7 @@ inverse S-box of x, with the round constant. Rows and columns then sieve each ot
 
 import math
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 
@@ -29,6 +30,7 @@ def rows_of(blocks: Bytes) -> Array:
     return np.ascontiguousarray(blocks).view("<u2")
 
 
+@cache
 def l_box_of(cipher: Cipher) -> Array:
     """The L-box as a table of every row."""
     states, key = _ROW_VALUES.astype("<u2").view(np.uint8).reshape(-1, 16), bytes(16)

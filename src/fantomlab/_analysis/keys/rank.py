@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fantomlab._analysis.checks import check_labels
+from fantomlab._analysis.checks import as_array, check_labels
 from fantomlab._core import Floats, InputError
 
 _BINS = 1 << 13
@@ -38,11 +38,12 @@ class KeyRank:
         ends = [
             f"{n:,}" if n < 10**6 else f"2^{math.log2(n):.1f}" for n in (self.lower, self.upper)
         ]
-        return f"rank {' to '.join(dict.fromkeys(ends))}" + " (ties)" * self.tied
+        rank = f"rank {' to '.join(dict.fromkeys(ends))}"
+        return f"{rank} (ties)" if self.tied else rank
 
 
 def check_scores(scores: ArrayLike) -> Floats:
-    array = np.asarray(scores)
+    array = as_array(scores, "scores")
     if array.ndim != 2 or not array.size or array.dtype.kind not in "iuf":
         raise InputError(
             f"scores must be a (parts, guesses) array of numbers, not {array.dtype} {array.shape}"
@@ -55,12 +56,12 @@ def check_scores(scores: ArrayLike) -> Floats:
 def key_rank(scores: ArrayLike, truth: ArrayLike) -> KeyRank:
     """Bound the rank of `truth`, one guess a part, when a key scores the sum of its parts.
 
-    >>> print(key_rank([[3, 1, 0], [0, 5, 4]], [1, 2]))
-    rank 4
+    >>> print(key_rank([[3, 1, 0], [0, 5, 4]], [1, 1]))
+    rank 3
     """
     table = check_scores(scores)
     parts, guesses = table.shape
-    if np.shape(truth) != (parts,):
+    if as_array(truth, "truth").shape != (parts,):
         raise InputError(f"truth must hold {parts} guesses, not shape {np.shape(truth)}")
     right = check_labels(truth, "truth", parts, guesses)
     losses = table.max(axis=1, keepdims=True) - table

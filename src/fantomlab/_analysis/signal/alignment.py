@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from fantomlab._analysis.checks import Window, check_window
+from fantomlab._analysis.checks import Window, check_array, check_window
 from fantomlab._analysis.signal.preprocessing import Step, Stepped
 from fantomlab._core import Array, Floats, InputError, check_choice, check_real, check_whole, spans
 
@@ -38,6 +38,8 @@ class Align(Step):
     def __post_init__(self) -> None:
         check_window(self.window)
         check_choice("method", self.method, ("correlation", "difference"))
+        if self.reference is not None:
+            check_array(self.reference, "reference")
         if self.max_shift is not None:
             check_whole("max_shift", self.max_shift, 0)
         if self.min_correlation is not None:

@@ -1,11 +1,12 @@
 """Steps that prepare traces for an attack. A step is given samples only, never a label."""
 
 from dataclasses import dataclass, field, fields, replace
+from numbers import Integral
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from fantomlab._analysis.checks import check_window
+from fantomlab._analysis.checks import check_array, check_type, check_window
 from fantomlab._core import Array, InputError, check_choice, check_real, check_whole
 
 _SIGMAS_PER_MAD = 1.4826
@@ -49,6 +50,8 @@ class Crop(Step):
     keeps_codes = True
 
     def __post_init__(self) -> None:
+        check_type("start", self.start, Integral, "a whole number")
+        check_type("stop", self.stop, Integral, "a whole number")
         check_window((self.start, self.stop))
 
     def apply(self, traces: Array, lengths: Array) -> Stepped:
@@ -93,6 +96,7 @@ class Filter(Step):
     def __post_init__(self) -> None:
         check_choice("kind", self.kind, ("lowpass", "highpass", "bandpass", "bandstop", "sos"))
         check_whole("order", self.order, 1, 32)
+        check_array(self.cutoff, "cutoff", least_ndim=0)
         self._sections()
 
     def _sections(self) -> Array:
@@ -138,6 +142,8 @@ class RejectOutliers(Step):
         check_real("sigmas", self.sigmas, 0, 1e9, strict=True)
         if self.limit is not None:
             check_real("limit", self.limit, 0, np.inf)
+        if self.typical is not None:
+            check_array(self.typical, "typical")
 
     def fit(self, traces: Array, lengths: Array) -> Self:
         if len(traces) < _FEWEST_TO_JUDGE:

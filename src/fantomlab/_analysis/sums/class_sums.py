@@ -12,12 +12,12 @@ from fantomlab._analysis.checks import (
     check_mergeable,
     check_traces,
     check_window,
+    require_whole,
     widened,
 )
 from fantomlab._analysis.sums.moments import Moments, fill_centre
 from fantomlab._core import (
     Array,
-    FantomlabError,
     Floats,
     InputError,
     check_threads,
@@ -27,7 +27,7 @@ from fantomlab._core import (
 )
 
 MOST_CLASSES = 1 << 16
-DEFAULT_MEMORY = 4 << 30
+CLASS_SUMS_MEMORY = 4 << 30
 _FLOAT_ROWS_PER_PASS = 4096
 _COLUMNS_PER_TASK = 256
 _STREAMED_COLUMNS = 4096
@@ -37,7 +37,10 @@ class ClassSums:
     """Takes 8 bytes for each variable, class and sample; more than `memory` is refused."""
 
     def __init__(
-        self, window: Window | None = None, memory: int = DEFAULT_MEMORY, threads: int | None = None
+        self,
+        window: Window | None = None,
+        memory: int = CLASS_SUMS_MEMORY,
+        threads: int | None = None,
     ) -> None:
         self.window = check_window(window)
         self.memory = check_whole("memory", memory, 1)
@@ -65,7 +68,7 @@ class ClassSums:
     ) -> None:
         from fantomlab._analysis.sums.integer_kernels import MOST_ROWS
 
-        self._require_whole()
+        require_whole(self._half_updated, "statistic")
         batch = check_traces(traces, lengths, self.window, self.traces)
         classes = check_labels(labels, name, len(batch), limit, ndim=2)
         if not len(batch):
@@ -92,8 +95,7 @@ class ClassSums:
 
     def merge(self, other: "ClassSums") -> None:
         check_mergeable(self, other, "window")
-        self._require_whole()
-        other._require_whole()
+        require_whole(self._half_updated or other._half_updated, "statistic")
         if not other.traces:
             return
         variables, classes, width = other.shape
@@ -111,7 +113,7 @@ class ClassSums:
         self.traces += other.traces
 
     def require_traces(self) -> None:
-        self._require_whole()
+        require_whole(self._half_updated, "statistic")
         if self.traces < 2:
             raise InputError(f"this statistic needs at least 2 traces, not {self.traces}")
         if not self.shape[2]:
@@ -139,6 +141,14 @@ class ClassSums:
         """(samples,) sum of squares about the mean of all traces."""
         return np.asarray(np.maximum(self.moments.central()[2], 0) * self.moments.counts)
 
+    def squares_between(self, variable: int) -> Floats:
+        """(samples,) the part of `squares` that the class means explain."""
+        counts, segments = self.counts(variable)
+        weights, deviations = 1 / np.maximum(counts, 1), self.deviations(variable)
+        if counts.shape[1] == 1:
+            return np.asarray(np.einsum("c,cs,cs->s", weights[:, 0], deviations, deviations))
+        return np.asarray(np.einsum("cs,cs,cs->s", weights[:, segments], deviations, deviations))
+
     def _count(self, length: int, counts: Array) -> None:
         earlier = self._by_length.get(length, np.zeros_like(counts))
         self._by_length[length] = widened(earlier, self.shape[1]) + widened(counts, self.shape[1])
@@ -164,7 +174,7 @@ class ClassSums:
         self._sums = sums
 
     def _add_floats(self, batch: Traces, span: slice, labels: Array) -> None:
-        from fantomlab._analysis.sums import kernels as _kernels
+        from fantomlab._analysis.sums import kernels
 
         keys = np.ascontiguousarray(labels.T, np.uint16)
         orders = np.argsort(keys, axis=1, kind="stable")
@@ -177,13 +187,11 @@ class ClassSums:
             if lengths.min() < columns.stop:
                 present = np.arange(columns.start, columns.stop) < lengths
                 block, first = np.where(present, batch.samples[span, columns], centre), 0
-            source, rows, first = _kernels.readable(
+            source, rows, first = kernels.readable(
                 block, np.arange(len(block)), first, first + len(centre)
             )
             for sums, order, end in zip(self._sums, orders, ends, strict=True):
-                _kernels.add_class_sums(
-                    source, rows[order], first, end, centre, sums, columns.start
-                )
+                kernels.add_class_sums(source, rows[order], first, end, centre, sums, columns.start)
 
         tasks = spans(batch.width, _COLUMNS_PER_TASK)
         list(in_threads(add_columns, tasks, self.threads, labels.size * batch.width))
@@ -232,9 +240,3 @@ class ClassSums:
         return Moments(
             whole_centre, np.vstack([np.full(batch.width, len(labels)), np.hstack(parts)])
         )
-
-    def _require_whole(self) -> None:
-        if self._half_updated:
-            raise FantomlabError(
-                "this statistic was interrupted halfway through a batch; start a new one"
-            )

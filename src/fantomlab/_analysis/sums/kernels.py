@@ -12,7 +12,7 @@ import numpy as np
 
 from fantomlab._core import Array
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+_Kernel = TypeVar("_Kernel", bound=Callable[..., Any])
 
 TILE = 8192
 """The most samples of a trace that `power_sums` takes at once."""
@@ -21,12 +21,12 @@ STRIDE = TILE + 8
 _ROWS = 8
 
 
-def compiled(function: Function) -> Function:
+def compiled(function: _Kernel) -> _Kernel:
     options = {"nogil": True, "fastmath": {"contract"}}
     try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
+        return cast(_Kernel, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # no folder to keep the cache in
-        return cast(Function, numba.njit(**options)(function))
+        return cast(_Kernel, numba.njit(**options)(function))
 
 
 def readable(traces: Array, rows: Array, start: int, stop: int) -> tuple[Array, Array, int]:

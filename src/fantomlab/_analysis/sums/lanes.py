@@ -3,7 +3,7 @@
 Numba widens integers to 64 bits, which halves what a register holds or stops LLVM from
 vectorising at all. These are LLVM's own portable vectors, mapped to the user's CPU.
 
-Numba's cache watches only a kernel's own file: after a change here, touch _integer_kernels.py.
+Numba's cache watches only a kernel's own file: after a change here, touch integer_kernels.py.
 """
 
 from collections.abc import Callable

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fantomlab._analysis.detection.welch import Term
+from fantomlab._analysis.detection.welch import Estimate
 from fantomlab._analysis.sums.moments import shifted
 from fantomlab._core import Floats, InputError
 
@@ -46,15 +46,15 @@ class PairSums:
             self.by_length[length] = self.by_length.get(length, 0) + shifted(part, delta)
 
     def check(self) -> None:
-        """Refuse sums from which `term` would be wrong."""
+        """Refuse sums from which `estimate` would be wrong."""
 
-    def term(self, tile: Tile) -> Term:
+    def estimate(self, tile: Tile) -> Estimate:
         sums = self._tile_sums(tile)
         count = sums[0, 0].copy()
         sums /= np.maximum(count, 1)
         central = shifted(shifted(sums, sums[1, 0]), sums[0, 1], axis=1)
         variance = central[2, 2] - central[1, 1] ** 2
-        return Term(count, central[1, 1], variance, sums[2, 2] + sums[2, 0] * sums[0, 2])
+        return Estimate(count, central[1, 1], variance, sums[2, 2] + sums[2, 0] * sums[0, 2])
 
     def _add(self, tile: Tile, products: Floats) -> None:
         if tile in self.products:
@@ -94,7 +94,7 @@ class CentredPairSums(PairSums):
         if (np.abs(first / count) > allowed).any():
             raise InputError("means must be those of exactly the traces that the test has seen")
 
-    def term(self, tile: Tile) -> Term:
+    def estimate(self, tile: Tile) -> Estimate:
         count = self.by_length[len(self.centre)][0, 0]
         mean, square = self.products[tile] / count
-        return Term(np.full(mean.shape, count), mean, square - mean**2, square)
+        return Estimate(np.full(mean.shape, count), mean, square - mean**2, square)

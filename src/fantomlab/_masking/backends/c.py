@@ -99,12 +99,12 @@ def c_source(circuit: Circuit, shares: int | None) -> str:
     needed = {step.op for step in steps if isinstance(step, Gate) and step.is_gadget}
     random = "((word)random_word() << 32 | random_word())" if wide else "random_word()"
     gadgets = [text.format(random=random) for op, text in _GADGETS.items() if op in needed]
-    file = _File()
-    entry = _Function(file).entry(circuit)
+    file = _Definitions()
+    entry = _FunctionWriter(file).entry(circuit)
     return "\n".join([head, *gadgets, *file.definitions, entry])
 
 
-class _File:
+class _Definitions:
     """Tables and functions, each defined once and before its first use."""
 
     def __init__(self) -> None:
@@ -122,20 +122,22 @@ class _File:
             name, shape = self._name(content, stem), f"[{len(content)}][{len(content[0])}]"
             lines = [f"static const uint{width}_t {name}{shape} = {{"]
             for row in content:
-                lines += _wrapped("    {", [f"{entry:#0{2 + width // 4}x}" for entry in row], "},")
+                lines += wrapped("    {", [f"{entry:#0{2 + width // 4}x}" for entry in row], "},")
             self.definitions.append("\n".join([*lines, "};\n"]))
         return self._names[content]
 
     def function(self, block: Block) -> str:
         if block not in self._names:
-            self.definitions.append(_Function(self).define(self._name(block, block.name), block))
+            self.definitions.append(
+                _FunctionWriter(self).define(self._name(block, block.name), block)
+            )
         return self._names[block]
 
 
-class _Function:
+class _FunctionWriter:
     """Neighbouring statements on single shares go into one loop over the shares."""
 
-    def __init__(self, file: _File) -> None:
+    def __init__(self, file: _Definitions) -> None:
         self._file = file
         self._names: dict[Wire, str] = {}
         self._numbers = itertools.count(1)
@@ -159,23 +161,19 @@ class _Function:
         self._steps(block, rounds=False)
         for n, wire in enumerate(block.outputs):
             self._assign(f"y{n}[i]" if wire.secret else f"*y{n}", self._read(wire), wire)
-        return self._text("\n".join(_wrapped(f"static void {name}(", results + inputs, ")")))
+        return self._text("\n".join(wrapped(f"static void {name}(", results + inputs, ")")))
 
     def entry(self, circuit: Circuit) -> str:
         if "key" not in circuit._inputs:
             self._add("(void)key;")
         for name, wires in circuit._inputs.items():
-            self._locals["shared" if wires[0].secret else "word"].append(
-                f"{name}_words[{len(wires)}]"
-            )
+            kind = "shared" if wires[0].secret else "word"
+            self._locals[kind].append(f"{name}_words[{len(wires)}]")
             self._names |= {wire: f"{name}_words[{n}]" for n, wire in enumerate(wires)}
             source = {"block": "in[i]", "key": "key[i]"}.get(name, name)
-            target = f"{name}_words[k]{'[i]' * wires[0].secret}"
-            self._assign(
-                f"for (unsigned k = 0; k < {len(wires)}; k++) {target}",
-                f"load({source}, k)",
-                wires[0],
-            )
+            target = f"{name}_words[k][i]" if wires[0].secret else f"{name}_words[k]"
+            loop = f"for (unsigned k = 0; k < {len(wires)}; k++)"
+            self._assign(f"{loop} {target}", f"load({source}, k)", wires[0])
         self._steps(circuit._body, rounds=True)
         for n, wire in enumerate(circuit._body.outputs):
             self._fused.append(f"store(out[i], {n}, {self._read(wire)});")
@@ -187,7 +185,7 @@ class _Function:
             line
             for kind, names in self._locals.items()
             if names
-            for line in _wrapped(f"    {kind} ", names, ";")
+            for line in wrapped(f"    {kind} ", names, ";")
         ]
         return "\n".join([signature, "{", *declarations, "", *self._lines, "}\n"])
 
@@ -196,7 +194,7 @@ class _Function:
             if isinstance(step, Loop):
                 self._loop(step, rounds)
             elif isinstance(step, Call):
-                outputs = ["&" * (not w.secret) + self._declare(w) for w in step.outputs]
+                outputs = [("" if w.secret else "&") + self._declare(w) for w in step.outputs]
                 arguments = ", ".join(outputs + [self._name(wire) for wire in step.inputs])
                 self._add(f"{self._file.function(step.body)}({arguments});")
             else:
@@ -257,8 +255,8 @@ class _Function:
             case "linear":
                 tables = byte_tables(gate.images)
                 table = self._file.table("linear", gate.output.bits, tables)
-                indices = (f"{x}{f' >> {8 * n}' * bool(n)} & 0xff" for n in range(len(tables)))
-                return " ^ ".join(f"{table}[{n}][{index}]" for n, index in enumerate(indices))
+                shifted = (f"{x} >> {8 * n}" if n else x for n in range(len(tables)))
+                return " ^ ".join(f"{table}[{n}][{byte} & 0xff]" for n, byte in enumerate(shifted))
         return f"{x} & {ones}"
 
     def _declare(self, wire: Wire) -> str:
@@ -270,7 +268,7 @@ class _Function:
         return self._names[wire] if wire.constant is None else f"{wire.constant:#x}"
 
     def _read(self, wire: Wire) -> str:
-        return self._name(wire) + "[i]" * wire.secret
+        return f"{self._name(wire)}[i]" if wire.secret else self._name(wire)
 
     def _assign(self, target: str, value: str, wire: Wire, note: str = "") -> None:
         if wire.secret:
@@ -289,7 +287,7 @@ class _Function:
             self._lines += [indent + line for line in lines]
 
 
-def _wrapped(start: str, items: list[str], end: str) -> list[str]:
+def wrapped(start: str, items: list[str], end: str) -> list[str]:
     lines = [start]
     for n, item in enumerate(items, 1):
         text = item + (", " if n < len(items) else end)

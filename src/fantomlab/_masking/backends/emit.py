@@ -3,7 +3,7 @@
 import logging
 from typing import Literal
 
-from fantomlab._core import InputError, check_whole
+from fantomlab._core import InputError, check_flag, check_whole
 from fantomlab._masking.backends.c import c_source
 from fantomlab._masking.backends.thumb.looped import looped_source
 from fantomlab._masking.backends.thumb.unrolled import unrolled_source
@@ -22,7 +22,11 @@ _MOST_UNROLLED_BYTES = 160_000
 
 
 def emit_c(circuit: CircuitLike, *, shares: int | None = None) -> str:
-    """A C target. Without `shares`, it works for whatever count it is built with."""
+    """A C target. Without `shares`, it works for whatever count it is built with.
+
+    >>> "#define SHARES 3" in emit_c("fantomas", shares=3)
+    True
+    """
     if shares is not None:
         check_whole("shares", shares, 2, MOST_SHARES)
     return c_source(proved(_cipher(circuit), "register", notice=True), shares)
@@ -33,16 +37,20 @@ def emit_assembly(circuit: CircuitLike, *, shares: int = 2, bitsliced: bool = Fa
 
     `bitsliced` code takes eight blocks, keys and tweaks in a row, and is proved in the bit model.
     """
-    check_whole("shares", shares, 2, MOST_SHARES)
+    shares = check_whole("shares", shares, 2, MOST_SHARES)
+    check_flag("bitsliced", bitsliced)
     ready = for_registers(_cipher(circuit), bitsliced=bitsliced, masked=True, notice=True)
-    return assembly_source(ready, int(shares))
+    return assembly_source(ready, shares)
 
 
-def for_registers(circuit: Circuit, *, bitsliced: bool, masked: bool, notice: bool) -> Circuit:
+def for_registers(
+    circuit: Circuit, *, bitsliced: bool, masked: bool, notice: bool = False
+) -> Circuit:
     """The circuit as the assembly computes it, and proved in that form if it is to be masked."""
-    if not bitsliced:
-        return proved(narrow(circuit), "register", notice=notice) if masked else narrow(circuit)
-    return to_lanes(proved(to_bits(circuit), "bit", notice=notice) if masked else to_bits(circuit))
+    circuit = to_bits(circuit) if bitsliced else narrow(circuit)
+    if masked:
+        circuit = proved(circuit, "bit" if bitsliced else "register", notice=notice)
+    return to_lanes(circuit) if bitsliced else circuit
 
 
 def assembly_source(circuit: Circuit, shares: int, generator: str | None = None) -> str:
@@ -61,7 +69,7 @@ def assembly_source(circuit: Circuit, shares: int, generator: str | None = None)
     return looped_source(circuit, shares, generator)
 
 
-def proved(circuit: Circuit, model: Literal["bit", "register"], *, notice: bool) -> Circuit:
+def proved(circuit: Circuit, model: Literal["bit", "register"], *, notice: bool = False) -> Circuit:
     proof = prove(circuit, model=model)
     if notice and not proof.secure:
         logging.getLogger(__name__).warning(

@@ -3,7 +3,7 @@
 from itertools import accumulate
 from operator import xor
 
-from fantomlab._masking.circuits.parts import aes as aes
+from fantomlab._masking.circuits.parts import aes
 from fantomlab._masking.circuits.parts.aes_s_box import s_box
 from fantomlab._masking.graph.circuit import circuit
 from fantomlab._masking.graph.slices import from_slices, to_slices, xor_each

@@ -1,6 +1,6 @@
 """AES-128 without a key schedule: the key is the 11 round keys, in the byte order of FIPS 197."""
 
-from fantomlab._masking.circuits.parts import aes as aes
+from fantomlab._masking.circuits.parts import aes
 from fantomlab._masking.graph.circuit import circuit
 from fantomlab._masking.graph.slices import xor_each
 from fantomlab._masking.graph.words import Word, function

@@ -1,6 +1,6 @@
 """The AES S-box on each of 16 bytes."""
 
-from fantomlab._masking.circuits.parts import aes as aes
+from fantomlab._masking.circuits.parts import aes
 from fantomlab._masking.circuits.parts.aes_s_box import s_box
 from fantomlab._masking.design.layers import Layers
 from fantomlab._masking.graph.circuit import circuit

@@ -1,6 +1,6 @@
 """PRESENT-80, with its key schedule."""
 
-from fantomlab._masking.circuits.parts import present as present
+from fantomlab._masking.circuits.parts import present
 from fantomlab._masking.graph.circuit import circuit
 from fantomlab._masking.graph.slices import recut, xor_each
 from fantomlab._masking.graph.words import Word, repeat

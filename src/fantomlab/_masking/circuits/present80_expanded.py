@@ -1,6 +1,6 @@
 """PRESENT without a key schedule: the key is the 32 round keys, of 8 big-endian bytes each."""
 
-from fantomlab._masking.circuits.parts import present as present
+from fantomlab._masking.circuits.parts import present
 from fantomlab._masking.graph.circuit import circuit
 from fantomlab._masking.graph.slices import xor_each
 from fantomlab._masking.graph.words import Word, function

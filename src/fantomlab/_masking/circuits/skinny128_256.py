@@ -10,7 +10,7 @@ SHIFT_ROWS = [4 * i + (j - i) % 4 for i in range(4) for j in range(4)]
 TWEAKEY_ORDER = (9, 15, 8, 13, 10, 14, 12, 11)
 # What cells 0, 4 and 8 add to each of the four lowest slices.
 ROWS = [
-    [c >> bit & 1 | (c >> 4 + bit & 1) << 4 | (bit == 1) << 8 for bit in range(4)]
+    [c >> bit & 1 | (c >> 4 + bit & 1) << 4 | (0x100 if bit == 1 else 0) for bit in range(4)]
     for c in lfsr6(48)
 ]
 

@@ -69,7 +69,8 @@ class _Side:
 
     def _supports(self, active: int) -> Array:
         """With a cyclic map, only the rotations that start at cell 0 and end in the widest gap."""
-        count = math.comb(self.cells - self._cyclic, active - self._cyclic)
+        fixed = 1 if self._cyclic else 0
+        count = math.comb(self.cells - fixed, active - fixed)
         choices = itertools.islice(itertools.combinations(range(self.cells), active), count)
         supports = np.fromiter(itertools.chain.from_iterable(choices), np.int16).reshape(-1, active)
         if self._cyclic:

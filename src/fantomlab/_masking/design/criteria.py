@@ -7,7 +7,7 @@ import numpy as np
 
 from fantomlab._core import Array, InputError, check_choice
 from fantomlab._masking.design.branch_number import branch_number
-from fantomlab._masking.design.layers import Layer, Layers
+from fantomlab._masking.design.layers import LayerFunction, Layers
 from fantomlab._masking.graph.circuit import Circuit, circuit
 from fantomlab._masking.library import circuit_module, circuit_names, load_circuit
 from fantomlab._masking.polynomial.field import degree
@@ -37,10 +37,14 @@ class Criteria:
     """What stands in, and why a figure is missing or only a bound."""
 
 
-@cache
 def criteria(name: str) -> Criteria:
     """Those of a shipped circuit."""
     check_choice("circuit", name, circuit_names())
+    return _criteria(name)
+
+
+@cache
+def _criteria(name: str) -> Criteria:
     module = circuit_module(name)
     if not hasattr(module, "LAYERS"):
         raise InputError(f"the circuit {name} has no criteria, since its file declares no LAYERS")
@@ -53,8 +57,10 @@ def criteria(name: str) -> Criteria:
         notes.append("no branch number, since no linear layer joins small S-boxes")
     else:
         branches, exact = branch_number(_matrix(layers.linear_layer, layers), _cells(layers))
-        notes += ["the branch number counts bits"] if layers.reduced else []
-        notes += [] if exact else ["the branch number is an upper bound"]
+        if layers.reduced:
+            notes.append("the branch number counts bits")
+        if not exact:
+            notes.append("the branch number is an upper bound")
     return Criteria(
         name=name,
         ands_per_byte=_ands(whole) / whole._sizes()["block"],
@@ -87,7 +93,7 @@ def linearity(table: Array) -> int:
     return int(np.abs(spectrum[:, 1:]).max())
 
 
-def _trace(layer: Layer, words: int, bits: int) -> Circuit:
+def _trace(layer: LayerFunction, words: int, bits: int) -> Circuit:
     return circuit(bits=bits, words={"x": words})(lambda x: layer(x))
 
 
@@ -101,7 +107,7 @@ def _table(s_box: Circuit, words: int) -> Array:
     return np.asarray((s_box.evaluate(inputs).astype(np.int64) << shifts).sum(1))
 
 
-def _matrix(layer: Layer, layers: Layers) -> Array:
+def _matrix(layer: LayerFunction, layers: Layers) -> Array:
     words, shifts = layers.words or layers.slices, np.arange(layers.bits, dtype=np.uint64)
     units = np.kron(np.eye(words, dtype=np.uint64), (np.uint64(1) << shifts)[:, None])
     images = _trace(layer, words, layers.bits).evaluate(units)

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 
 from fantomlab._masking.graph.words import Word
 
-Layer = Callable[[list[Word]], list[Word]]
+LayerFunction = Callable[[list[Word]], list[Word]]
 
 
 @dataclass(frozen=True)
@@ -15,10 +15,10 @@ class Layers:
     Both work on slices: an S-box takes the same bit of `state[j::n]`, for some j below n.
     """
 
-    s_box: Layer
+    s_box: LayerFunction
     slices: int
     """How many words `s_box` takes."""
-    linear_layer: Layer | None = None
+    linear_layer: LayerFunction | None = None
     _: KW_ONLY
     bits: int = 1
     """Of each word of the linear layer, or else of the S-box's reduced version."""

@@ -4,32 +4,23 @@ A byte then holds one wire of eight independent runs, so the bit model is the on
 """
 
 from dataclasses import replace
-from functools import reduce
 
 from fantomlab._masking.graph.circuit import Circuit
-from fantomlab._masking.graph.gates import Block, Gate, Source, Wire, expand, walk
+from fantomlab._masking.graph.gates import Block, Gate, SourceLine, Wire, walk
 from fantomlab._masking.graph.rewrite import Rewriter, constant, flatten
 
 BITSLICED_BLOCKS = 8
 """Blocks that bitsliced code takes at once."""
 
-_ZERO = constant(0, 1)
-
 
 def to_bits(circuit: Circuit) -> Circuit:
     """Word 8n + k of an input or of the output is bit k of its byte n."""
-    rewriter, order = _Slicer(circuit.name), 1 if circuit.byte_order == "little" else -1
+    order = 1 if circuit.byte_order == "little" else -1
 
     def in_bytes(word: list[Wire]) -> tuple[Wire, ...]:
         return flatten([word[start : start + 8] for start in range(0, len(word), 8)][::order])
 
-    inputs = rewriter.inputs = {
-        name: flatten(in_bytes(rewriter.declare(wire)) for wire in wires)
-        for name, wires in circuit._inputs.items()
-    }
-    outputs = rewriter.rewrite(expand(circuit._body, unroll=False))
-    body = rewriter.finish(flatten(map(in_bytes, outputs)))
-    return Circuit(circuit.name, 1, "little", inputs, body)
+    return replace(_Slicer(circuit.name).rebuild(circuit, in_bytes), byte_order="little")
 
 
 def to_lanes(circuit: Circuit) -> Circuit:
@@ -74,20 +65,13 @@ class _Slicer(Rewriter):
         return [1] * bits
 
     def translate(self, gate: Gate, *inputs: list[Wire]) -> list[Wire]:
-        x, bits, amount = inputs[0], gate.output.bits, gate.amount
         match gate.op:
             case "xor":
                 return list(map(self._add, *inputs))
             case "not":
-                return [self._add(bit, constant(1, 1)) for bit in x]
-            case "rotate":
-                return x[-amount:] + x[:-amount]
-            case "shift" | "resize":
-                return [x[n - amount] if 0 <= n - amount < len(x) else _ZERO for n in range(bits)]
-            case "linear":
-                pairs = list(zip(x, gate.images, strict=True))
-                rows = ([bit for bit, image in pairs if image >> n & 1] for n in range(bits))
-                return [reduce(self._add, row, _ZERO) for row in rows]
+                return [self._add(bit, constant(1, 1)) for bit in inputs[0]]
+            case "shift" | "rotate" | "resize" | "linear":
+                return gate.on_bits(inputs[0], constant(0, 1), self._add)
         return [self.gate(gate.op, *operands) for operands in zip(*inputs, strict=True)]
 
     def _sum_of(self, wire: Wire) -> int:
@@ -117,7 +101,7 @@ class _Widener(Rewriter):
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        self.source = Source("transposition", 0, "", ("", ""))
+        self.source = SourceLine("transposition", 0)
 
     def widths(self, bits: int) -> list[int]:
         return [BITSLICED_BLOCKS]

@@ -20,8 +20,8 @@ from fantomlab._core import (
     check_whole,
     render,
 )
-from fantomlab._masking.graph.gates import Block, Gate, Wire, expand
-from fantomlab._masking.graph.words import WIDEST, Word, trace
+from fantomlab._masking.graph.gates import Block, Gate, Loop, Wire, expand
+from fantomlab._masking.graph.words import WIDEST, Word, check_body, trace
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -83,7 +83,7 @@ class Circuit:
         sizes = self._sizes()
         layout = np.dtype(f"{'<' if self.byte_order == 'little' else '>'}u{self.bits // 8}")
         given = {
-            name: np.ascontiguousarray(as_bytes(value, name, sizes[name]))
+            name: as_bytes(value, name, sizes[name])
             for name, value in zip(CIPHER_INPUTS, (blocks, keys, tweaks), strict=True)
         }
         words = self.evaluate(*(given[name].view(layout) for name in self._inputs))
@@ -110,7 +110,7 @@ class Circuit:
 
     @property
     def _gates(self) -> list[Gate]:
-        return [step for step in self._flat.steps if isinstance(step, Gate)]
+        return self._flat.gates
 
     def _sizes(self) -> dict[str, int]:
         """Bytes of block, key and tweak. Refuses a circuit that cannot be a target."""
@@ -129,6 +129,25 @@ class Circuit:
         return {name: len(self._inputs.get(name, ())) * self.bits // 8 for name in CIPHER_INPUTS}
 
 
+def input_sizes(circuit: Circuit) -> dict[str, int]:
+    return circuit._sizes()
+
+
+def one_pass(circuit: Circuit) -> tuple[str, Block, dict[Wire, str]]:
+    """The innermost first loop, or else the whole circuit: its title, body and inputs' names."""
+    names = {
+        wire: f"{name}[{index}]" if len(wires) > 1 else name
+        for name, wires in circuit._inputs.items()
+        for index, wire in enumerate(wires)
+    }
+    block, title = expand(circuit._body, unroll=False), circuit.name
+    while loop := next((step for step in block.steps if isinstance(step, Loop)), None):
+        block, title = loop.body, f"{title}, one of {len(loop.rows)} passes"
+        for index, wire in enumerate(block.inputs):
+            names[wire] = f"x[{index}]" if index < len(loop.inputs) else "constant"
+    return title, block, names
+
+
 def circuit(
     *,
     bits: int,
@@ -139,18 +158,27 @@ def circuit(
 
     A parameter named in `words` is a list of that many words; any other is one word.
     All are secret, except one called `tweak`.
+
+    >>> @circuit(bits=8)
+    ... def gate(a, b):
+    ...     return a & b ^ a.rotate_left(1)
+    >>> gate.evaluate(0x0F, 0x03).tolist(), gate.count()["product"]
+    ([29], 1)
     """
-    check_whole("bits", bits, 1, WIDEST)
+    bits = check_whole("bits", bits, 1, WIDEST)
     check_choice("byte_order", byte_order, ("little", "big"))
+    if words is not None and not isinstance(words, Mapping):
+        raise InputError(f"words must map parameters to their numbers of words, not {words!r}")
     counts = dict(words or {})
     for name, count in counts.items():
         check_whole(f"the number of words of {name}", count, 1, 1 << 16)
 
     def decorate(body: Callable[..., Any]) -> Circuit:
+        check_body(body)
         names = list(inspect.signature(body).parameters)
-        check_known("parameter", counts, names)
+        check_known("parameter", map(str, counts), names)
         inputs = {
-            name: tuple(Wire(int(bits), name != "tweak") for _ in range(counts.get(name, 1)))
+            name: tuple(Wire(bits, name != "tweak") for _ in range(counts.get(name, 1)))
             for name in names
         }
         arguments = [
@@ -159,6 +187,6 @@ def circuit(
         ]
         every = [wire for wires in inputs.values() for wire in wires]
         block, _ = trace(body.__name__, every, lambda: body(*arguments))
-        return Circuit(body.__name__, int(bits), byte_order, inputs, block)
+        return Circuit(body.__name__, bits, byte_order, inputs, block)
 
     return decorate

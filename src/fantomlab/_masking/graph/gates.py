@@ -1,17 +1,18 @@
 """What a traced circuit is made of: wires, gates, and the loops and calls around them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from functools import reduce
+from typing import Any, Literal, NamedTuple, TypeVar
 
-Op = Literal["xor", "and", "not", "shift", "rotate", "resize", "linear", "refresh"]
+_Bit = TypeVar("_Bit")
+GateKind = Literal["xor", "and", "not", "shift", "rotate", "resize", "linear", "refresh"]
 
 
-class Source(NamedTuple):
+class SourceLine(NamedTuple):
     file: str
     line: int
-    statement: str
-    operands: tuple[str, ...]
+    operands: tuple[str, ...] = ("", "")
     """The two sides of the operator, as the user wrote them."""
 
     def __str__(self) -> str:
@@ -31,15 +32,15 @@ class Wire:
 
 @dataclass(frozen=True, eq=False)
 class Gate:
-    op: Op
+    op: GateKind
     inputs: tuple[Wire, ...]
     output: Wire
-    source: Source
+    source: SourceLine
     amount: int = 0
     """Of a shift or rotation, to the left."""
     images: tuple[int, ...] = ()
     """Of each input bit under a linear map."""
-    site: "Gate | None" = None
+    traced: "Gate | None" = None
     """The traced gate of which this is a copy."""
     passes: tuple[int, ...] = ()
     """In a copy, the pass of each enclosing loop, from 1."""
@@ -78,13 +79,29 @@ class Gate:
                 return total
         return a & ones
 
+    def on_bits(self, x: list[_Bit], zero: _Bit, add: Callable[[_Bit, _Bit], _Bit]) -> list[_Bit]:
+        """A shift, rotation, resizing or linear map of symbolic bits, the lowest first."""
+        bits, amount = self.output.bits, self.amount
+        if self.op == "rotate":
+            return x[-amount:] + x[:-amount]
+        if self.op == "linear":
+            pairs = list(zip(x, self.images, strict=True))
+            return [reduce(add, (v for v, to in pairs if to >> n & 1), zero) for n in range(bits)]
+        moved = [zero] * amount + x if amount > 0 else x[-amount:]
+        return (moved + [zero] * bits)[:bits]
+
 
 @dataclass(eq=False)
 class Block:
     name: str
     inputs: tuple[Wire, ...]
-    steps: "list[Step]" = field(default_factory=list)
+    steps: "list[Node]" = field(default_factory=list)
     outputs: tuple[Wire, ...] = ()
+
+    @property
+    def gates(self) -> list[Gate]:
+        """Without those in its loops and calls."""
+        return [step for step in self.steps if isinstance(step, Gate)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,10 +121,10 @@ class Loop:
     rows: tuple[tuple[int, ...], ...]
 
 
-Step = Gate | Call | Loop
+Node = Gate | Call | Loop
 
 
-def walk(block: Block) -> Iterator[Step]:
+def walk(block: Block) -> Iterator[Node]:
     """Every step at any depth; a function's steps come once for each call."""
     for step in block.steps:
         yield step
@@ -117,15 +134,15 @@ def walk(block: Block) -> Iterator[Step]:
 
 def expand(block: Block, *, unroll: bool) -> Block:
     """A copy with calls inlined, gates on constants computed and, with `unroll`, no loops."""
-    steps: list[Step] = []
+    steps: list[Node] = []
     outputs = _expand(block, {}, steps, unroll, ())
     return Block(block.name, block.inputs, steps, outputs)
 
 
 def _expand(
-    block: Block, known: dict[Wire, Wire], steps: list[Step], unroll: bool, passes: tuple[int, ...]
+    block: Block, known: dict[Wire, Wire], steps: list[Node], unroll: bool, passes: tuple[int, ...]
 ) -> tuple[Wire, ...]:
-    def enter(body: Block, wires: tuple[Wire, ...], into: list[Step], *count: int) -> Any:
+    def enter(body: Block, wires: tuple[Wire, ...], into: list[Node], *count: int) -> Any:
         known.update(zip(body.inputs, wires, strict=True))
         return _expand(body, known, into, unroll, (*passes, *count))
 
@@ -146,7 +163,9 @@ def _expand(
         elif all(wire.constant is not None for wire in inputs):
             outputs = (replace(step.output, constant=step.apply(*(w.constant for w in inputs))),)
         else:
-            steps.append(replace(step, inputs=inputs, output=outputs[0], site=step, passes=passes))
+            steps.append(
+                replace(step, inputs=inputs, output=outputs[0], traced=step, passes=passes)
+            )
         known.update(zip(step.outputs, outputs, strict=True))
     return tuple(known.get(wire, wire) for wire in block.outputs)
 

@@ -1,10 +1,9 @@
 """A circuit on words that fit a 32-bit register: a wider word becomes two halves."""
 
-from dataclasses import replace
 from functools import reduce
 
 from fantomlab._masking.graph.circuit import Circuit
-from fantomlab._masking.graph.gates import Gate, Wire, expand
+from fantomlab._masking.graph.gates import Gate, Wire
 from fantomlab._masking.graph.rewrite import Rewriter, constant, flatten
 
 _REGISTER = 32
@@ -12,14 +11,8 @@ _REGISTER = 32
 
 def narrow(circuit: Circuit) -> Circuit:
     """The same function on the same bytes."""
-    rewriter, order = _Narrower(circuit.name), 1 if circuit.byte_order == "little" else -1
-    inputs = rewriter.inputs = {
-        name: flatten(rewriter.declare(wire)[::order] for wire in wires)
-        for name, wires in circuit._inputs.items()
-    }
-    outputs = rewriter.rewrite(expand(circuit._body, unroll=False))
-    body = rewriter.finish(flatten(word[::order] for word in outputs))
-    return replace(circuit, bits=min(circuit.bits, _REGISTER), _inputs=inputs, _body=body)
+    order = 1 if circuit.byte_order == "little" else -1
+    return _Narrower(circuit.name).rebuild(circuit, lambda halves: halves[::order])
 
 
 class _Narrower(Rewriter):

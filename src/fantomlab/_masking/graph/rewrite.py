@@ -4,11 +4,22 @@ A rewritten circuit may have fewer products than its source, so it is the one to
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from fantomlab._masking.graph.gates import Block, Gate, Loop, Op, Source, Step, Wire, walk
+from fantomlab._masking.graph.circuit import Circuit
+from fantomlab._masking.graph.gates import (
+    Block,
+    Gate,
+    GateKind,
+    Loop,
+    Node,
+    SourceLine,
+    Wire,
+    expand,
+    walk,
+)
 
 _MOST_UNROLLED = 400
 """An inner loop that runs up to this many gates costs more as a loop than it saves."""
@@ -29,7 +40,7 @@ class Rewriter(ABC):
 
     def __init__(self, name: str) -> None:
         self.block = Block(name, ())
-        self.source = Source(name, 0, "", ("", ""))
+        self.source = SourceLine(name, 0)
         self.inputs: dict[str, tuple[Wire, ...]] = {}
         self.parts: dict[Wire, list[Wire]] = {}
         self._known: dict[Hashable, Wire] = {}
@@ -71,16 +82,26 @@ class Rewriter(ABC):
                 assert isinstance(step, Loop)
                 small = len(step.rows) * len(list(walk(step.body))) <= _MOST_UNROLLED
                 flat = all(isinstance(inner, Gate) for inner in step.body.steps)
-                unroll = self.unrolls and self._depth and small and flat
-                (self._unroll if unroll else self._loop)(step)
+                if self.unrolls and self._depth and small and flat:
+                    self._unroll(step)
+                else:
+                    self._loop(step)
         return [self.read(wire) for wire in block.outputs]
+
+    def rebuild(self, circuit: Circuit, order: Callable[[list[Wire]], Sequence[Wire]]) -> Circuit:
+        """The whole circuit. `order` puts the parts of an input or output word in memory order."""
+        for name, wires in circuit._inputs.items():
+            self.inputs[name] = flatten(order(self.declare(wire)) for wire in wires)
+        outputs = self.rewrite(expand(circuit._body, unroll=False))
+        body = self.finish(flatten(map(order, outputs)))
+        return replace(circuit, bits=self.widths(circuit.bits)[0], _inputs=self.inputs, _body=body)
 
     def finish(self, outputs: Iterable[Wire]) -> Block:
         results = tuple(map(self._shared, outputs))
         steps = _needed(self.block.steps, set(results))
         return Block(self.block.name, flatten(self.inputs.values()), steps, results)
 
-    def gate(self, op: Op, *inputs: Wire, bits: int | None = None, **details: Any) -> Wire:
+    def gate(self, op: GateKind, *inputs: Wire, bits: int | None = None, **details: Any) -> Wire:
         output = Wire(bits or inputs[0].bits, any(wire.secret for wire in inputs))
         gate = Gate(op, inputs, output, self.source, **details)
         if (simpler := self._without_gate(gate)) is not None:
@@ -184,9 +205,9 @@ def flatten(words: Iterable[Sequence[Wire]]) -> tuple[Wire, ...]:
     return tuple(wire for word in words for wire in word)
 
 
-def _needed(steps: list[Step], live: set[Wire]) -> list[Step]:
+def _needed(steps: list[Node], live: set[Wire]) -> list[Node]:
     """The steps that lead to `live`, to which it adds all that they read."""
-    kept: list[Step] = []
+    kept: list[Node] = []
     for step in reversed(steps):
         if not live.isdisjoint(step.outputs):
             kept.append(_needed_in_loop(step, live) if isinstance(step, Loop) else step)

@@ -14,22 +14,22 @@ from types import CodeType
 from typing import Any, ParamSpec, TypeVar
 
 from fantomlab._core import InputError, check_whole
-from fantomlab._masking.graph.gates import Block, Call, Gate, Loop, Op, Source, Wire
+from fantomlab._masking.graph.gates import Block, Call, Gate, GateKind, Loop, SourceLine, Wire
 
 WIDEST = 64
 
 _Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
+_Returned = TypeVar("_Returned")
 
 
 @dataclass
-class _Scope:
+class _Recording:
     block: Block
     visible: set[Wire]
     functions: dict[object, tuple[Block, Any]] = field(default_factory=dict)
 
 
-_scope: ContextVar[_Scope | None] = ContextVar("scope", default=None)
+_scope: ContextVar[_Recording | None] = ContextVar("scope", default=None)
 
 
 class Word:
@@ -59,34 +59,31 @@ class Word:
         return _gate("not", self)
 
     def __lshift__(self, count: int) -> "Word":
-        check_whole("a shift", count, 0, self.bits - 1)
-        return _gate("shift", self, amount=int(count)) if count else self
+        amount = check_whole("a shift", count, 0, self.bits - 1)
+        return _gate("shift", self, amount=amount) if amount else self
 
     def __rshift__(self, count: int) -> "Word":
-        check_whole("a shift", count, 0, self.bits - 1)
-        return _gate("shift", self, amount=-int(count)) if count else self
+        amount = check_whole("a shift", count, 0, self.bits - 1)
+        return _gate("shift", self, amount=-amount) if amount else self
 
     def rotate_left(self, count: int) -> "Word":
-        check_whole("a rotation", count, -WIDEST, WIDEST)
-        amount = int(count) % self.bits
+        amount = check_whole("a rotation", count, -WIDEST, WIDEST) % self.bits
         return _gate("rotate", self, amount=amount) if amount else self
 
     def rotate_right(self, count: int) -> "Word":
-        check_whole("a rotation", count, -WIDEST, WIDEST)
-        return self.rotate_left(-int(count))
+        return self.rotate_left(-check_whole("a rotation", count, -WIDEST, WIDEST))
 
     def resize(self, bits: int) -> "Word":
         """The low `bits` bits, with zeros above if the word grows."""
-        check_whole("bits", bits, 1, WIDEST)
-        return _gate("resize", self, bits=int(bits))
+        return _gate("resize", self, bits=check_whole("bits", bits, 1, WIDEST))
 
     def linear(self, images: Sequence[int]) -> "Word":
         """The linear map that takes bit i to `images[i]`. Compiles to one table for each byte."""
+        images = _as_list("images", images, "whole numbers")
         if len(images) != self.bits:
             raise InputError(f"a linear map needs {self.bits} images, one a bit, not {len(images)}")
-        for image in images:
-            check_whole("an image", image, 0, self._wire.ones)
-        return _gate("linear", self, images=tuple(map(int, images)))
+        checked = tuple(check_whole("an image", image, 0, self._wire.ones) for image in images)
+        return _gate("linear", self, images=checked)
 
     def refresh(self) -> "Word":
         """The same value under fresh masks."""
@@ -108,11 +105,12 @@ class Word:
         return other
 
 
-def function(body: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+def function(body: Callable[_Arguments, _Returned]) -> Callable[_Arguments, _Returned]:
     """Keep a helper as a function in the C output; any other helper is inlined.
 
     It takes and returns words, or lists and tuples of them. Any other argument selects a version.
     """
+    check_body(body)
 
     @functools.wraps(body)
     def call(*arguments: _Arguments.args, **named: _Arguments.kwargs) -> Any:
@@ -142,12 +140,13 @@ def repeat(
 
     `constants` may also be a number of passes. They are as wide as the state's first word.
     """
+    check_body(body)
+    state = _as_list("state", state, "words")
     if isinstance(constants, Integral):
-        check_whole("the number of passes", constants, 1, 1 << 16)
-        constants = [()] * int(constants)
-    table: Any = constants
+        constants = [()] * check_whole("the number of passes", constants, 1, 1 << 16)
+    table = _as_list("constants", constants, "rows, or a number of passes")
     rows = [tuple(row) if isinstance(row, Iterable) else (row,) for row in table]
-    inputs = _visible(leaves(list(state)))
+    inputs = _visible(leaves(state))
     if not inputs or len(inputs) != len(state):
         raise InputError("the state of a loop must be a flat list of one or more words")
     if len({len(row) for row in rows}) != 1:
@@ -178,13 +177,13 @@ def trace(
     inputs: Sequence[Wire],
     run: Callable[[], Any],
     *,
-    parent: _Scope | None = None,
+    parent: _Recording | None = None,
     sees_parent: bool = False,
 ) -> tuple[Block, Any]:
     """The block that `run` records, and what it returned."""
     block = Block(name, tuple(inputs))
     outside = parent.visible if parent and sees_parent else set()
-    token = _scope.set(_Scope(block, {*inputs, *outside}, parent.functions if parent else {}))
+    token = _scope.set(_Recording(block, {*inputs, *outside}, parent.functions if parent else {}))
     try:
         result = run()
         block.outputs = _visible(leaves(result))
@@ -193,6 +192,17 @@ def trace(
     if not block.outputs or not _only_words(result):
         raise InputError(f"{name} must return a word or a list of words, not {result!r}")
     return block, result
+
+
+def check_body(body: object) -> None:
+    if not callable(body):
+        raise InputError(f"body must be a function, not {body!r}")
+
+
+def _as_list(name: str, value: Any, items: str) -> list[Any]:
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        raise InputError(f"{name} must be a list of {items}, not {value!r}")
+    return list(value)
 
 
 def leaves(value: Any) -> list[Word]:
@@ -225,11 +235,11 @@ def _refill(value: Any, words: Iterator[Any]) -> Any:
 
 
 def _constant(value: Any, bits: int) -> Word:
-    check_whole(f"a constant of {bits} bits", value, 0, (1 << bits) - 1)
-    return Word(Wire(bits, False, int(value)))
+    number = check_whole(f"a constant of {bits} bits", value, 0, (1 << bits) - 1)
+    return Word(Wire(bits, False, number))
 
 
-def _current() -> _Scope:
+def _current() -> _Recording:
     if scope := _scope.get():
         return scope
     raise InputError("words can be used only while a function decorated with @circuit runs")
@@ -250,7 +260,7 @@ def _record(step: Gate | Call | Loop) -> None:
     _current().visible.update(step.outputs)
 
 
-def _gate(op: Op, *words: Word, bits: int | None = None, **details: Any) -> Word:
+def _gate(op: GateKind, *words: Word, bits: int | None = None, **details: Any) -> Word:
     inputs = _visible(words)
     frame: Any = sys._getframe()
     while frame.f_code.co_filename == __file__:
@@ -265,7 +275,7 @@ def _gate(op: Op, *words: Word, bits: int | None = None, **details: Any) -> Word
 
 
 @functools.lru_cache(maxsize=4096)
-def _source(code: CodeType, file: str, offset: int, line: int) -> Source:
+def _source(code: CodeType, file: str, offset: int, line: int) -> SourceLine:
     text = linecache.getline(file, line)
     first, last, start, stop = next(itertools.islice(code.co_positions(), offset // 2, None))
     operands = ("the left operand", "the right operand")
@@ -276,4 +286,4 @@ def _source(code: CodeType, file: str, offset: int, line: int) -> Source:
         operands = (ast.unparse(left), ast.unparse(right))
     except (SyntaxError, ValueError, IndexError, AttributeError):
         pass  # no source text, or no binary operator
-    return Source(Path(file).name, line, text.strip(), operands)
+    return SourceLine(Path(file).name, line, operands)

@@ -11,7 +11,7 @@ import numpy as np
 
 from fantomlab._core import Array
 from fantomlab._masking.polynomial.field import Field, combine, field_of, solve
-from fantomlab._masking.polynomial.program import Program, Value
+from fantomlab._masking.polynomial.program import Program, Sharing
 
 _ATTEMPTS = 24
 _CHAINS = 200
@@ -82,11 +82,11 @@ def _attempt(
         else:
             powers.append(program.quadratic(field.powers[2**w + 1], base))
 
-    def affine(coefficients: Array) -> Value:
+    def affine(coefficients: Array) -> Sharing:
         maps = [combine(field, row, squarings) for row in coefficients[1:].reshape(len(powers), -1)]
         return program.linear(*zip(maps, powers, strict=True), constant=int(coefficients[0]))
 
-    def draw() -> Value:
+    def draw() -> Sharing:
         """Only one power goes through a table; the others are added as they are, or left out."""
         coefficients = np.zeros((len(powers), field.bits), np.uint8)
         coefficients[:, 0] = [random.randrange(2) for _ in powers]

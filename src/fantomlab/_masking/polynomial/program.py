@@ -11,12 +11,12 @@ from fantomlab._masking.polynomial.field import Field, degree
 
 
 @dataclass(frozen=True, eq=False)
-class Value:
+class Sharing:
     """One sharing, and the step that makes it."""
 
     operation: str
     """`input`, `linear`, or a gadget: `isw`, `cprr` or `refresh`."""
-    operands: tuple["Value", ...]
+    operands: tuple["Sharing", ...]
     truth: Array
     """What it is for each input of the S-box."""
     tables: tuple[Array, ...] = ()
@@ -24,7 +24,7 @@ class Value:
     constant: int = 0
 
     @property
-    def origins(self) -> set["Value | None"]:
+    def origins(self) -> set["Sharing | None"]:
         """The gadgets that its masks come from. None stands for all before the S-box."""
         if self.operation == "linear":
             return {origin for operand in self.operands for origin in operand.origins}
@@ -41,14 +41,14 @@ class Program:
     def __init__(self, field: Field, split: Array | None = None) -> None:
         self.field, self.split = field, split
         truths = [field.elements] if split is None else [split >> 4, split & 15]
-        self.inputs = [Value("input", (), truth) for truth in truths]
-        self.steps: list[Value] = []
-        self.outputs: Sequence[Value] = ()
+        self.inputs = [Sharing("input", (), truth) for truth in truths]
+        self.steps: list[Sharing] = []
+        self.outputs: Sequence[Sharing] = ()
         self.join: Array | None = None
 
-    def linear(self, *terms: Value | tuple[Array, Value], constant: int = 0) -> Value:
+    def linear(self, *terms: Sharing | tuple[Array, Sharing], constant: int = 0) -> Sharing:
         """A sum of values, each as it is or through a linear table."""
-        pairs = [(self.field.elements, t) if isinstance(t, Value) else t for t in terms]
+        pairs = [(self.field.elements, t) if isinstance(t, Sharing) else t for t in terms]
         pairs = [(table, value) for table, value in pairs if table.any()]
         tables, operands = tuple(pair[0] for pair in pairs), tuple(pair[1] for pair in pairs)
         _require(
@@ -56,22 +56,22 @@ class Program:
         )
         start = np.full_like(self.inputs[0].truth, constant)
         truth = reduce(np.bitwise_xor, (table[value.truth] for table, value in pairs), start)
-        return self._add(Value("linear", operands, truth, tables, constant))
+        return self._add(Sharing("linear", operands, truth, tables, constant))
 
-    def quadratic(self, table: Array, x: Value) -> Value:
+    def quadratic(self, table: Array, x: Sharing) -> Sharing:
         _require(degree(table) <= 2, "a function is not quadratic")
-        return self._add(Value("cprr", (x,), table[x.truth], (table,)))
+        return self._add(Sharing("cprr", (x,), table[x.truth], (table,)))
 
-    def refresh(self, x: Value) -> Value:
-        return self._add(Value("refresh", (x,), x.truth))
+    def refresh(self, x: Sharing) -> Sharing:
+        return self._add(Sharing("refresh", (x,), x.truth))
 
-    def product(self, a: Value, b: Value) -> Value:
+    def product(self, a: Sharing, b: Sharing) -> Sharing:
         """Refreshes `b` if its masks are related to those of `a`."""
         if a.origins & b.origins:
             b = self.refresh(b)
-        return self._add(Value("isw", (a, b), self.field.products[a.truth, b.truth]))
+        return self._add(Sharing("isw", (a, b), self.field.products[a.truth, b.truth]))
 
-    def finish(self, table: Array, *outputs: Value, join: Array | None = None) -> "Program":
+    def finish(self, table: Array, *outputs: Sharing, join: Array | None = None) -> "Program":
         """Checks every input against `table`. `join` is an affine map on a pair of nibbles."""
         truth = outputs[0].truth
         if join is not None:
@@ -84,7 +84,7 @@ class Program:
     def count(self, operation: str) -> int:
         return sum(step.operation == operation for step in self.steps)
 
-    def _add(self, step: Value) -> Value:
+    def _add(self, step: Sharing) -> Sharing:
         self.steps.append(step)
         return step
 

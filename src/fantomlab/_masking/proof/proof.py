@@ -67,6 +67,9 @@ def prove(circuit: CircuitLike, *, model: str = "register") -> Proof:
 
     `circuit` is a `Circuit`, the name of a shipped one, or a .py file. A probe reads one bit in
     the "bit" model, and one word in the "register" model.
+
+    >>> prove("fantomas").secure
+    True
     """
     check_choice("model", model, MODELS)
     given = load_circuit(circuit)
@@ -85,7 +88,7 @@ def prove(circuit: CircuitLike, *, model: str = "register") -> Proof:
 
 
 def _first(items: list[str], count: int) -> list[str]:
-    return items[:count] + [f"and {len(items) - count} more"] * (len(items) > count)
+    return [*items[:count], f"and {len(items) - count} more"] if len(items) > count else items
 
 
 def _witness(attack: Attack) -> str:

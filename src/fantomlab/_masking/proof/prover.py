@@ -9,7 +9,6 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import reduce
 from operator import xor
 from typing import NamedTuple
 
@@ -83,21 +82,14 @@ def _flatten(circuit: Circuit, model: str) -> Iterator[Probe]:
 
 def _linear(gate: Gate, vectors: dict[Wire, list[int]]) -> list[int]:
     first, *others = gate.inputs if gate.inputs[0].secret else gate.inputs[::-1]
-    x, bits, amount = vectors[first], gate.output.bits, gate.amount
+    x = vectors[first]
     match gate.op:
         case "xor" if others[0].secret:
             return list(map(xor, x, vectors[others[0]]))
         case "xor" | "not":
             return x
-        case "shift":
-            return [0] * amount + x[:-amount] if amount > 0 else x[-amount:] + [0] * -amount
-        case "rotate":
-            return x[-amount:] + x[:-amount]
-        case "resize":
-            return x[:bits] + [0] * (bits - len(x))
-        case "linear":
-            images = list(zip(x, gate.images, strict=True))
-            return [reduce(xor, (v for v, to in images if to >> bit & 1), 0) for bit in range(bits)]
+        case "shift" | "rotate" | "resize" | "linear":
+            return gate.on_bits(x, 0, xor)
     if (mask := others[0].constant) is None:
         raise InputError(
             f"{gate.source}: an AND or OR of a secret with the tweak is another circuit for each "
@@ -148,7 +140,7 @@ def _extend(basis: _Basis, added: _Basis, vectors: Iterable[int]) -> Space:
 
 
 @dataclass(eq=False, slots=True)
-class _Operand:
+class _ProductOperand:
     space: Space
     probes: list[Probe]
 
@@ -157,24 +149,24 @@ class _Search:
     """The register model's search. The bit model is the case of words of one bit."""
 
     def __init__(self, probes: Iterable[Probe]) -> None:
-        self.operands: dict[Space, _Operand] = {}
-        self._by_leading_bit: dict[int, list[_Operand]] = defaultdict(list)
+        self.operands: dict[Space, _ProductOperand] = {}
+        self._by_leading_bit: dict[int, list[_ProductOperand]] = defaultdict(list)
         for probe in probes:
             if operand := self.operands.get(probe.own):
                 operand.probes.append(probe)
             elif probe.own:
-                self.operands[probe.own] = operand = _Operand(probe.own, [probe])
+                self.operands[probe.own] = operand = _ProductOperand(probe.own, [probe])
                 for vector in probe.own:
                     self._by_leading_bit[vector.bit_length()].append(operand)
         self._single_bits = all(len(space) == 1 for space in self.operands)
 
-    def attack(self, target: _Operand) -> Attack | None:
+    def attack(self, target: _ProductOperand) -> Attack | None:
         nodes = [(target.space, [target])]
         seen = set()
         while nodes:
             space, free = nodes.pop()
             basis = {vector.bit_length(): (vector, vector) for vector in space}
-            used: dict[_Operand, None] = {}
+            used: dict[_ProductOperand, None] = {}
             while free:
                 used.update(dict.fromkeys(free))
                 spares = (v for operand in free for probe in operand.probes for v in probe.other)
@@ -194,10 +186,10 @@ class _Search:
                     nodes.append((common, [*used, operand]))
         return None
 
-    def _candidates(self, basis: _Basis) -> Iterable[_Operand]:
+    def _candidates(self, basis: _Basis) -> Iterable[_ProductOperand]:
         """The operands that may have a vector in the span of `basis`."""
         groups = [group for top in basis if (group := self._by_leading_bit.get(top))]
-        if self._single_bits and sum(map(len, groups)) >> len(basis):
+        if self._single_bits and sum(map(len, groups)) >= 2 ** len(basis):
             span = [0]
             for vector, _ in basis.values():
                 span += [member ^ vector for member in span]

@@ -1,11 +1,12 @@
 """Finds refreshes that make a circuit secure. Every candidate is proved anew."""
 
+import itertools
 from collections import Counter, defaultdict
 from dataclasses import replace
 from typing import NamedTuple
 
 from fantomlab._masking.graph.circuit import Circuit
-from fantomlab._masking.graph.gates import Block, Gate, Step, Wire, walk
+from fantomlab._masking.graph.gates import Block, Gate, Node, Wire, walk
 from fantomlab._masking.proof.prover import Attack, find_attacks, smallest
 
 _MOST_COPIES_RECONSIDERED = 16
@@ -37,9 +38,9 @@ def repair(circuit: Circuit, model: str, attacks: list[Attack]) -> Repair:
         return best
     placer = _Placer(circuit)
     while attacks:
-        sites = [best.originals.get(site, site) for site in _busiest_sites(attacks)]
+        products = [best.originals.get(gate, gate) for gate in _busiest_products(attacks)]
         plans = dict.fromkeys(
-            placer.extend(best.copies, [(site, side) for site in sites], shared=shared)
+            placer.extend(best.copies, [(gate, side) for gate in products], shared=shared)
             for shared in (False, True)
             for side in (0, 1)
         )
@@ -59,19 +60,19 @@ def repair(circuit: Circuit, model: str, attacks: list[Attack]) -> Repair:
     return best
 
 
-def _busiest_sites(attacks: list[Attack]) -> list[Gate]:
+def _busiest_products(attacks: list[Attack]) -> list[Gate]:
     """Few traced products that between them have a part in every attack.
 
     A product with a refresh of its own has none, so the repair comes to an end.
     """
     open_attacks = [
-        list(dict.fromkeys(probe.gate.site for probe in attack.probes if probe.gate.site))
+        list(dict.fromkeys(probe.gate.traced for probe in attack.probes if probe.gate.traced))
         for attack in attacks
     ]
     chosen = []
     while open_attacks:
-        chosen.append(Counter(s for sites in open_attacks for s in sites).most_common(1)[0][0])
-        open_attacks = [sites for sites in open_attacks if chosen[-1] not in sites]
+        chosen.append(Counter(itertools.chain(*open_attacks)).most_common(1)[0][0])
+        open_attacks = [products for products in open_attacks if chosen[-1] not in products]
     return chosen
 
 
@@ -79,9 +80,7 @@ def _without_unread_nots(block: Block) -> Block:
     read = set(block.outputs)
     for step in walk(block):
         read.update(step.inputs, () if isinstance(step, Gate) else step.body.outputs)
-    unread = {
-        s for s in block.steps if isinstance(s, Gate) and s.op == "not" and s.output not in read
-    }
+    unread = {gate for gate in block.gates if gate.op == "not" and gate.output not in read}
     return replace(block, steps=[step for step in block.steps if step not in unread])
 
 
@@ -101,7 +100,7 @@ class _Placer:
     def _note_uses(self, block: Block) -> None:
         complements: dict[Wire, tuple[Wire, bool]] = {}
         uses: dict[Wire, list[_Use]] = defaultdict(list)
-        for gate in (step for step in block.steps if isinstance(step, Gate)):
+        for gate in block.gates:
             for side, wire in enumerate(gate.inputs):
                 root, inverted = complements.get(wire, (wire, False))
                 if gate.op == "not":
@@ -130,7 +129,7 @@ class _Placer:
         rebuilt: dict[Block, Block] = {}
         originals, places = {}, []
 
-        def operand(gate: Gate, side: int, steps: list[Step]) -> Wire:
+        def operand(gate: Gate, side: int, steps: list[Node]) -> Wire:
             if (copy := feeding.get((gate, side))) is None:
                 return gate.inputs[side]
             root, inverted = self._values[gate, side]
@@ -145,7 +144,7 @@ class _Placer:
 
         def rebuild(block: Block) -> Block:
             if block not in rebuilt:
-                steps: list[Step] = []
+                steps: list[Node] = []
                 for step in block.steps:
                     if not isinstance(step, Gate):
                         steps.append(replace(step, body=rebuild(step.body)))

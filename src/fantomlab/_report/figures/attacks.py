@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from fantomlab._report.figures.statistics import BLUE, KEY_OUTCOMES, ORANGE, _finish, new_axes
+from fantomlab._report.figures.statistics import BLUE, KEY_OUTCOMES, ORANGE, finish, new_axes
 
 if TYPE_CHECKING:
     from fantomlab._assessment import Profile, ProfiledResult, SuccessResult
@@ -23,7 +23,7 @@ def plot_scores(result: "ProfiledResult", ax: Axes | None) -> Axes:
     ax.set_xticks(parts)
     title = f"Profiled attack on {result.cipher}, {result.traces:,} {result.source} traces"
     y = "log2 of likelihood, against the top guess"
-    return _finish(ax, f"{title}: {KEY_OUTCOMES[result.verified]}", "S-box", y)
+    return finish(ax, f"{title}: {KEY_OUTCOMES[result.verified]}", "S-box", y)
 
 
 def plot_information(profile: "Profile", ax: Axes | None) -> Axes:
@@ -32,7 +32,7 @@ def plot_information(profile: "Profile", ax: Axes | None) -> Axes:
     ax.bar(parts, profile.perceived_information, yerr=profile.standard_error, color=BLUE)
     ax.set_xticks(parts)
     title = f"Profile by {profile.method}, from {profile.traces:,} {profile.source} traces"
-    return _finish(ax, title, "S-box", "perceived information (bits a trace)")
+    return finish(ax, title, "S-box", "perceived information (bits a trace)")
 
 
 def plot_success(result: "SuccessResult", ax: Axes | None, label: str | None) -> Axes:
@@ -54,4 +54,4 @@ def plot_success(result: "SuccessResult", ax: Axes | None, label: str | None) ->
         rates.set_ylabel("success rate", color=ORANGE)
         rates.spines["top"].set_visible(False)
     title = f"{len(result.ranks)} experiments on {result.source} traces, with {level}"
-    return _finish(ax, title, "traces", "guessing entropy (bits)")
+    return finish(ax, title, "traces", "guessing entropy (bits)")

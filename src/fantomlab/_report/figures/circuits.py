@@ -2,49 +2,32 @@
 
 from collections import defaultdict
 from statistics import fmean
-from typing import TYPE_CHECKING
 
 from matplotlib.axes import Axes
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
 from fantomlab._core import InputError
-from fantomlab._masking import Block, Gate, Loop, Wire, expand
-from fantomlab._report.figures.statistics import BLUE, GREEN, RED, new_axes
-
-if TYPE_CHECKING:
-    from fantomlab._masking import Circuit
+from fantomlab._masking import Block, Circuit, Gate, Wire, one_pass
+from fantomlab._report.figures.statistics import BLUE, GREEN, RED, new_axes, set_title
 
 _MOST_GATES = 2000
 _SWEEPS = 6
 _SYMBOLS = {"xor": "+", "and": "&", "not": "~", "shift": "«", "rotate": "↺", "resize": "w"}
 _SYMBOLS |= {"linear": "L", "refresh": "R"}
-_KINDS = {"linear: share by share": BLUE, "product": RED, "refresh": GREEN}
+_LINEAR = "linear: share by share"
+_COLOURS = {_LINEAR: BLUE, "product": RED, "refresh": GREEN}
 
 
-def plot_circuit(circuit: "Circuit", ax: Axes | None) -> Axes:
-    names = {
-        wire: name + f"[{index}]" * (len(wires) > 1)
-        for name, wires in circuit._inputs.items()
-        for index, wire in enumerate(wires)
-    }
-    block, title = expand(circuit._body, unroll=False), circuit.name
-    while loop := next((step for step in block.steps if isinstance(step, Loop)), None):
-        block, title = loop.body, f"{title}, one of {len(loop.rows)} passes"
-        names |= {
-            wire: f"x[{index}]" for index, wire in enumerate(block.inputs[: len(loop.inputs)])
-        }
-        names |= dict.fromkeys(block.inputs[len(loop.inputs) :], "constant")
-    gates = [step for step in block.steps if isinstance(step, Gate)]
+def plot_circuit(circuit: Circuit, ax: Axes | None) -> Axes:
+    title, block, names = one_pass(circuit)
+    gates = block.gates
     if len(gates) > _MOST_GATES:
         raise InputError(f"{title} has {len(gates):,} gates; at most {_MOST_GATES:,} can be drawn")
     places = _layout(block, gates)
     right = max(x for x, _ in places.values()) + 1
 
-    new = ax is None
-    ax = new_axes(ax)
-    if new:
-        ax.figure.set_size_inches(11, 5)  # type: ignore[union-attr]
+    ax = new_axes(ax, size=(11, 5))
     for gate in gates:
         for wire in gate.inputs:
             if wire in places:
@@ -57,20 +40,24 @@ def plot_circuit(circuit: "Circuit", ax: Axes | None) -> Axes:
         end = (right, (rank + 0.5) / len(ends))
         _connect(ax, places[wire], end)
         ax.text(*end, f" y[{index}]", va="center", size=8)
-    for number, (label, colour) in enumerate(_KINDS.items()):
-        chosen = [gate for gate in gates if gate.is_gadget + (gate.op == "refresh") == number]
-        if chosen:
+    for label, colour in _COLOURS.items():
+        if chosen := [gate for gate in gates if _kind(gate) == label]:
             x, y = zip(*(places[gate.output] for gate in chosen), strict=True)
             ax.scatter(x, y, 130, color=colour, label=label, zorder=2)
     for gate in gates:
         symbol = _SYMBOLS[gate.op]
         ax.text(*places[gate.output], symbol, ha="center", va="center", color="white", size=8)
     ax.set(xlim=(-1.5, right + 1), ylim=(1.02, -0.02))
-    ax.set_title(f"{title}: {circuit.bits}-bit words", loc="left", fontsize="medium")
     ax.set_axis_off()
     if gates:
         ax.legend(loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, frameon=False)
-    return ax
+    return set_title(ax, f"{title}: {circuit.bits}-bit words")
+
+
+def _kind(gate: Gate) -> str:
+    if gate.is_product:
+        return "product"
+    return "refresh" if gate.op == "refresh" else _LINEAR
 
 
 def _layout(block: Block, gates: list[Gate]) -> dict[Wire, tuple[float, float]]:
@@ -97,7 +84,7 @@ def _layout(block: Block, gates: list[Gate]) -> dict[Wire, tuple[float, float]]:
         for depth, wires in sorted(columns.items()):
             ordered = sorted(wires, key=pull) if depth else wires
             # The tilt keeps a long wire from running through the gates that it passes.
-            tilt = 0.5 + 0.25 * (depth % 3 - 1) * bool(depth)
+            tilt = 0.5 + 0.25 * (depth % 3 - 1) if depth else 0.5
             heights |= {wire: (rank + tilt) / len(wires) for rank, wire in enumerate(ordered)}
     return {wire: (depth, heights[wire]) for wire, depth in depths.items()}
 

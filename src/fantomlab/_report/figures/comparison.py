@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 
 from fantomlab._assessment import Comparison
 from fantomlab._core import InputError
-from fantomlab._report.figures.statistics import BLUE, ORANGE, new_axes
+from fantomlab._report.figures.statistics import BLUE, ORANGE, finish, new_axes
 
 
 def plot_comparison(result: Comparison, ax: Axes | None, noise: float) -> Axes:
@@ -31,7 +31,5 @@ def plot_comparison(result: Comparison, ax: Axes | None, noise: float) -> Axes:
     ax.minorticks_off()
     ax.grid(axis="y", color="0.92")
     ax.set(xlim=(35, 4 * result.traces), ylim=(len(rows) - 0.5, -0.5))
-    ax.set_xlabel(f"traces needed, of at most {result.traces:,}")
-    ax.set_title(f"Emulated, noise {noise:g}", loc="left", fontsize="medium")
-    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
-    return ax
+    x = f"traces needed, of at most {result.traces:,}"
+    return finish(ax, f"Emulated, noise {noise:g}", x)

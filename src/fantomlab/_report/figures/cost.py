@@ -3,7 +3,7 @@
 from matplotlib.axes import Axes
 
 from fantomlab._assessment import Cost
-from fantomlab._report.figures.statistics import BLUE, new_axes
+from fantomlab._report.figures.statistics import BLUE, new_axes, set_title
 
 
 def plot_cost(cost: Cost, ax: Axes | None) -> Axes:
@@ -13,6 +13,4 @@ def plot_cost(cost: Cost, ax: Axes | None) -> Axes:
     ax.bar_label(ax.barh(list(known), list(known.values()), color=BLUE), fmt="{:,.0f}", padding=3)
     ax.invert_yaxis()
     ax.set(xlabel="bytes", ylabel="resource")
-    title = f"{cost.target} on {cost.core}, {cost.source}: {cost.cycles:,} cycles"
-    ax.set_title(title, loc="left", fontsize="medium")
-    return ax
+    return set_title(ax, f"{cost.target} on {cost.core}, {cost.source}: {cost.cycles:,} cycles")

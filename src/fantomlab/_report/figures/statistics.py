@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from fantomlab._core import Array, Floats, Regions
+from fantomlab._core import Array, Floats, InputError, Regions
 
 if TYPE_CHECKING:
     from fantomlab._analysis import SnrResult, TimingResult
@@ -21,11 +21,13 @@ _MOST_POINTS = 4000
 _HISTOGRAM_BINS = 80
 
 
-def new_axes(ax: Axes | None) -> Axes:
+def new_axes(ax: Axes | None, size: tuple[float, float] = (9, 3.4)) -> Axes:
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.figure(figsize=(9, 3.4), layout="constrained").add_subplot()
+        ax = pyplot.figure(figsize=size, layout="constrained").add_subplot()
+    elif not isinstance(ax, Axes):
+        raise InputError(f"ax must be matplotlib axes, not {type(ax).__name__}")
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
@@ -57,12 +59,16 @@ def draw_regions(ax: Axes, regions: Regions) -> None:
         top.spines["top"].set_visible(False)
 
 
-def _finish(ax: Axes, title: str, x: str, y: str) -> Axes:
+def set_title(ax: Axes, title: str) -> Axes:
     ax.set_title(title, loc="left", fontsize="medium")
+    return ax
+
+
+def finish(ax: Axes, title: str, x: str, y: str = "") -> Axes:
     ax.set(xlabel=x, ylabel=y)
     if ax.get_legend_handles_labels()[0]:
         ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
-    return ax
+    return set_title(ax, title)
 
 
 def _sample_axis(ax: Axes, start: int, stop: int, source: str) -> str:
@@ -74,7 +80,7 @@ def _sample_axis(ax: Axes, start: int, stop: int, source: str) -> str:
 def _mark(ax: Axes, samples: Array | list[int], height: float, **style: Any) -> None:
     if len(samples):
         heights = np.full(len(samples), height)
-        ax.plot(samples, heights, linestyle="", transform=ax.get_xaxis_transform(), **style)
+        ax.plot(samples, heights, ls="", markersize=4, transform=ax.get_xaxis_transform(), **style)
 
 
 def plot_tvla(result: "TvlaResult", ax: Axes | None, regions: Regions) -> Axes:
@@ -89,15 +95,13 @@ def plot_tvla(result: "TvlaResult", ax: Axes | None, regions: Regions) -> Axes:
         draw_curve(ax, curve, start, label=f"order {row + 1}", **style)
     ax.axhline(result.threshold, label=f"threshold ±{result.threshold:.2f}", **_THRESHOLD_STYLE)
     ax.axhline(-result.threshold, **_THRESHOLD_STYLE)
-    _mark(
-        ax, result.certain, 0.98, marker="^", color=RED, markersize=4, label="certain (infinite t)"
-    )
-    _mark(ax, result.untested, 0.02, marker="x", color="black", markersize=4, label="untested")
+    _mark(ax, result.certain, 0.98, marker="^", color=RED, label="certain (infinite t)")
+    _mark(ax, result.untested, 0.02, marker="x", color="black", label="untested")
     ax.set_ylim(-top, top)
     x = _sample_axis(ax, start, stop, result.source)
     draw_regions(ax, regions)
     title = f"TVLA of {sum(result.traces):,} {result.source} traces: {result.verdict}"
-    return _finish(ax, title, x, "Welch's t")
+    return finish(ax, title, x, "Welch's t")
 
 
 def plot_cpa(result: "CpaResult", ax: Axes | None, regions: Regions) -> Axes:
@@ -114,11 +118,9 @@ def plot_cpa(result: "CpaResult", ax: Axes | None, regions: Regions) -> Axes:
         ax.axhline(-noise, **_THRESHOLD_STYLE)
     x = _sample_axis(ax, start, stop, result.source)
     draw_regions(ax, regions)
-    title = (
-        "Second-order " * (result.order == 2)
-        + f"CPA of {result.cipher}, {result.traces:,} {result.source} traces"
-    )
-    return _finish(ax, f"{title}: {KEY_OUTCOMES[result.verified]}", x, "correlation")
+    attack = "Second-order CPA" if result.order == 2 else "CPA"
+    title = f"{attack} of {result.cipher}, {result.traces:,} {result.source} traces"
+    return finish(ax, f"{title}: {KEY_OUTCOMES[result.verified]}", x, "correlation")
 
 
 def plot_snr(result: "SnrResult", ax: Axes | None) -> Axes:
@@ -128,11 +130,11 @@ def plot_snr(result: "SnrResult", ax: Axes | None) -> Axes:
     top = 1.1 * max(result.snr[~exact].max(initial=0), floor)
     _draw_family(ax, np.minimum(result.snr, top), result.start, "each variable", "its peak")
     noiseless = result.start + np.flatnonzero(exact.any(axis=0))
-    _mark(ax, noiseless, 0.98, marker="^", color=RED, markersize=4, label="infinite")
+    _mark(ax, noiseless, 0.98, marker="^", color=RED, label="infinite")
     ax.axhline(floor, label="mean of pure noise", **_THRESHOLD_STYLE)
     x = _sample_axis(ax, result.start, result.start + result.snr.shape[1], result.source)
     title = f"SNR of {result.labels}, {result.traces:,} {result.source} traces"
-    return _finish(ax, title, x, "signal-to-noise ratio")
+    return finish(ax, title, x, "signal-to-noise ratio")
 
 
 def _draw_family(ax: Axes, curves: Floats, start: int, label: str, peak_label: str) -> None:
@@ -169,9 +171,11 @@ def plot_timings(result: "TimingResult", ax: Axes | None) -> Axes:
         ax.stairs(shares, edges, label=f"class {group} ({row.sum():,})", **styles[group])
     hidden = int(counts[:, values > edges[-1]].sum())
     ax.ticklabel_format(axis="x", useOffset=False)
-    x = f"time ({result.unit})" + f"; {hidden:,} slower runs are not shown" * bool(hidden)
+    x = f"time ({result.unit})"
+    if hidden:
+        x += f"; {hidden:,} slower runs are not shown"
     title = f"Timing of {counts.sum():,} {result.source} runs: {result.verdict}"
-    return _finish(ax, title, x, "share of the class")
+    return finish(ax, title, x, "share of the class")
 
 
 def plot_timing_history(result: "TimingResult", ax: Axes | None) -> Axes:
@@ -181,4 +185,4 @@ def plot_timing_history(result: "TimingResult", ax: Axes | None) -> Axes:
     ax.set_xscale("log")
     ax.set_ylim(0, 1.1 * max(result.threshold, result.history[:, 1].max()))
     title = f"Timing tests on {result.source} runs: {result.verdict}"
-    return _finish(ax, title, "measurements", "|t|")
+    return finish(ax, title, "measurements", "|t|")

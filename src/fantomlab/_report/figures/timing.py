@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fantomlab._report.figures.statistics import BLUE, ORANGE, new_axes
+from fantomlab._report.figures.statistics import BLUE, ORANGE, new_axes, set_title
 
 if TYPE_CHECKING:
     from fantomlab._analysis import TimingResult
@@ -30,5 +30,4 @@ def plot_cache_attack(result: "CacheAttackResult", ax: Axes | None) -> Axes:
     ax.invert_yaxis()
     outcome = "key recovered" if result.key else "key not recovered"
     title = f"Emulated cache attack on {result.target}: {outcome}\n{result.observation}"
-    ax.set_title(title, loc="left", fontsize="medium")
-    return ax
+    return set_title(ax, title)

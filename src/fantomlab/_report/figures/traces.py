@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 
 from fantomlab._core import Array, Regions, import_extra
 from fantomlab._datasets import Batch
-from fantomlab._report.figures.statistics import BLUE, draw_curve, draw_regions, new_axes
+from fantomlab._report.figures.statistics import BLUE, draw_curve, draw_regions, new_axes, set_title
 from fantomlab._report.html import figure_uri
 
 
@@ -16,9 +16,8 @@ def plot_trace(
     ax = new_axes(ax)
     draw_curve(ax, trace, color=BLUE)
     ax.set(xlim=(0, len(trace)), xlabel="sample", ylabel=f"leakage ({unit})")
-    ax.set_title(title, loc="left", fontsize="medium")
     draw_regions(ax, regions)
-    return ax
+    return set_title(ax, title)
 
 
 class LivePlot:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fantomlab._ciphers import Aes128
+from fantomlab._masking.graph.gates import byte_tables
 from fantomlab._masking.polynomial.field import MULTIPLICATIONS, get_field
 from fantomlab._masking.polynomial.program import Program
 from fantomlab._masking.polynomial.source import Frame
@@ -28,9 +29,7 @@ def kim_hong_lim() -> Program:
     """In GF(16)[y] / (y^2 + y + c), where 1 / (h y + h + s) = (h y + s) / (c h^2 + h s + s^2)."""
     large, small = get_field(8), get_field(4)
     root = np.flatnonzero(large.powers[4] ^ large.elements == 1)[0]  # of GF(16)'s modulus
-    embedded = np.zeros(1, np.uint8)
-    for bit in range(4):
-        embedded = np.concatenate([embedded, embedded ^ large.powers[bit, root]])
+    embedded = np.array(byte_tables(tuple(large.powers[:4, root]))[0], np.uint8)
     y = np.flatnonzero(large.powers[16] ^ large.elements == 1)[0]  # its conjugate is y + 1
     c = embedded.tolist().index(large.products[y, y] ^ y)
     high, low = embedded[large.elements >> 4], embedded[large.elements & 15]
