@@ -83,7 +83,7 @@ def test_a_wrong_implementation_of_a_circuit_is_caught(tmp_path):
 def test_the_core_names_no_plug_in():
     names = "|".join(set(circuit_names()) - {"fantomas", "robin", "aes128"})
     for path in (ROOT / "src").rglob("*.py"):
-        if not {"_circuits", "_ciphers"} & set(path.parts):
+        if not {"circuits", "ciphers"} & set(path.relative_to(ROOT).parts):
             assert not re.search(rf"(import|[\"'])[ ._a-z]*\b_?({names})\b", path.read_text()), path
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from fantomlab._core import check_known
+from fantomlab._core import FantomlabError, check_known
 from fantomlab._masking.polynomial.program import Program
 from fantomlab._masking.polynomial.source import Frame, c_source
 
@@ -24,7 +24,10 @@ class PolynomialTarget:
 def _targets() -> dict[str, PolynomialTarget]:
     targets: dict[str, PolynomialTarget] = {}
     for file in sorted(Path(__file__).with_name("ciphers").glob("[a-z]*.py")):
-        targets |= importlib.import_module(f"{__package__}.ciphers.{file.stem}").TARGETS
+        module = importlib.import_module(f"{__package__}.ciphers.{file.stem}")
+        if not hasattr(module, "TARGETS"):
+            raise FantomlabError(f"{file} defines no TARGETS; start a helper's name with _")
+        targets |= module.TARGETS
     return targets
 
 
