@@ -12,7 +12,7 @@ def csv(tmp_path):
     def write(rows, heading="class,cycles", encoding="utf-8"):
         lines = [row if isinstance(row, str) else ",".join(map(str, row)) for row in rows]
         path = tmp_path / "times.csv"
-        path.write_text("\n".join([heading] * bool(heading) + lines) + "\n", encoding)
+        path.write_text("\n".join([heading, *lines] if heading else lines) + "\n", encoding)
         return path
 
     return write

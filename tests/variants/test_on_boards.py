@@ -31,7 +31,9 @@ def test_vectors_and_model(tmp_path, target, board, toolchain):
     source, shares = shipped_sources()[target], 2 if "masked" in target else 1
     macros = ["LS_PREFIX ls", "TARGET_BLOCK_SIZE 240", "TARGET_TWEAK_SIZE 24"]
     macros += [f"TARGET_KEY_SIZE {16 * shares}", *(define[2:] for define in source.defines)]
-    lines = [f"#define {macro}" for macro in macros + ["TEST_MASKED"] * (shares > 1)]
+    if shares > 1:
+        macros.append("TEST_MASKED")
+    lines = [f"#define {macro}" for macro in macros]
     lines += [f'#include "{path}"' for path in (ROOT / source.path, FOLDER / "on_board.c")]
     (tmp_path / "all.c").write_text("\n".join(lines) + "\n")
     image = load_target(tmp_path / "all.c", board=board, toolchain=toolchain, strict=True)

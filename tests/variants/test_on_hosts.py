@@ -41,11 +41,17 @@ def check(
     cipher, variant = target.split("/")
     shares = shares if "masked" in variant else 1
     common = [*compiler, "-std=gnu11", "-Ifirmware/include", f"-DSHARES={shares}"]
-    driver = ["-DTEST_MASKED"] * (shares > 1) + ["-DTEST_FIND_KEY"] * (variant in SEARCHERS)
+    driver = ["-DTEST_MASKED"] if shares > 1 else []
+    if variant in SEARCHERS:
+        driver.append("-DTEST_FIND_KEY")
     parts = [(FOLDER / "driver.c", driver)]
     for number, (path, flags) in enumerate(units(SOURCES[target], machine)):
-        flags = [flag for flag in flags if not (plain and flag.startswith("-m"))]
-        parts.append((path, [*flags, *STRICT * (not plain), *["-DLS_PREFIX=ls"] * (number == 0)]))
+        flags = (
+            [flag for flag in flags if not flag.startswith("-m")] if plain else [*flags, *STRICT]
+        )
+        if number == 0:
+            flags.append("-DLS_PREFIX=ls")
+        parts.append((path, flags))
     if link:
         parts.append((Path("firmware/libc/string.c"), []))
     objects = [folder / f"{number}.o" for number in range(len(parts))]

@@ -7,18 +7,19 @@ import numpy as np
 
 from fantomlab._core import Array, InputError, as_bytes, encoding_of
 from fantomlab._datasets.exchange.formats import hdf5, matlab, npy, npz
-from fantomlab._datasets.exchange.formats.base import Request, Table
+from fantomlab._datasets.exchange.formats.base import Request
 from fantomlab._datasets.exchange.formats.hex_text import read_blocks, read_labels
+from fantomlab._datasets.exchange.formats.lazy_arrays import LazyArray
 from fantomlab._datasets.exchange.formats.named import field_in
 from fantomlab._datasets.exchange.formats.registry import head_of
 from fantomlab._target import MOST_SHARES
 
 _SCALARS = ("groups", "lengths", "cycles")
 _BLOCK_SIZES = (8, 12, 16, 24, 32)
-MAX_FIELD_BYTES = 1024
+_MAX_FIELD_BYTES = 1024
 
 
-def read_field(path: Path, role: str, request: Request) -> Table:
+def read_field(path: Path, role: str, request: Request) -> LazyArray:
     """The file given for one field: an array in any container, or text."""
     head = head_of(path)
     for container in (npy, npz, hdf5, matlab):
@@ -29,13 +30,15 @@ def read_field(path: Path, role: str, request: Request) -> Table:
     return read_labels(path) if role == "groups" else read_blocks(path, role, request)
 
 
-def one_per_trace(table: Table, role: str, origin: object, count: int, samples: int) -> Table:
+def one_per_trace(
+    table: LazyArray, role: str, origin: object, count: int, samples: int
+) -> LazyArray:
     """`table` with a row for each of `count` traces, or the reason why it has not."""
     shape, textual = table.shape, table.dtype.kind in "SUO"
     if role in _SCALARS:
         if len(shape) == 2 and shape[0] == 1:
             table = table.T
-    elif not textual and shape[1:] in ((), (1,)) and 1 < shape[0] <= MAX_FIELD_BYTES:
+    elif not textual and shape[1:] in ((), (1,)) and 1 < shape[0] <= _MAX_FIELD_BYTES:
         if shape[0] == count and count not in _BLOCK_SIZES:
             table = table[:].reshape(count, 1)
         else:
@@ -52,9 +55,11 @@ def one_per_trace(table: Table, role: str, origin: object, count: int, samples: 
             f"{hint or 'each trace needs exactly one'}"
         )
     rows, dimensions = (MOST_SHARES, 3) if role.endswith("_shares") else (1, 2)
-    largest = 1 if role in _SCALARS else rows * MAX_FIELD_BYTES
+    largest = 1 if role in _SCALARS else rows * _MAX_FIELD_BYTES
     if len(table.shape) > dimensions or math.prod(table.shape[1:]) > largest:
-        expected = "one number" if role in _SCALARS else f"one row of up to {MAX_FIELD_BYTES} bytes"
+        expected = (
+            "one number" if role in _SCALARS else f"one row of up to {_MAX_FIELD_BYTES} bytes"
+        )
         raise InputError(f"the {role} in {origin} have shape {shape}; each trace needs {expected}")
     return table
 

@@ -27,8 +27,9 @@ from fantomlab._core import (
 )
 from fantomlab._datasets.batch import Batch
 from fantomlab._datasets.exchange.fields import field_rows, one_per_trace, read_field
-from fantomlab._datasets.exchange.formats.base import Request, Table, TraceSet
-from fantomlab._datasets.exchange.paths import check_alike, read_sources
+from fantomlab._datasets.exchange.formats.base import Request, TraceSet
+from fantomlab._datasets.exchange.formats.lazy_arrays import LazyArray
+from fantomlab._datasets.exchange.paths import check_alike, read_files
 from fantomlab._datasets.store.dataset import Dataset
 from fantomlab._datasets.store.writer import DatasetWriter
 
@@ -97,7 +98,7 @@ def import_traces(
                 data_layout=data_layout,
                 decimal=decimal,
             )
-            used, formats, sets = read_sources(
+            used, formats, sets = read_files(
                 paths, request, side_files=side_files, progress=progress
             )
             stream = _join(sets, given, request, ragged=ragged)
@@ -125,7 +126,7 @@ class _Stream:
     """Trace sets end to end, with the fields that the user gave for all of them."""
 
     sets: list[TraceSet]
-    given: dict[str, tuple[Table, object]]
+    given: dict[str, tuple[LazyArray, object]]
     exported: list[dict[str, Any]]
     dtype: np.dtype[Any]
     rescale: bool
@@ -172,7 +173,7 @@ def _join(
         for role, table in part.fields.items():
             part.fields[role] = one_per_trace(table, role, part.origin, len(part), samples)
     check_alike(sets, ragged=ragged)
-    tables: dict[str, tuple[Table, object]] = {}
+    tables: dict[str, tuple[LazyArray, object]] = {}
     for role, value in given.items():
         if isinstance(value, str | os.PathLike):
             table, origin = read_field(Path(value), role, request), str(value)
@@ -182,10 +183,12 @@ def _join(
             continue
         tables[role] = one_per_trace(table, role, origin, count, samples), origin
     rescale = len({(part.scale, part.offset) for part in sets}) > 1
+    dtype = np.result_type(*{part.traces.dtype.name for part in sets})
     if rescale:
         request.notice("the files differ in scale or offset, so float64 values were stored")
-    dtype = np.result_type(*{part.traces.dtype.name for part in sets})
-    dtype = np.dtype("float64" if rescale else "float32" if dtype == np.float16 else dtype)
+        dtype = np.dtype(np.float64)
+    elif dtype == np.float16:
+        dtype = np.dtype(np.float32)
     size = sum(len(part) * part.traces.shape[1] for part in sets) * dtype.itemsize
     request.require_room(size, f"the {count} traces of {sets[0].origin}")
     return _Stream(sets, tables, exported, dtype, rescale)

@@ -7,10 +7,11 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from fantomlab._core import InputError, delayed_progress_bar
-from fantomlab._datasets.exchange.formats.base import MAX_SAMPLES, Request, TraceSet, listing
+from fantomlab._datasets.exchange.formats.base import Request, TraceSet, some_names
 from fantomlab._datasets.exchange.formats.registry import READERS, Format, format_of
 from fantomlab._datasets.store.chunks import SAMPLE_TYPES
 
+_MAX_SAMPLES = 1 << 27
 _OPTIONS = ("channel", "variable", "traces_in", "data_layout", "decimal")
 _NOT_DATA = re.compile(r"\..*|(readme|licen[cs]e)(\..*)?|thumbs\.db|desktop\.ini", re.IGNORECASE)
 
@@ -21,7 +22,7 @@ def natural_order(path: Path) -> list[tuple[str, int]]:
     return [(text, int(number or -1)) for text, number in parts]
 
 
-def read_sources(
+def read_files(
     paths: Sequence[Path], request: Request, *, side_files: Collection[Path], progress: bool
 ) -> tuple[list[Path], list[str], list[TraceSet]]:
     """The files in the order used, the names of their formats, and their traces."""
@@ -42,7 +43,7 @@ def read_sources(
     if numbered or all(sum(map(len, found)) == 1 for found in sets.values()):
         ordered = sorted(files, key=natural_order)
         if ordered != files:
-            request.notice(f"files were taken in natural order: {listing(ordered, 3)}")
+            request.notice(f"files were taken in natural order: {some_names(ordered, 3)}")
         files = ordered
     if numbered:
         _notice_gaps(files, request)
@@ -67,7 +68,7 @@ def _expand(path: Path, side_files: Collection[Path]) -> list[Path]:
     kinds = {"" if file.suffix[1:].isdecimal() else file.suffix.lower() for file in files}
     if len(kinds) > 1:
         raise InputError(
-            f"folder {path} holds several kinds of file ({listing(sorted(kinds))}); name the "
+            f"folder {path} holds several kinds of file ({some_names(sorted(kinds))}); name the "
             f"traces, as in {path / ('*' + max(kinds))}"
         )
     return files
@@ -107,9 +108,9 @@ def _check_traces(found: TraceSet) -> None:
         )
     if not count or not samples:
         raise InputError(f"{found.origin} is empty: it holds {count} traces of {samples} samples")
-    if samples > MAX_SAMPLES:
+    if samples > _MAX_SAMPLES:
         raise InputError(
-            f"{found.origin} claims traces of {samples} samples, and the limit is {MAX_SAMPLES}; "
+            f"{found.origin} claims traces of {samples} samples, and the limit is {_MAX_SAMPLES}; "
             "cut them to the operation"
         )
     if not (math.isfinite(found.scale) and math.isfinite(found.offset) and found.scale):
@@ -131,8 +132,8 @@ def check_alike(sets: Sequence[TraceSet], *, ragged: bool) -> None:
             )
         if other.fields.keys() != first.fields.keys():
             raise InputError(
-                f"{first.origin} comes with {listing(first.fields)}, and {other.origin} with "
-                f"{listing(other.fields)}; import them separately"
+                f"{first.origin} comes with {some_names(first.fields)}, and {other.origin} with "
+                f"{some_names(other.fields)}; import them separately"
             )
         for name in ("channel", "unit", "sample_interval"):
             one, another = first.details.get(name), other.details.get(name)

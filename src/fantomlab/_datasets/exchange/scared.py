@@ -14,7 +14,7 @@ from fantomlab._datasets.exchange.formats.outgoing import Outgoing
 from fantomlab._datasets.store.dataset import Dataset
 
 
-class _Reader:
+class _DatasetReader:
     """The reader interface of estraces, over some rows of a dataset."""
 
     def __init__(self, data: Outgoing) -> None:
@@ -60,9 +60,9 @@ class _Reader:
 
 
 @cache
-def _reader_class() -> type[_Reader]:
+def _reader_class() -> type[_DatasetReader]:
     base = import_extra("estraces.traces.abstract_reader", "scared").AbstractReader
-    return type("DatasetReader", (_Reader, base), {})
+    return type("DatasetReader", (_DatasetReader, base), {})
 
 
 def trace_header_set(data: Dataset, *, pad: bool) -> Any:

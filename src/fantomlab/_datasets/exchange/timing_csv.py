@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fantomlab._core import Array, Floats, InputError, encoding_of
-from fantomlab._datasets.exchange.formats.base import Request
+from fantomlab._datasets.exchange.formats.base import HEAD_BYTES, Request
 from fantomlab._datasets.exchange.formats.number_table import NumberTable, read_table
 from fantomlab._datasets.exchange.formats.text import numbered_lines, quoted
 
@@ -38,11 +38,10 @@ def read_timings(path: Path, *, decimal: str | None = None) -> Timings:
     A class is one of two numbers, of which the lower is class 0, or "fixed" or "random".
     """
     if not path.is_file():
-        raise InputError(
-            f"timing file {path} {'is no file' if path.exists() else 'does not exist'}"
-        )
+        fault = "is no file" if path.exists() else "does not exist"
+        raise InputError(f"timing file {path} {fault}")
     with path.open("rb") as file:
-        if encoding_of(file.read(1 << 16)) is None:
+        if encoding_of(file.read(HEAD_BYTES)) is None:
             raise InputError(f"{path} is not text; give a target, or a CSV of class and time")
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as cleanup:
         plain = Path(scratch, "timings")
@@ -63,7 +62,9 @@ def read_timings(path: Path, *, decimal: str | None = None) -> Timings:
     labels, times = values[:, class_column], values[:, time_column]
     names = np.unique(labels)
     if len(names) != 2 or not np.isfinite(names).all():
-        shown = ", ".join(f"{name:g}" for name in names[:5]) + ", ..." * (len(names) > 5)
+        shown = ", ".join(f"{name:g}" for name in names[:5])
+        if len(names) > 5:
+            shown += ", ..."
         found = "only one class" if len(names) == 1 else "the classes"
         raise InputError(f"{path} has {found} {shown}; the test compares exactly two, as 0 and 1")
     if len(bad := np.flatnonzero(~np.isfinite(times) | (times < 0))):
@@ -93,7 +94,8 @@ def _write_in_numbers(path: Path, copy: Path) -> bool:
                 line = _CLASS_CELL.sub(_CLASS_WORDS[words[0].lower()], line)
             file.write("\n" * (number - written - 1) + line + "\n")
             written, lines = number, lines + 1
-            pairs += bool(_TWO_WHOLE_NUMBERS.fullmatch(line))
+            if _TWO_WHOLE_NUMBERS.fullmatch(line):
+                pairs += 1
     return 2 * pairs > lines
 
 

@@ -198,10 +198,10 @@ def _detect(port: Port, image: Image, set_baud: Callable[[int], object] | None) 
             if baud != BAUD[protocol]:
                 logging.getLogger(__name__).warning(
                     "the target speaks SimpleSerial %s at %d baud, not at the usual %d",
-                    *(protocol, baud, BAUD[protocol]),
+                    protocol,
+                    baud,
+                    BAUD[protocol],
                 )
             return protocol
-    raise ProtocolError(
-        f"{image.name} answers neither SimpleSerial 2.1 nor 1.1"
-        + (" at 230400 or 38400 baud; check power, clock, cable and board" if set_baud else "")
-    )
+    advice = " at 230400 or 38400 baud; check power, clock, cable and board" if set_baud else ""
+    raise ProtocolError(f"{image.name} answers neither SimpleSerial 2.1 nor 1.1{advice}")

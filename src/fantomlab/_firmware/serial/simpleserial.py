@@ -13,6 +13,7 @@ ACK_SIZE = {"2.1": 6, "1.1": 4}
 STOCK_COMMANDS = {"k": STOCK_SIGNATURE.places["key"], "p": STOCK_SIGNATURE.places["plaintext"]}
 """The part of a job that each carries, in the order of sending."""
 _STOCK_SUBCOMMANDS = {"p": 1, "k": 2}
+_CRC_POLYNOMIAL = 0x4D
 _STATUS = {
     0x01: "unknown command",
     0x02: "bad CRC",
@@ -32,7 +33,7 @@ class ProtocolError(FantomlabError):
 def _crc_table() -> Bytes:
     table = np.arange(256)
     for _ in range(8):
-        table = (table << 1 ^ (table >> 7) * 0x4D) & 0xFF
+        table = np.where(table & 0x80, table << 1 ^ _CRC_POLYNOMIAL, table << 1) & 0xFF
     return table.astype(np.uint8)
 
 

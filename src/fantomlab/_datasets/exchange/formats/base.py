@@ -2,37 +2,20 @@
 
 import errno
 import itertools
-import math
-import mmap
 import shutil
 import subprocess
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-import numpy as np
+from fantomlab._core import FantomlabError, InputError
+from fantomlab._datasets.exchange.formats.lazy_arrays import LazyArray, RowView
 
-from fantomlab._core import Array, FantomlabError, InputError
-
-MAX_SAMPLES = 1 << 27
+HEAD_BYTES = 1 << 16
+"""How much of a file is read to recognise its format."""
 _NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
-
-
-class Table(Protocol):
-    """An array that may still be on disk, and is read some rows at a time."""
-
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-
-    @property
-    def dtype(self) -> np.dtype[Any]: ...
-
-    @property
-    def T(self) -> "Table": ...
-
-    def __getitem__(self, rows: slice, /) -> Array: ...
 
 
 @dataclass(kw_only=True)
@@ -41,8 +24,8 @@ class TraceSet:
 
     origin: str
     """The file, as messages name it."""
-    traces: Table
-    fields: dict[str, Table] = field(default_factory=dict)
+    traces: LazyArray
+    fields: dict[str, LazyArray] = field(default_factory=dict)
     """Per-trace arrays, under the names that `Batch` gives them."""
     scale: float = 1.0
     offset: float = 0.0
@@ -84,83 +67,7 @@ class Request:
             raise InputError(f"{what} would take {size} bytes, and only {free} are free there")
 
 
-@dataclass(frozen=True)
-class FileArray:
-    """An array that lies uncompressed in a file. Build it with `at`, which checks its size."""
-
-    path: Path
-    start: int
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-
-    @classmethod
-    def at(
-        cls,
-        path: Path,
-        start: int,
-        dtype: np.dtype[Any],
-        shape: tuple[int, ...],
-        *,
-        row_bytes: int | None = None,
-        by_column: bool = False,
-        origin: object = None,
-    ) -> "FileArray":
-        shape = tuple(map(int, shape))
-        strides = [
-            dtype.itemsize * math.prod(shape[:axis] if by_column else shape[axis + 1 :])
-            for axis in range(len(shape))
-        ]
-        if row_bytes is not None:
-            strides[0] = row_bytes
-        end = start
-        if math.prod(shape):
-            end += dtype.itemsize + sum((n - 1) * s for n, s in zip(shape, strides, strict=True))
-        size = path.stat().st_size
-        if min(start, *shape, *strides, 0) < 0 or end > size:
-            raise InputError(
-                f"{origin or path} is truncated, or its header is wrong: it claims "
-                f"{' x '.join(map(str, shape))} {dtype.name} values, which need {end} bytes, "
-                f"and it has {size}; copy or save it again"
-            )
-        return cls(path, start, dtype, shape, tuple(strides))
-
-    @property
-    def T(self) -> "FileArray":
-        return FileArray(self.path, self.start, self.dtype, self.shape[::-1], self.strides[::-1])
-
-    def __getitem__(self, rows: slice, /) -> Array:
-        if not math.prod(self.shape) * self.dtype.itemsize:
-            return np.empty(self.shape, self.dtype)[rows]
-        # Mapped anew for each read, so that the pages of a huge file do not pile up in memory.
-        with self.path.open("rb") as file:
-            memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        whole: Array = np.ndarray(self.shape, self.dtype, memory, self.start, self.strides)
-        return np.array(whole[rows], order="C")
-
-
-@dataclass(frozen=True)
-class View:
-    """The first rows of a table, or a vector as a single row."""
-
-    table: Table
-    shape: tuple[int, ...]
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.table.dtype
-
-    @property
-    def T(self) -> Table:
-        return self[:].T
-
-    def __getitem__(self, rows: slice, /) -> Array:
-        if self.shape[1:] == self.table.shape[1:]:
-            return self.table[slice(*rows.indices(self.shape[0]))]
-        return self.table[:].reshape(self.shape)[rows]
-
-
-def as_traces(table: Table, origin: object, request: Request) -> Table:
+def as_traces(table: LazyArray, origin: object, request: Request) -> LazyArray:
     """A matrix with one trace a row. A vector, either way up, is one trace."""
     shape = table.shape
     if len(shape) not in (1, 2):
@@ -169,7 +76,7 @@ def as_traces(table: Table, origin: object, request: Request) -> Table:
             "single trace; reshape it"
         )
     if len(shape) == 1 or (shape[1] == 1 and request.traces_in is None):
-        return View(table, (1, shape[0]))
+        return RowView(table, (1, shape[0]))
     return table.T if request.traces_in == "columns" else table
 
 
@@ -195,7 +102,7 @@ def text_of(field: bytes) -> str:
     return field.partition(b"\0")[0].decode("latin-1").strip()
 
 
-def listing(names: Iterable[object], most: int = 8) -> str:
+def some_names(names: Iterable[object], most: int = 8) -> str:
     """A few names, for a message."""
     items = [str(name) for name in names]
     more = f" and {len(items) - most} more" if len(items) > most else ""

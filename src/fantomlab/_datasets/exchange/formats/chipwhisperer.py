@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from fantomlab._core import InputError
-from fantomlab._datasets.exchange.formats.base import Request, Table, TraceSet, View, listing
+from fantomlab._datasets.exchange.formats.base import Request, TraceSet, some_names
+from fantomlab._datasets.exchange.formats.lazy_arrays import LazyArray, RowView
 from fantomlab._datasets.exchange.formats.named import DESCRIPTION
 from fantomlab._datasets.exchange.formats.npy import open_npy, require_npy
 from fantomlab._datasets.exchange.formats.npz import write_npy
@@ -60,7 +61,7 @@ def read(path: Path, request: Request) -> list[TraceSet]:
         tree, names = Tree(path.parent, request), [path.name]
     if len(names) != 1:
         raise InputError(
-            f"{path} holds several projects or saves ({listing(names)}); name the file you mean"
+            f"{path} holds several projects or saves ({some_names(names)}); name the file you mean"
         )
     text, entries = _read_entries(tree, names[0])
     if _PROJECT not in text:
@@ -110,7 +111,7 @@ def _read_segment(tree: Tree, name: str, request: Request) -> TraceSet:
             f"{tree.label(name)} claims {count} traces of {samples} samples, but {origin} has "
             f"shape {traces.shape}; copy the whole project again"
         )
-    fields: dict[str, Table] = {}
+    fields: dict[str, LazyArray] = {}
     for role, ending in _FILES.items():
         if role == "traces":
             continue
@@ -126,7 +127,7 @@ def _read_segment(tree: Tree, name: str, request: Request) -> TraceSet:
     description = tree.file(f"{prefix}{DESCRIPTION}.json")
     return TraceSet(
         origin=origin,
-        traces=View(traces, (count, traces.shape[1])),
+        traces=RowView(traces, (count, traces.shape[1])),
         fields=fields,
         description=None if description is None else _read_text(description),
     )

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from fantomlab._core import Floats, InputError, encoding_of
-from fantomlab._datasets.exchange.formats.base import FileArray, Request, TraceSet, listing
+from fantomlab._datasets.exchange.formats.base import Request, TraceSet, some_names
+from fantomlab._datasets.exchange.formats.lazy_arrays import FileArray
 from fantomlab._datasets.exchange.formats.number_table import NumberTable, read_table
 
 NAME = "csv"
@@ -61,7 +62,7 @@ def read(path: Path, request: Request) -> list[TraceSet]:
             origin=str(path),
             traces=replace(
                 values,
-                start=8 * column,
+                start=column * values.strides[1],
                 shape=(segments, rows // segments),
                 strides=(rows // segments * values.strides[0], values.strides[0]),
             ),
@@ -72,8 +73,8 @@ def read(path: Path, request: Request) -> list[TraceSet]:
 
 
 def _column(table: NumberTable, column: int) -> Floats:
-    values = table.values
-    return replace(values, start=8 * column, shape=values.shape[:1], strides=values.strides[:1])[:]
+    values: Floats = table.values.T[column : column + 1][0]
+    return values
 
 
 def _name(headings: list[str]) -> str:
@@ -141,7 +142,7 @@ def _choose_channel(
         if len(signals) == 1:
             return signals[0]
         raise InputError(
-            f"{path} has {len(signals)} columns of samples ({listing(labels)}); pick one with "
+            f"{path} has {len(signals)} columns of samples ({some_names(labels)}); pick one with "
             "--channel, or take all with --traces-in columns or --traces-in rows"
         )
     wanted = channel.strip().lower()
@@ -157,9 +158,9 @@ def _choose_channel(
         return matches[0]
     if any(wanted == _name(table.headings[axis]) for axis in axes):
         raise InputError(
-            f"{channel} is the time axis of {path}; its channels are {listing(labels)}"
+            f"{channel} is the time axis of {path}; its channels are {some_names(labels)}"
         )
-    raise InputError(f"--channel {channel} must name exactly one of {listing(labels)} in {path}")
+    raise InputError(f"--channel {channel} must name exactly one of {some_names(labels)} in {path}")
 
 
 def _check_time(
@@ -211,24 +212,20 @@ def _rows_as_traces(table: NumberTable, axes: list[int], path: Path, request: Re
     rows, columns = values.shape
     first = _column(table, 0)
     counts = first[0] in (0, 1) and np.array_equal(first, first[0] + np.arange(rows))
-    skip_column = int(counts and (rows >= 4 or bool(table.headings[0])))
-    if skip_column:
+    if counts and (rows >= 4 or table.headings[0]):
         request.notice("the first column numbers the rows, and was left out")
+        values = replace(values, start=values.strides[1], shape=(rows, columns - 1))
+        axes = [column for column in axes if column > 0]
     # A few rows of samples can be evenly spaced by chance.
-    times = [
-        c for c in axes if c >= skip_column and (rows >= 8 or _is_named_time(table.headings[c]))
-    ]
+    times = [column for column in axes if rows >= 8 or _is_named_time(table.headings[column])]
     if times:
         raise InputError(
             f"column {times[0] + 1} of the table in {path} is a time axis, so its rows are not "
             "traces; use --channel or --traces-in columns"
         )
-    top = values[:2][:, skip_column:]
-    skip_row = int(rows > 1 and columns > 4 and _is_ramp(top[0]) and not _is_ramp(top[1]))
-    if skip_row:
+    top = values[:2]
+    if rows > 1 and columns > 4 and _is_ramp(top[0]) and not _is_ramp(top[1]):
         request.notice("the first row is a time axis or numbers the columns, and was left out")
-    return replace(
-        values,
-        start=skip_row * values.strides[0] + 8 * skip_column,
-        shape=(rows - skip_row, columns - skip_column),
-    )
+        start = values.start + values.strides[0]
+        values = replace(values, start=start, shape=(rows - 1, values.shape[1]))
+    return values

@@ -1,14 +1,15 @@
 """HDF5: eShard's .ets, the ASCAD layout, MATLAB 7.3, and any file of plain arrays."""
 
 import math
-from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fantomlab._core import Array, import_extra
-from fantomlab._datasets.exchange.formats.base import Request, Table, TraceSet, parsing
+from fantomlab._datasets.exchange.formats.base import Request, TraceSet, parsing
+from fantomlab._datasets.exchange.formats.lazy_arrays import ContainerArray, LazyArray
 from fantomlab._datasets.exchange.formats.named import DESCRIPTION, SINGULAR, trace_set
 from fantomlab._datasets.exchange.formats.outgoing import Outgoing
 
@@ -25,26 +26,13 @@ def _open(path: Path) -> Any:
     return import_extra("h5py", "formats").File(path, "r", locking=False)
 
 
-@dataclass(frozen=True)
-class _Stored:
-    path: Path
-    name: str
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    member: str | None = None
-    transposed: bool = False
-
-    @property
-    def T(self) -> "_Stored":
-        return replace(self, shape=self.shape[::-1], transposed=not self.transposed)
-
-    def __getitem__(self, rows: slice, /) -> Array:
-        with parsing(self.path, "HDF5"), _open(self.path) as file:
-            array = file[self.name]
-            if self.member is not None:
-                array = array.fields(self.member)
-                return np.asarray(array[:].T[rows] if self.transposed else array[rows])
-            return np.asarray(array[..., rows].T if self.transposed else array[rows])
+def _read_part(path: Path, name: str, member: str | None, index: Any) -> Array:
+    with parsing(path, "HDF5"), _open(path) as file:
+        if member is None:
+            return np.asarray(file[name][index])
+        # h5py indexes the records only, and not the arrays inside them.
+        records = file[name].fields(member)
+        return np.asarray(records[index] if isinstance(index, slice) else records[:][index])
 
 
 def _fault(array: Any) -> str | None:
@@ -65,9 +53,9 @@ def _fault(array: Any) -> str | None:
     return None
 
 
-def arrays(path: Path, request: Request) -> dict[str, Table | str]:
+def arrays(path: Path, request: Request) -> dict[str, LazyArray | str]:
     h5py = import_extra("h5py", "formats")
-    found: dict[str, Table | str] = {}
+    found: dict[str, LazyArray | str] = {}
 
     def note(name: str, array: Any) -> None:
         if not isinstance(array, h5py.Dataset) or not array.shape or name.startswith("#"):
@@ -81,9 +69,10 @@ def arrays(path: Path, request: Request) -> dict[str, Table | str]:
             for member in array.dtype.names:
                 kind = array.dtype[member]
                 shape = (*array.shape, *kind.shape)
-                found[f"{name}/{member}"] = _Stored(path, name, shape, kind.base, member)
+                read_member = partial(_read_part, path, name, member)
+                found[f"{name}/{member}"] = ContainerArray(read_member, shape, kind.base)
         else:
-            stored = _Stored(path, name, array.shape, array.dtype)
+            stored = ContainerArray(partial(_read_part, path, name, None), array.shape, array.dtype)
             # MATLAB writes its matrices column by column.
             found[name] = stored if matlab_class is None else stored.T
 

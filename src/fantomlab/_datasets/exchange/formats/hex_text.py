@@ -54,7 +54,7 @@ def _part_with_block(rows: list[list[str]], role: str, path: Path) -> slice:
     )
     usual = max(places, key=lambda place: (places[place] * (2 if place else 1), place), default=())
     if not usual:
-        return slice(int(_is_numbered(rows)), None)
+        return slice(1, None) if _is_numbered(rows) else slice(None)
     named = [i for words in rows[:20] for i in usual if role_of("".join(words[i : i + 1])) == role]
     if len(usual) > 1 and len(named) != 1:
         raise InputError(
@@ -109,7 +109,8 @@ def read_blocks(path: Path, role: str, request: Request) -> Bytes:
             )
             if _nearly_a_block(words, size):
                 raise stray or fault
-            stray = stray or (fault if blocks else None)
+            if blocks and stray is None:
+                stray = fault
         elif stray:  # Text may stand before or after the blocks, but not among them.
             raise stray
         else:

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from fantomlab._core import InputError, import_extra
-from fantomlab._datasets.exchange.formats.base import FileArray, Request, TraceSet, parsing, text_of
+from fantomlab._datasets.exchange.formats.base import Request, TraceSet, parsing, text_of
+from fantomlab._datasets.exchange.formats.lazy_arrays import FileArray
 
 NAME = "lecroy-trc"
 OPTIONS = ()

@@ -8,7 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from fantomlab._datasets.exchange.formats.base import Request, Table, TraceSet, parsing
+from fantomlab._datasets.exchange.formats.base import Request, TraceSet, parsing
+from fantomlab._datasets.exchange.formats.lazy_arrays import LazyArray
 from fantomlab._datasets.exchange.formats.named import trace_set
 from fantomlab._datasets.exchange.formats.npy import require_npy
 
@@ -47,7 +48,7 @@ def _worker(request: Request) -> "subprocess.Popen[str]":
     return request.workers[NAME]
 
 
-def arrays(path: Path, request: Request) -> dict[str, Table | str]:
+def arrays(path: Path, request: Request) -> dict[str, LazyArray | str]:
     process = _worker(request)
     assert process.stdin is not None
     assert process.stdout is not None

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from pathlib import PurePosixPath
 
 from fantomlab._core import InputError
-from fantomlab._datasets.exchange.formats.base import Request, Table, TraceSet, as_traces, listing
+from fantomlab._datasets.exchange.formats.base import Request, TraceSet, as_traces, some_names
+from fantomlab._datasets.exchange.formats.lazy_arrays import LazyArray
 
 DESCRIPTION = "fantomlab"
 """Name of the array or attribute in which an export describes itself."""
@@ -36,7 +37,7 @@ _ROLES = {
     "time": r"t|x|times?|timeaxis|timebase|timestamps?|seconds",
 }
 
-Arrays = Mapping[str, Table | str]
+Arrays = Mapping[str, LazyArray | str]
 """By path, with "/" between levels. A string says why that array cannot be read."""
 
 
@@ -50,7 +51,7 @@ def trace_set(arrays: Arrays, origin: object, request: Request) -> TraceSet:
     name = _traces_name(arrays, origin, request.variable)
     traces = as_traces(_readable(arrays, name, origin), f"{origin} ({name})", request)
     parent = PurePosixPath(name).parent
-    fields: dict[str, Table] = {}
+    fields: dict[str, LazyArray] = {}
     unused = []
     for other, table in arrays.items():
         if other == name or PurePosixPath(other).parent not in (parent, parent / "metadata"):
@@ -63,26 +64,26 @@ def trace_set(arrays: Arrays, origin: object, request: Request) -> TraceSet:
         else:
             fields[role] = table
     if unused:
-        request.notice(f"these arrays were not imported: {listing(unused)}")
+        request.notice(f"these arrays were not imported: {some_names(unused)}")
     return TraceSet(origin=str(origin), traces=traces, fields=fields, details={"variable": name})
 
 
-def field_in(arrays: Arrays, role: str, origin: object) -> Table:
+def field_in(arrays: Arrays, role: str, origin: object) -> LazyArray:
     """The array of a file that was given for one field, such as the plaintexts."""
     names = [name for name in arrays if role_of(name) == role] or list(arrays)
     if len(names) != 1:
         raise InputError(
-            f"cannot tell which array of {origin} holds the {role} (it has {listing(names)}); "
+            f"cannot tell which array of {origin} holds the {role} (it has {some_names(names)}); "
             f"name that one {role!r}, or save it alone as .npy"
         )
     return _readable(arrays, names[0], origin)
 
 
-def _is_setting(table: Table | str) -> bool:
+def _is_setting(table: LazyArray | str) -> bool:
     return not isinstance(table, str) and math.prod(table.shape) <= 1
 
 
-def _readable(arrays: Arrays, name: str, origin: object) -> Table:
+def _readable(arrays: Arrays, name: str, origin: object) -> LazyArray:
     table = arrays[name]
     if isinstance(table, str):
         raise InputError(f"{name} in {origin} {table}")
@@ -100,7 +101,7 @@ def _traces_name(arrays: Arrays, origin: object, variable: str | None) -> str:
         names = [name for name in names if name.startswith(f"{variable}/")]
         if not names:
             raise InputError(
-                f"{origin} has no array or group {variable!r}; it has {listing(arrays)}"
+                f"{origin} has no array or group {variable!r}; it has {some_names(arrays)}"
             )
     candidates = [name for name in names if role_of(name) == "traces"] or [
         name for name in names if role_of(name) is None and _could_be_traces(arrays[name])
@@ -109,9 +110,9 @@ def _traces_name(arrays: Arrays, origin: object, variable: str | None) -> str:
         return candidates[0]
     raise InputError(
         f"cannot tell which array of {origin} holds the traces; choose with --variable among "
-        f"{listing(candidates or names)}"
+        f"{some_names(candidates or names)}"
     )
 
 
-def _could_be_traces(table: Table | str) -> bool:
+def _could_be_traces(table: LazyArray | str) -> bool:
     return isinstance(table, str) or (table.dtype.kind in "iuf" and math.prod(table.shape) > 1)

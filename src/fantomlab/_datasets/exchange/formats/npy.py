@@ -5,13 +5,8 @@ from pathlib import Path
 from numpy.lib import format as npy
 
 from fantomlab._core import InputError
-from fantomlab._datasets.exchange.formats.base import (
-    FileArray,
-    Request,
-    TraceSet,
-    as_traces,
-    parsing,
-)
+from fantomlab._datasets.exchange.formats.base import Request, TraceSet, as_traces, parsing
+from fantomlab._datasets.exchange.formats.lazy_arrays import FileArray
 from fantomlab._datasets.exchange.formats.named import Arrays
 
 NAME = "npy"

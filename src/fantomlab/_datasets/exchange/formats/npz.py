@@ -9,7 +9,8 @@ import numpy as np
 from numpy.lib import format as npy
 
 from fantomlab._core import Array
-from fantomlab._datasets.exchange.formats.base import Request, Table, TraceSet
+from fantomlab._datasets.exchange.formats.base import Request, TraceSet
+from fantomlab._datasets.exchange.formats.lazy_arrays import LazyArray
 from fantomlab._datasets.exchange.formats.named import DESCRIPTION, role_of, trace_set
 from fantomlab._datasets.exchange.formats.npy import PICKLED, open_npy
 from fantomlab._datasets.exchange.formats.outgoing import Outgoing
@@ -30,7 +31,7 @@ def recognises(path: Path, head: bytes) -> bool:
     return head.startswith(ZIP_MAGIC) and bool(_names(path))
 
 
-def arrays(path: Path, request: Request) -> dict[str, Table | str]:
+def arrays(path: Path, request: Request) -> dict[str, LazyArray | str]:
     tree = Tree(path, request)
     return {
         name: open_npy(tree.require(f"{name}.npy"), tree.label(f"{name}.npy")) or PICKLED

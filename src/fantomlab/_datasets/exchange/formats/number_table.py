@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from fantomlab._core import InputError
-from fantomlab._datasets.exchange.formats.base import FileArray, Request
+from fantomlab._datasets.exchange.formats.base import Request
+from fantomlab._datasets.exchange.formats.lazy_arrays import FileArray
 from fantomlab._datasets.exchange.formats.text import numbered_lines, quoted
 
 _SAMPLE_LINES = 400
@@ -26,7 +27,7 @@ _MEANT_AS_NUMBER = re.compile(
     re.IGNORECASE,
 )
 
-Line = tuple[int, str]
+_Line = tuple[int, str]
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,7 @@ def read_table(path: Path, request: Request) -> NumberTable:
     )
 
 
-def _take_sample(lines: Iterator[Line]) -> list[Line]:
+def _take_sample(lines: Iterator[_Line]) -> list[_Line]:
     sample, characters = [], 0
     for line in lines:
         sample.append(line)
@@ -150,7 +151,7 @@ def _trimmed(cells: list[str]) -> list[str]:
 
 
 def _choose_dialect(
-    sample: list[Line], body: list[Line], path: Path, decimal: str | None
+    sample: list[_Line], body: list[_Line], path: Path, decimal: str | None
 ) -> Dialect:
     """The dialect under which the most digits are parts of numbers."""
     texts = [text[:2000] for _, text in body[-40:]]
@@ -161,12 +162,12 @@ def _choose_dialect(
 
     comma_is_taken = decimal == "," and not any('"' in text for text in texts)
     delimiters = ";\t| " if comma_is_taken else ",;\t| "
-    scores = {
-        dialect: digits(dialect)
+    dialects = [
+        Dialect(delimiter, mark, thousands=decimal is not None)
         for delimiter in delimiters
         for mark in decimal or ".,"
-        if (dialect := Dialect(delimiter, mark, thousands=decimal is not None))
-    }
+    ]
+    scores = {dialect: digits(dialect) for dialect in dialects}
     best = max(scores, key=lambda dialect: scores[dialect])
     one_column = Dialect(";", ",")
     if best.delimiter != "," or scores.get(one_column, -1) < scores[best]:
@@ -189,7 +190,7 @@ def _choose_dialect(
 
 
 def _refuse_ambiguous_grouping(
-    body: list[Line], dialect: Dialect, columns: tuple[int, ...], path: Path, decimal: str | None
+    body: list[_Line], dialect: Dialect, columns: tuple[int, ...], path: Path, decimal: str | None
 ) -> None:
     """1,024 beside 987 is more likely a thousand than a one."""
     cells = [
@@ -249,7 +250,7 @@ def _is_unit(cell: str) -> bool:
 
 
 def _convert(
-    lines: Iterable[Line],
+    lines: Iterable[_Line],
     dialect: Dialect,
     columns: tuple[int, ...],
     named_columns: int,
@@ -257,7 +258,7 @@ def _convert(
     request: Request,
 ) -> Iterator["array[float]"]:
     block = array("d")
-    footer: Line | None = None
+    footer: _Line | None = None
     after = columns[-1] + 1
     for line in lines:
         cells = dialect.split(line[1])
@@ -285,7 +286,7 @@ def _convert(
     yield block
 
 
-def _bad_row(line: Line, dialect: Dialect, columns: tuple[int, ...], path: Path) -> InputError:
+def _bad_row(line: _Line, dialect: Dialect, columns: tuple[int, ...], path: Path) -> InputError:
     cells = _trimmed(dialect.split(line[1]))
     column = next(i for i in columns if i >= len(cells) or dialect.number(cells[i]) is None)
     if column >= len(cells):

@@ -18,7 +18,7 @@ from fantomlab._datasets.exchange.formats import (
     trs,
     zarr,
 )
-from fantomlab._datasets.exchange.formats.base import Request, TraceSet
+from fantomlab._datasets.exchange.formats.base import HEAD_BYTES, Request, TraceSet
 from fantomlab._datasets.exchange.formats.outgoing import Outgoing
 
 
@@ -70,7 +70,7 @@ def head_of(path: Path) -> bytes:
         raise InputError(f"{path} {fault}")
     try:
         with path.open("rb") as file:
-            head = file.read(1 << 16)
+            head = file.read(HEAD_BYTES)
     except PermissionError:
         raise InputError(f"{path} cannot be read: permission denied") from None
     if not head:

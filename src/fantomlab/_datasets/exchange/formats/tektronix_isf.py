@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from fantomlab._core import InputError
-from fantomlab._datasets.exchange.formats.base import FileArray, Request, TraceSet, parsing
+from fantomlab._datasets.exchange.formats.base import Request, TraceSet, parsing
+from fantomlab._datasets.exchange.formats.lazy_arrays import FileArray
 
 NAME = "tektronix-isf"
 OPTIONS = ()

@@ -10,14 +10,8 @@ from typing import Any
 import numpy as np
 
 from fantomlab._core import Array, InputError, import_extra
-from fantomlab._datasets.exchange.formats.base import (
-    FileArray,
-    Request,
-    Table,
-    TraceSet,
-    listing,
-    parsing,
-)
+from fantomlab._datasets.exchange.formats.base import Request, TraceSet, parsing, some_names
+from fantomlab._datasets.exchange.formats.lazy_arrays import FileArray, LazyArray
 from fantomlab._datasets.exchange.formats.named import role_of
 from fantomlab._datasets.exchange.formats.outgoing import Outgoing
 
@@ -31,7 +25,7 @@ _PARAMETERS = {"plaintexts": "INPUT", "ciphertexts": "OUTPUT", "keys": "KEY"}
 _USUAL_LAYOUTS = {16: "plaintext:16", 32: "plaintext:16,ciphertext:16"}
 _SHARES_OF = {"plaintext_shares": "plaintexts", "key_shares": "keys"}
 
-Layout = dict[str, tuple[int, int, str]]
+_DataLayout = dict[str, tuple[int, int, str]]
 """Field: offset in a record's data, count and type."""
 
 
@@ -60,7 +54,7 @@ def read(path: Path, request: Request) -> list[TraceSet]:
     record = title_bytes + data_bytes + samples * dtype.itemsize
     # trsfile has checked that the records end where the file does.
     data_start = path.stat().st_size - count * record + title_bytes
-    fields: dict[str, Table] = {}
+    fields: dict[str, LazyArray] = {}
     layout = _layout(header, data_bytes, path, request)
     for role, (offset, size, kind) in layout.items():
         if offset < 0 or offset + size * np.dtype(kind).itemsize > data_bytes:
@@ -96,19 +90,20 @@ def read(path: Path, request: Request) -> list[TraceSet]:
 def _scale(header: dict[str, Any]) -> float:
     parameter = header.get("TRACE_SET_PARAMETERS", {}).get("Y_SCALE")
     stated = parameter.value[0] if parameter is not None and len(parameter.value) == 1 else None
-    return float(header.get("SCALE_Y") or (stated if isinstance(stated, float) else 0) or 1)
+    if not isinstance(stated, float):
+        stated = None
+    return float(header.get("SCALE_Y") or stated or 1)
 
 
-def _layout(header: dict[str, Any], data_bytes: int, path: Path, request: Request) -> Layout:
+def _layout(header: dict[str, Any], data_bytes: int, path: Path, request: Request) -> _DataLayout:
     if request.data_layout is not None:
         return _parse_layout(request.data_layout, data_bytes, path)
-    layout: Layout = {}
+    layout: _DataLayout = {}
     definitions = dict(header.get("TRACE_PARAMETER_DEFINITIONS", {}))
     definitions.pop("LEGACY_DATA", None)
     for name, definition in list(definitions.items()):
         role, kind = role_of(name), definition.param_type.name
-        if role not in (None, "traces", "time") and kind in ("BYTE", "INT", "BOOL"):
-            assert role is not None
+        if role and role not in ("traces", "time") and kind in ("BYTE", "INT", "BOOL"):
             layout[role] = (definition.offset, definition.length, "<i4" if kind == "INT" else "u1")
             del definitions[name]
     for role, name in _PARAMETERS.items():
@@ -117,7 +112,7 @@ def _layout(header: dict[str, Any], data_bytes: int, path: Path, request: Reques
                 role, (header.get(f"{name}_OFFSET", 0), header[f"{name}_LENGTH"], "u1")
             )
     if definitions:
-        request.notice(f"these trace parameters were not imported: {listing(definitions)}")
+        request.notice(f"these trace parameters were not imported: {some_names(definitions)}")
     if layout or definitions or not data_bytes:
         return layout
     if data_bytes not in _USUAL_LAYOUTS:
@@ -130,8 +125,8 @@ def _layout(header: dict[str, Any], data_bytes: int, path: Path, request: Reques
     return _parse_layout(usual, data_bytes, path)
 
 
-def _parse_layout(text: str, data_bytes: int, path: Path) -> Layout:
-    layout: Layout = {}
+def _parse_layout(text: str, data_bytes: int, path: Path) -> _DataLayout:
+    layout: _DataLayout = {}
     offset = 0
     for part in text.split(","):
         match = re.fullmatch(

@@ -3,14 +3,14 @@
 import json
 import re
 import warnings
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fantomlab._core import Array, InputError
-from fantomlab._datasets.exchange.formats.base import Request, Table, TraceSet, View, parsing
+from fantomlab._datasets.exchange.formats.base import Request, TraceSet, parsing
+from fantomlab._datasets.exchange.formats.lazy_arrays import ContainerArray, LazyArray, RowView
 from fantomlab._datasets.exchange.formats.named import trace_set
 from fantomlab._datasets.exchange.formats.tree import ZIP_MAGIC, Tree, zip_names
 from fantomlab._datasets.store.header import FORMAT
@@ -31,23 +31,6 @@ def recognises(path: Path, head: bytes) -> bool:
     return head.startswith(ZIP_MAGIC) and not _GROUP_FILES.isdisjoint(zip_names(path))
 
 
-@dataclass(frozen=True)
-class _Stored:
-    origin: Path
-    array: Any
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    transposed: bool = False
-
-    @property
-    def T(self) -> "_Stored":
-        return replace(self, shape=self.shape[::-1], transposed=not self.transposed)
-
-    def __getitem__(self, rows: slice, /) -> Array:
-        with parsing(self.origin, "Zarr"):
-            return np.asarray(self.array[..., rows].T if self.transposed else self.array[rows])
-
-
 def _local_folder(path: Path, request: Request) -> Path:
     tree = Tree(path, request)
     if path.is_dir():
@@ -62,14 +45,19 @@ def _local_folder(path: Path, request: Request) -> Path:
     return folder
 
 
-def _as_table(array: Any, origin: Path) -> Table | str:
+def _as_table(array: Any, origin: Path) -> LazyArray | str:
     metadata = json.dumps(array.metadata.to_dict() | {"attributes": None}, default=str)
     unknown = set(re.findall(r'"(?:id|name)": "([^"]*)"', metadata)) - _SAFE_CODECS
     if unknown or array.dtype.kind not in "iufb":
         return f"needs {', '.join(unknown) or array.dtype}, which is not read; save plain numbers"
     if array.size and not array.nchunks_initialized:
         return f"claims shape {array.shape}, but was never written"
-    return _Stored(origin, array, array.shape, array.dtype)
+
+    def read_part(index: Any) -> Array:
+        with parsing(origin, "Zarr"):
+            return np.asarray(array[index])
+
+    return ContainerArray(read_part, array.shape, array.dtype)
 
 
 def read(path: Path, request: Request) -> list[TraceSet]:
@@ -93,5 +81,5 @@ def read(path: Path, request: Request) -> list[TraceSet]:
         elif type(count := attributes.get("len")) is int and not isinstance(table, str):
             if not 0 <= count <= table.shape[0]:
                 raise InputError(f"{path} claims {count} traces, but has {table.shape[0]} {name}")
-            named[name] = View(table, (count, *table.shape[1:]))
+            named[name] = RowView(table, (count, *table.shape[1:]))
     return [trace_set(named, path, request)]
