@@ -215,6 +215,15 @@ def test_arrays_are_found_by_name(imported, refused, kind):
     assert "no array or group 'other'" in refused("b.npz", "--variable", "other")
 
 
+@pytest.mark.parametrize("traces_in", ["rows", "columns"])
+def test_members_of_hdf5_records(imported, traces_in):
+    matrix = TRACES if traces_in == "rows" else TRACES.T
+    records = np.zeros(len(matrix), [("traces", matrix.dtype, matrix.shape[1])])
+    records["traces"] = matrix
+    save_hdf5("a.h5", {"capture": records})
+    same(imported("a.h5", "--traces-in", traces_in).traces, TRACES)
+
+
 @pytest.mark.parametrize("kind", [kind for kind in CONTAINERS if "zarr" not in kind] + ["npy"])
 def test_a_truncated_file_is_refused(refused, tmp_path, kind):
     if kind != "npy":

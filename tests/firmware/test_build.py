@@ -218,7 +218,7 @@ def test_built_files_are_recognised_again(cli, tmp_path):
             "cipher",
             "board",
             "core",
-            "harness",
+            "has_harness",
             "sha256",
             "protocol",
             "stack_limit",
@@ -296,7 +296,7 @@ def assert_inlining_is_seen(image, source):
     places = [image.locate(address) for address in range(start, start + 16, 2)]
     inner = next(place for place in places if place.function == "inner")
     assert (inner.file, inner.line, inner.text()) == (source.as_posix(), 3, "return x[0] * x[1];")
-    callers = [(site.function, site.line) for site in inner.inlined_from]
+    callers = [(site.function, site.line) for site in inner.callers]
     assert callers == [("outer", 7), ("target_encrypt", 11)]
     assert str(inner).startswith(f"inner ({source.as_posix()}:3), inlined in outer (")
 

@@ -1,5 +1,6 @@
 """Text files, however an editor, a spreadsheet or an instrument encoded them."""
 
+from functools import lru_cache
 from pathlib import Path
 from typing import TextIO
 
@@ -13,16 +14,20 @@ _DOS_END_OF_FILE = b"\x1a"
 
 def encoding_of(head: bytes, sample_bytes: int = _SAMPLE_BYTES) -> str | None:
     """The encoding of a file that starts so, or None if it is not text."""
+    # One byte more tells the detector that the sample may end inside a character.
+    return _detect(head[: sample_bytes + 1].removesuffix(_DOS_END_OF_FILE), sample_bytes)
+
+
+@lru_cache(maxsize=1)  # A file is first recognised, and then opened.
+def _detect(head: bytes, sample_bytes: int) -> str | None:
     import chardet  # Slow to load, and most trace files are binary.
 
-    head = head.removesuffix(_DOS_END_OF_FILE)
     return chardet.detect(head, max_bytes=sample_bytes, include_encodings=_ENCODINGS)["encoding"]
 
 
 def open_text(path: Path, sample_bytes: int = _SAMPLE_BYTES) -> TextIO:
     """Open a file of any size, in the encoding that its first bytes show."""
     with path.open("rb") as file:
-        # One byte more tells the detector that the sample may end inside a character.
         encoding = encoding_of(file.read(sample_bytes + 1), sample_bytes)
     if encoding is None:
         raise InputError(f"{path} is not text; save it as UTF-8")
