@@ -6,7 +6,7 @@ from fantomlab._masking.polynomial.ciphers import aes128, present80
 from fantomlab._masking.polynomial.crv import crv
 from fantomlab._masking.polynomial.decomposition import decomposition
 from fantomlab._masking.polynomial.field import degree, get_field
-from fantomlab._masking.polynomial.program import Program
+from fantomlab._masking.polynomial.scheme import Scheme
 from fantomlab.masking import emit_sbox
 
 MODULI = {4: 0b10011, 5: 0b100101, 6: 0b1000011, 7: 0b10000011, 8: 0b100011011}
@@ -22,26 +22,26 @@ def times(a, b, bits):
     return product
 
 
-def run(program, x):
-    """One input through the steps, without the truth tables that the program keeps."""
-    values = {program.inputs[0]: x}
-    for step in program.steps:
+def run(scheme, x):
+    """One input through the steps, without the truth tables that the scheme keeps."""
+    values = {scheme.inputs[0]: x}
+    for step in scheme.steps:
         operands = [values[operand] for operand in step.operands]
         if step.operation == "isw":
-            values[step] = times(*operands, program.field.bits)
+            values[step] = times(*operands, scheme.field.bits)
         elif step.operation == "refresh":
             values[step] = operands[0]
         else:
             values[step] = step.constant
             for table, operand in zip(step.tables, operands, strict=True):
                 values[step] ^= int(table[operand])
-    return values[program.outputs[0]]
+    return values[scheme.outputs[0]]
 
 
 def solved(method, table):
-    program = method(np.array(table, np.uint8))
-    assert [run(program, x) for x in range(len(table))] == list(table)
-    return program
+    scheme = method(np.array(table, np.uint8))
+    assert [run(scheme, x) for x in range(len(table))] == list(table)
+    return scheme
 
 
 @pytest.mark.parametrize("bits", MODULI)
@@ -61,8 +61,8 @@ def test_any_table_is_solved_with_few_gadgets(method, bits, most):
     highest_degree = random.integers(0, 1 << bits, 1 << bits)
     highest_degree[0] ^= np.bitwise_xor.reduce(highest_degree) ^ 1
     for table in random.permutation(1 << bits), highest_degree:
-        program = solved(method, table.tolist())
-        assert program.count("isw") + program.count("cprr") <= most[method is decomposition]
+        scheme = solved(method, table.tolist())
+        assert scheme.count("isw") + scheme.count("cprr") <= most[method is decomposition]
 
 
 @pytest.mark.parametrize("method", [crv, decomposition])
@@ -90,24 +90,24 @@ def test_gadgets_of_the_specific_methods(make, counts):
 
 
 def test_only_related_operands_are_refreshed():
-    program = Program(get_field(4))
-    (x,), power = program.inputs, program.field.powers
-    cube = program.quadratic(power[3], x)
-    program.product(x, cube)
-    assert program.count("refresh") == 0
-    program.product(program.linear(x, (power[2], cube)), program.linear(program.linear(cube)))
-    assert program.count("refresh") == 1
+    scheme = Scheme(get_field(4))
+    (x,), power = scheme.inputs, scheme.field.powers
+    cube = scheme.quadratic(power[3], x)
+    scheme.product(x, cube)
+    assert scheme.count("refresh") == 0
+    scheme.product(scheme.linear(x, (power[2], cube)), scheme.linear(scheme.linear(cube)))
+    assert scheme.count("refresh") == 1
 
 
 def test_wrong_programs_are_refused():
-    program = Program(get_field(4))
-    (x,), power = program.inputs, program.field.powers
+    scheme = Scheme(get_field(4))
+    (x,), power = scheme.inputs, scheme.field.powers
     with pytest.raises(FantomlabError, match="not linear"):
-        program.linear((power[3], x))
+        scheme.linear((power[3], x))
     with pytest.raises(FantomlabError, match="not quadratic"):
-        program.quadratic(power[7], x)
+        scheme.quadratic(power[7], x)
     with pytest.raises(FantomlabError, match="another table"):
-        program.finish(power[5], program.quadratic(power[3], x))
+        scheme.finish(power[5], scheme.quadratic(power[3], x))
 
 
 def test_the_source_depends_on_the_table_alone():

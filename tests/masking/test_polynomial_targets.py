@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 
 import fantomlab
+from fantomlab import FantomlabError
 from fantomlab._catalogue.references import get_reference
 from fantomlab._firmware.build.load import load_target
+from fantomlab._masking.polynomial.ciphers import present80
 from fantomlab._masking.polynomial.ciphers.present80 import original_crv
 from fantomlab._masking.polynomial.field import MULTIPLICATIONS
-from fantomlab._masking.polynomial.source import Frame, c_source
-from fantomlab._masking.polynomial.targets import polynomial_targets
+from fantomlab._masking.polynomial.source import Frame, masked_source
+from fantomlab._masking.polynomial.targets import _targets, polynomial_targets
 from fantomlab.masking import emit_sbox
 from support import ROOT
 from support.targets import blocks, need_toolchain
@@ -134,7 +136,7 @@ def test_compilers_keep_the_masking(tmp_path, build):
 
 
 def test_without_its_refresh_x_times_its_square_leaks(tmp_path):
-    source = c_source("CRV", original_crv(), Frame("sbox"), multiplication=None, parallel=True)
+    source = masked_source("CRV", original_crv(), Frame("sbox"), multiplication=None, parallel=True)
     path = write(tmp_path, source)
     assert fantomlab.assess(path, traces=3000, **ONE_RUN).verdict == "no-leak-found"
     copy = r"FOR_EACH_SHARE \1[i] = \2[i];"
@@ -151,3 +153,9 @@ def test_pairs_leak_only_with_two_shares(tmp_path, shares, leaks):
         path, shares=shares, pairs=True, window=window, traces=4000, **ONE_RUN
     )
     assert result.runs[0].leaks == leaks
+
+
+def test_a_cipher_file_without_targets_is_named(monkeypatch):
+    monkeypatch.delattr(present80, "TARGETS")
+    with pytest.raises(FantomlabError, match=r"present80\.py defines no TARGETS"):
+        _targets.__wrapped__()

@@ -15,8 +15,10 @@ from .setup import (
 )
 from .testing import (
     HIGHEST_ORDER as HIGHEST_ORDER,
+    RULES as RULES,
     TESTED_INPUTS as TESTED_INPUTS,
     AssessOptions as AssessOptions,
     PlanOptions as PlanOptions,
     TvlaOptions as TvlaOptions,
+    check_effect as check_effect,
 )

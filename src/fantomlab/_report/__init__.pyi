@@ -6,14 +6,13 @@ from .figures.attacks import (
 from .figures.circuits import plot_circuit as plot_circuit
 from .figures.comparison import plot_comparison as plot_comparison
 from .figures.cost import plot_cost as plot_cost
-from .figures.statistics import (
-    plot_cpa as plot_cpa,
-    plot_snr as plot_snr,
+from .figures.statistics import plot_cpa as plot_cpa, plot_snr as plot_snr, plot_tvla as plot_tvla
+from .figures.timing import (
+    plot_cache_attack as plot_cache_attack,
     plot_timing_history as plot_timing_history,
     plot_timings as plot_timings,
-    plot_tvla as plot_tvla,
+    timing_figure as timing_figure,
 )
-from .figures.timing import plot_cache_attack as plot_cache_attack, timing_figure as timing_figure
 from .figures.traces import LivePlot as LivePlot, plot_trace as plot_trace
 from .html import notebook_html as notebook_html, save_figure as save_figure
 from .pages import assessment_html as assessment_html, demo_html as demo_html

@@ -110,7 +110,7 @@ class RoundModel:
             step = _DAMPING if iteration else 1
             inputs = belief[np.arange(COLUMNS)[:, None], swap]
             if lbox and iteration:
-                odds = self._bit_odds(inputs) - from_lbox
+                odds = _odds(np.exp(inputs), self.graph.outputs) - from_lbox
                 from_lbox += step * (self._lbox_messages(odds, fits) - from_lbox)
             from_wires += step * (self._wire_messages(inputs - from_wires, observed) - from_wires)
             messages = np.take_along_axis(from_wires + from_lbox @ self.graph.outputs, swap, axis=2)
@@ -132,10 +132,6 @@ class RoundModel:
         logs = (weighed @ residuals[..., None])[..., 0] - own / 2
         return np.asarray(logs - logs.max(axis=2, keepdims=True))
 
-    def _bit_odds(self, inputs: Floats) -> Floats:
-        """(traces, columns, rows) log-odds of the S-boxes' output bits."""
-        return _odds(np.exp(inputs), self.graph.outputs)
-
     def _lbox_messages(self, odds: Floats, fits: Floats) -> Floats:
         """(traces, columns, rows) log-odds that each row's L-box returns for those it is given."""
         graph, count = self.graph, len(odds)
@@ -154,6 +150,7 @@ class RoundModel:
 
 
 def _odds(chances: Floats, bits: Floats) -> Floats:
+    """The log-odds of each of the (bits, values) `bits`, from the chances of the values."""
     tiny = np.finfo(float).tiny
     return np.asarray(np.log(chances @ bits.T + tiny) - np.log(chances @ (1 - bits.T) + tiny))
 

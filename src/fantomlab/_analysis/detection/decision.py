@@ -11,8 +11,6 @@ from fantomlab._analysis.detection.evidence import Evidence, HasEvidence, TraceS
 from fantomlab._analysis.detection.planner import (
     DEFAULT_ALPHA,
     DEFAULT_POWER,
-    check_effect,
-    check_rule,
     detectable_effect,
     level_per_test,
     threshold_for,
@@ -26,12 +24,14 @@ from fantomlab._core import (
     InputError,
     Record,
     Verdict,
+    check_choice,
     check_flag,
     check_whole,
     listing,
     plain,
     plural,
 )
+from fantomlab._options import RULES, check_effect
 
 _LEAKS_IN_JSON = 100
 _OFFSET_FEWEST_SAMPLES = 20
@@ -176,9 +176,10 @@ def decide(
     check_flag("expect_noise", expect_noise)
     gaps = _check_doubts(doubts)
     if effect is not None:
-        check_effect(effect)
+        check_effect("effect", effect)
     evidence = _gather(results)
-    repeated = _second_set(evidence, second_set, check_rule(rule))
+    check_choice("rule", rule, RULES)
+    repeated = _second_set(evidence, second_set, rule)
     summary = evidence[0].summary.merged(repeated[0].summary) if repeated else evidence[0].summary
     tests = sum(part.tests for part in evidence)
     lengths_vary = np.count_nonzero(summary.lengths.sum(axis=0)) > 1

@@ -22,7 +22,7 @@ from fantomlab._core import Array, Floats, InputError, check_threads, in_threads
 Limits = tuple[float, float]
 """The lowest and the highest code of a converter."""
 
-_Sums = TypeVar("_Sums")
+_TestSums = TypeVar("_TestSums")
 _SAMPLES_PER_TASK = 1 << 23
 _FEWEST_TRACES_PER_TASK = 128
 
@@ -129,12 +129,12 @@ def _check_limits(limits: Any) -> Limits:
     return float(codes[0]), float(codes[1])
 
 
-class TwoClassTest(ABC, Generic[_Sums]):
+class TwoClassTest(ABC, Generic[_TestSums]):
     """Checks and counts the traces of a test of two classes, whose subclass keeps the sums."""
 
     _settings: ClassVar[tuple[str, ...]]
     """The attributes in which two tests must agree to be merged."""
-    _sums: _Sums
+    _sums: _TestSums
 
     def __init__(self, window: Window | None, limits: Limits | None, threads: int | None) -> None:
         self.limits = None if limits is None else _check_limits(limits)
@@ -175,11 +175,11 @@ class TwoClassTest(ABC, Generic[_Sums]):
         self._sums, self._summary = self._merged(other), summary
 
     @abstractmethod
-    def _updated(self, batch: Traces, rows: list[Array]) -> _Sums:
+    def _updated(self, batch: Traces, rows: list[Array]) -> _TestSums:
         """The sums once the batch is in. `rows` are those of each class."""
 
     @abstractmethod
-    def _merged(self, other: Self) -> _Sums:
+    def _merged(self, other: Self) -> _TestSums:
         """The sums of both tests."""
 
     def _tested_span(self) -> Window:

@@ -4,28 +4,16 @@ import math
 
 from scipy import special
 
-from fantomlab._analysis.checks import is_real
 from fantomlab._analysis.detection.welch import critical_value
 from fantomlab._core import InputError, check_choice, check_real, check_whole, is_whole
+from fantomlab._options import RULES, check_effect
 
 DEFAULT_ALPHA = 1e-5
 DEFAULT_POWER = 0.95
 CLASSIC_THRESHOLD = 4.5
-RULES = ("corrected", "classic", "two-set")
 
 LEVEL_EFFECTS = {3: 0.04, 4: 0.01}
 """Effect sizes in the style of ISO/IEC 17825's security levels. They claim no conformity."""
-
-
-def check_rule(rule: str) -> str:
-    check_choice("rule", rule, RULES)
-    return rule
-
-
-def check_effect(effect: float) -> float:
-    if not is_real(effect) or not 1e-9 <= effect < math.inf:
-        raise InputError(f"effect must be a positive number of standard deviations, not {effect!r}")
-    return effect
 
 
 def level_per_test(alpha: float, tests: int, looks: int) -> float:
@@ -40,7 +28,7 @@ def threshold_for(level: float, smaller_group: int, rule: str) -> float:
     Welch's degrees of freedom are never fewer than the smaller group's, so one threshold with
     those serves every point.
     """
-    if check_rule(rule) != "corrected":
+    if rule != "corrected":
         return CLASSIC_THRESHOLD
     return float(critical_value(level, max(smaller_group - 1, 1)))
 
@@ -65,7 +53,8 @@ def detectable_effect(
     level = level_per_test(alpha, tests, looks)
     power = check_real("power", power, 0, 1, strict=True)
     first, second = (check_whole("traces", count, 0) for count in traces)
-    if check_rule(rule) == "two-set":
+    check_choice("rule", rule, RULES)
+    if rule == "two-set":
         first, second, power = first // 2, second // 2, math.sqrt(power)
     total = first + second
     if min(first, second) < 2:
@@ -106,7 +95,7 @@ def traces_needed(
         if level is None or not is_whole(level) or level not in LEVEL_EFFECTS:
             raise InputError(f"level must be 3 or 4, not {level!r}")
         effect = LEVEL_EFFECTS[level]
-    wanted = check_effect(effect)
+    wanted: float = check_effect("effect", effect)
 
     def enough(per_group: int) -> bool:
         found = detectable_effect(

@@ -96,8 +96,9 @@ def _log_choose(n: int, k: int) -> float:
     return float(special.gammaln(n + 1) - special.gammaln(k + 1) - special.gammaln(n - k + 1))
 
 
-def _largest_finite(t: Floats) -> float:
-    return float(np.abs(t[np.isfinite(t)]).max(initial=0))
+def _finite_sizes(t: Floats) -> Floats:
+    """|t|, with 0 where it is infinite."""
+    return np.where(np.isfinite(t), np.abs(t), 0)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -224,7 +225,7 @@ class TimingTest:
                 "the test needs at least 2 of each, and a useful one thousands"
             )
         comparison = compare_histograms(self._values, self._counts, self.alpha)
-        strength = np.where(np.isfinite(comparison.t), np.abs(comparison.t), 0)
+        strength = _finite_sizes(comparison.t)
         verdict, reason = _COUNTER_FAULT if fault else self._judge(comparison)
         total = int(sizes.sum())
         history = [point for point in self._history if point[0] < total]
@@ -263,7 +264,7 @@ class TimingTest:
         if self._counts.sum() < _FEWEST_FOR_A_PASS:
             needed = f"{_FEWEST_FOR_A_PASS:,} timings"
             return Verdict.INCONCLUSIVE, f"time varies, and a pass needs {needed}"
-        largest = f"max |t| = {_largest_finite(comparison.t):.1f}"
+        largest = f"max |t| = {_finite_sizes(comparison.t).max():.1f}"
         return Verdict.NO_LEAK_FOUND, f"time varies, but not with the class: {largest}"
 
     def _counter_runs_on(self) -> bool:
@@ -283,7 +284,7 @@ class TimingTest:
         total = int(merged.sum())
         if total >= self._checkpoint:
             t = compare_histograms(union, merged, self.alpha).t
-            self._history.append((total, _largest_finite(t)))
+            self._history.append((total, float(_finite_sizes(t).max())))
             while self._checkpoint <= total:
                 self._checkpoint = int(self._checkpoint * _CHECKPOINT_GROWTH)
 

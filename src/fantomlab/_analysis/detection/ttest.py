@@ -11,8 +11,7 @@ from fantomlab._analysis.detection.evidence import Evidence, Limits, TraceSummar
 from fantomlab._analysis.detection.welch import Estimate, minus_log10_p, welch
 from fantomlab._analysis.sums.moments import Moments
 from fantomlab._core import Array, Floats, check_flag, check_whole
-
-HIGHEST_ORDER = 4
+from fantomlab._options import HIGHEST_ORDER
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

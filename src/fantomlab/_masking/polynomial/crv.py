@@ -11,7 +11,7 @@ import numpy as np
 
 from fantomlab._core import Array
 from fantomlab._masking.polynomial.field import Field, combine, field_of, solve
-from fantomlab._masking.polynomial.program import Program, Sharing
+from fantomlab._masking.polynomial.scheme import Scheme, Sharing
 
 _ATTEMPTS = 24
 _CHAINS = 200
@@ -20,7 +20,7 @@ Chain = list[tuple[int, int]]
 """Each further power of x is an earlier one, by its index, to the power 2^w + 1: (index, w)."""
 
 
-def crv(table: Array, seed: int = 0, *, powers_by_isw: bool = False) -> Program:
+def crv(table: Array, seed: int = 0, *, powers_by_isw: bool = False) -> Scheme:
     """The first solution, with as few gadgets as the search finds."""
     field, random = field_of(table), Random(seed)
     attempts = (
@@ -28,7 +28,7 @@ def crv(table: Array, seed: int = 0, *, powers_by_isw: bool = False) -> Program:
         for powers, terms in _shapes(field)
         for chain in itertools.islice(_chains(table, powers, random), _ATTEMPTS)
     )
-    return next(program for program in attempts if program)
+    return next(scheme for scheme in attempts if scheme)
 
 
 def _shapes(field: Field) -> Iterator[tuple[int, int]]:
@@ -70,21 +70,21 @@ def _chains(table: Array, powers: int, random: Random) -> Iterator[Chain]:
 
 def _attempt(
     table: Array, chain: Chain, terms: int, random: Random, powers_by_isw: bool
-) -> Program | None:
+) -> Scheme | None:
     field = field_of(table)
-    program = Program(field)
+    scheme = Scheme(field)
     squarings = field.powers[1 << np.arange(field.bits)]
-    powers = list(program.inputs)
+    powers = list(scheme.inputs)
     for index, w in chain:
         base = powers[index]
         if powers_by_isw:
-            powers.append(program.product(base, program.linear((squarings[w], base))))
+            powers.append(scheme.product(base, scheme.linear((squarings[w], base))))
         else:
-            powers.append(program.quadratic(field.powers[2**w + 1], base))
+            powers.append(scheme.quadratic(field.powers[2**w + 1], base))
 
     def affine(coefficients: Array) -> Sharing:
         maps = [combine(field, row, squarings) for row in coefficients[1:].reshape(len(powers), -1)]
-        return program.linear(*zip(maps, powers, strict=True), constant=int(coefficients[0]))
+        return scheme.linear(*zip(maps, powers, strict=True), constant=int(coefficients[0]))
 
     def draw() -> Sharing:
         """Only one power goes through a table; the others are added as they are, or left out."""
@@ -102,5 +102,5 @@ def _attempt(
     if solution is None:
         return None
     *cofactors, rest = [affine(coefficients) for coefficients in solution.reshape(terms, -1)]
-    products = [program.product(p, q) for p, q in zip(cofactors, factors, strict=True)]
-    return program.finish(table, program.linear(rest, *products))
+    products = [scheme.product(p, q) for p, q in zip(cofactors, factors, strict=True)]
+    return scheme.finish(table, scheme.linear(rest, *products))

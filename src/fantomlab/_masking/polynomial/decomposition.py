@@ -19,10 +19,10 @@ from fantomlab._masking.polynomial.field import (
     quadratic_monomials,
     solve,
 )
-from fantomlab._masking.polynomial.program import Program
+from fantomlab._masking.polynomial.scheme import Scheme
 
 
-def decomposition(table: Array, seed: int = 0) -> Program:
+def decomposition(table: Array, seed: int = 0) -> Scheme:
     """The first solution, with as few quadratic functions as the search finds."""
     random, patience = Random(seed), min(128, (1 << 19) // len(table) ** 2)
     attempts = (
@@ -30,7 +30,7 @@ def decomposition(table: Array, seed: int = 0) -> Program:
         for links, terms in _shapes(table)
         for _ in range(patience)
     )
-    return next(program for program in attempts if program)
+    return next(scheme for scheme in attempts if scheme)
 
 
 def _shapes(table: Array) -> Iterator[tuple[int, int]]:
@@ -44,22 +44,22 @@ def _shapes(table: Array) -> Iterator[tuple[int, int]]:
                 yield links, terms
 
 
-def _attempt(table: Array, links: int, terms: int, random: Random) -> Program | None:
+def _attempt(table: Array, links: int, terms: int, random: Random) -> Scheme | None:
     field = field_of(table)
-    program = Program(field)
+    scheme = Scheme(field)
     monomials = quadratic_monomials(field.bits)
     input_bits = np.array([field.elements >> bit & 1 for bit in range(field.bits)])
 
     def draw(rows: Array) -> Array:
         return combine(field, np.array([random.randrange(field.size) for _ in rows]), rows)
 
-    chain = list(program.inputs)
+    chain = list(scheme.inputs)
     for _ in range(links):
-        chain.append(program.quadratic(draw(monomials), chain[-1]))
+        chain.append(scheme.quadratic(draw(monomials), chain[-1]))
     # The last link needs no table, as p would absorb an invertible one.
     *earlier, last = chain
     arguments = [
-        program.linear(last, *((draw(input_bits), link) for link in earlier)) for _ in range(terms)
+        scheme.linear(last, *((draw(input_bits), link) for link in earlier)) for _ in range(terms)
     ]
     # The linear terms come last, so that the solver takes them only if it must.
     quadratic_rows = [monomials[:, q.truth] for q in arguments]
@@ -69,9 +69,9 @@ def _attempt(table: Array, links: int, terms: int, random: Random) -> Program | 
         return None
     constant, quadratic, linear = np.split(solution, [1, 1 + terms * len(monomials)])
     images = [
-        program.quadratic(combine(field, coefficients, monomials), q)
+        scheme.quadratic(combine(field, coefficients, monomials), q)
         for coefficients, q in zip(quadratic.reshape(terms, -1), arguments, strict=True)
     ]
     maps = [combine(field, row, input_bits) for row in linear.reshape(len(chain), -1)]
-    result = program.linear(*images, *zip(maps, chain, strict=True), constant=int(constant[0]))
-    return program.finish(table, result)
+    result = scheme.linear(*images, *zip(maps, chain, strict=True), constant=int(constant[0]))
+    return scheme.finish(table, result)

@@ -54,9 +54,7 @@ class Field:
         return {"products": products.ravel()}
 
 
-@cache
-def get_field(bits: int) -> Field:
-    return Field(bits)
+get_field = cache(Field)
 
 
 def field_of(table: Array) -> Field:

@@ -8,7 +8,7 @@ from fantomlab._core import Array, InputError, check_choice, check_flag, check_w
 from fantomlab._masking.polynomial.crv import crv
 from fantomlab._masking.polynomial.decomposition import decomposition
 from fantomlab._masking.polynomial.field import MULTIPLICATIONS
-from fantomlab._masking.polynomial.source import Frame, c_source
+from fantomlab._masking.polynomial.source import Frame, masked_source
 
 _SIZES = (16, 32, 64, 128, 256)
 
@@ -33,9 +33,11 @@ def emit_sbox(
         check_choice("multiplication", multiplication, MULTIPLICATIONS)
         if method != "crv":
             raise InputError(f"method {method} multiplies nothing; leave multiplication out")
-    program = crv(entries) if method == "crv" else decomposition(entries)
-    name = f"An S-box of {program.field.bits} bits, by {method},"
-    return c_source(name, program, Frame("sbox"), multiplication=multiplication, parallel=parallel)
+    scheme = crv(entries) if method == "crv" else decomposition(entries)
+    name = f"An S-box of {scheme.field.bits} bits, by {method},"
+    return masked_source(
+        name, scheme, Frame("sbox"), multiplication=multiplication, parallel=parallel
+    )
 
 
 def _entries(table: Iterable[int]) -> Array:

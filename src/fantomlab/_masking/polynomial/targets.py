@@ -7,8 +7,8 @@ from functools import cache
 from pathlib import Path
 
 from fantomlab._core import FantomlabError, check_known
-from fantomlab._masking.polynomial.program import Program
-from fantomlab._masking.polynomial.source import Frame, c_source
+from fantomlab._masking.polynomial.scheme import Scheme
+from fantomlab._masking.polynomial.source import Frame, masked_source
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class PolynomialTarget:
     """It is parallel if its name ends in -parallel."""
 
     frame: Frame
-    sbox: Callable[[], Program]
+    sbox: Callable[[], Scheme]
     multiplication: str | None = None
 
 
@@ -41,6 +41,6 @@ def polynomial_source(name: str) -> str:
     """One C file, for any number of shares."""
     check_known("target", [name], _targets())
     target, parallel = _targets()[name], name.endswith("-parallel")
-    return c_source(
+    return masked_source(
         name, target.sbox(), target.frame, multiplication=target.multiplication, parallel=parallel
     )

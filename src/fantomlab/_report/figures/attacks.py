@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from fantomlab._report.figures.statistics import BLUE, KEY_OUTCOMES, ORANGE, finish, new_axes
+from fantomlab._report.figures.axes import BLUE, KEY_OUTCOMES, ORANGE, finish, new_axes
 
 if TYPE_CHECKING:
     from fantomlab._assessment import Profile, ProfiledResult, SuccessResult

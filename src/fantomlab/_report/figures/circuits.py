@@ -9,7 +9,7 @@ from matplotlib.path import Path
 
 from fantomlab._core import InputError
 from fantomlab._masking import Block, Circuit, Gate, Wire, one_pass
-from fantomlab._report.figures.statistics import BLUE, GREEN, RED, new_axes, set_title
+from fantomlab._report.figures.axes import BLUE, GREEN, RED, new_axes, set_title
 
 _MOST_GATES = 2000
 _SWEEPS = 6

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 
 from fantomlab._assessment import Comparison
 from fantomlab._core import InputError
-from fantomlab._report.figures.statistics import BLUE, ORANGE, finish, new_axes
+from fantomlab._report.figures.axes import BLUE, ORANGE, finish, new_axes
 
 
 def plot_comparison(result: Comparison, ax: Axes | None, noise: float) -> Axes:

@@ -3,7 +3,7 @@
 from matplotlib.axes import Axes
 
 from fantomlab._assessment import Cost
-from fantomlab._report.figures.statistics import BLUE, new_axes, set_title
+from fantomlab._report.figures.axes import BLUE, new_axes, set_title
 
 
 def plot_cost(cost: Cost, ax: Axes | None) -> Axes:

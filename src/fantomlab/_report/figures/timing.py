@@ -1,16 +1,69 @@
 """The figures of timing tests and cache attacks."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fantomlab._report.figures.statistics import BLUE, ORANGE, new_axes, set_title
+from fantomlab._report.figures.axes import (
+    BLUE,
+    ORANGE,
+    RED,
+    THRESHOLD_STYLE,
+    finish,
+    new_axes,
+    set_title,
+)
 
 if TYPE_CHECKING:
     from fantomlab._analysis import TimingResult
     from fantomlab._assessment import CacheAttackResult
+
+_HISTOGRAM_BINS = 80
+
+
+def plot_timings(result: "TimingResult", ax: Axes | None) -> Axes:
+    ax = new_axes(ax)
+    values, counts = result.values, result.histograms
+    cumulative = np.cumsum(counts, axis=1)
+    low = values[0]
+    # Interrupts give a long tail, which would squeeze the body into one bin.
+    body = values[max(np.searchsorted(row, 0.9 * row[-1]) for row in cumulative)]
+    high = values[-1]
+    if len(values) > _HISTOGRAM_BINS // 4:
+        high = min(high, 2 * body - low if body > low else values[_HISTOGRAM_BINS // 4])
+    if (values == np.rint(values)).all():
+        step = np.ceil((high - low + 1) / _HISTOGRAM_BINS)
+        edges = np.arange(low - 0.5 - 2 * step, high + 3 * step, step)
+        ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    else:
+        margin = (high - low or high or 1) / _HISTOGRAM_BINS
+        edges = np.linspace(low - margin, high + margin, _HISTOGRAM_BINS)
+    styles: list[dict[str, Any]] = [
+        {"color": BLUE, "fill": True, "alpha": 0.5},
+        {"color": RED, "linewidth": 1.4},
+    ]
+    for group, row in enumerate(counts):
+        shares = np.histogram(values, edges, weights=row / max(row.sum(), 1))[0]
+        ax.stairs(shares, edges, label=f"class {group} ({row.sum():,})", **styles[group])
+    hidden = int(counts[:, values > edges[-1]].sum())
+    ax.ticklabel_format(axis="x", useOffset=False)
+    x = f"time ({result.unit})"
+    if hidden:
+        x += f"; {hidden:,} slower runs are not shown"
+    title = f"Timing of {counts.sum():,} {result.source} runs: {result.verdict}"
+    return finish(ax, title, x, "share of the class")
+
+
+def plot_timing_history(result: "TimingResult", ax: Axes | None) -> Axes:
+    ax = new_axes(ax)
+    ax.plot(*result.history.T, ".-", color=BLUE, label="largest finite |t|", clip_on=False)
+    ax.axhline(result.threshold, label=f"threshold {result.threshold:g}", **THRESHOLD_STYLE)
+    ax.set_xscale("log")
+    ax.set_ylim(0, 1.1 * max(result.threshold, result.history[:, 1].max()))
+    title = f"Timing tests on {result.source} runs: {result.verdict}"
+    return finish(ax, title, "measurements", "|t|")
 
 
 def timing_figure(result: "TimingResult", title: str) -> Figure:

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 
 from fantomlab._core import Array, Regions, import_extra
 from fantomlab._datasets import Batch
-from fantomlab._report.figures.statistics import BLUE, draw_curve, draw_regions, new_axes, set_title
+from fantomlab._report.figures.axes import BLUE, draw_curve, draw_regions, new_axes, set_title
 from fantomlab._report.html import figure_uri
 
 

@@ -5,27 +5,27 @@ import numpy as np
 from fantomlab._ciphers import Aes128
 from fantomlab._masking.graph.gates import byte_tables
 from fantomlab._masking.polynomial.field import MULTIPLICATIONS, get_field
-from fantomlab._masking.polynomial.program import Program
+from fantomlab._masking.polynomial.scheme import Scheme
 from fantomlab._masking.polynomial.source import Frame
 from fantomlab._masking.polynomial.targets import PolynomialTarget
 
 SBOX = Aes128.sbox
 
 
-def rivain_prouff() -> Program:
+def rivain_prouff() -> Scheme:
     """With Grosso, Prouff and Standaert's chain: x^254 = (x^2 ((x^5)^5)^5)^2."""
     field = get_field(8)
-    program = Program(field)
-    (x,), power = program.inputs, field.powers
-    x25 = program.quadratic(power[5], program.quadratic(power[5], x))
+    scheme = Scheme(field)
+    (x,), power = scheme.inputs, field.powers
+    x25 = scheme.quadratic(power[5], scheme.quadratic(power[5], x))
     # A square root in the third table spares the squaring of x.
-    fourth_root = program.product(x, program.quadratic(power[128][power[5]], x25))
+    fourth_root = scheme.product(x, scheme.quadratic(power[128][power[5]], x25))
     affine = SBOX[field.inverses[power[4]]]
-    result = program.linear((affine ^ affine[0], fourth_root), constant=int(affine[0]))
-    return program.finish(SBOX, result)
+    result = scheme.linear((affine ^ affine[0], fourth_root), constant=int(affine[0]))
+    return scheme.finish(SBOX, result)
 
 
-def kim_hong_lim() -> Program:
+def kim_hong_lim() -> Scheme:
     """In GF(16)[y] / (y^2 + y + c), where 1 / (h y + h + s) = (h y + s) / (c h^2 + h s + s^2)."""
     large, small = get_field(8), get_field(4)
     root = np.flatnonzero(large.powers[4] ^ large.elements == 1)[0]  # of GF(16)'s modulus
@@ -35,13 +35,13 @@ def kim_hong_lim() -> Program:
     high, low = embedded[large.elements >> 4], embedded[large.elements & 15]
     byte_of_pair = large.products[y, high] ^ low
 
-    program = Program(small, split=np.argsort(byte_of_pair ^ high).astype(np.uint8))
-    (h, s), square = program.inputs, small.powers[2]
-    norm = program.linear(program.product(h, s), (small.products[c, square], h), (square, s))
-    seventh = program.product(norm, program.quadratic(small.powers[6], norm))
-    inverse = program.linear((square, seventh))
-    outputs = program.product(h, inverse), program.product(s, inverse)
-    return program.finish(SBOX, *outputs, join=SBOX[large.inverses[byte_of_pair]])
+    scheme = Scheme(small, split=np.argsort(byte_of_pair ^ high).astype(np.uint8))
+    (h, s), square = scheme.inputs, small.powers[2]
+    norm = scheme.linear(scheme.product(h, s), (small.products[c, square], h), (square, s))
+    seventh = scheme.product(norm, scheme.quadratic(small.powers[6], norm))
+    inverse = scheme.linear((square, seventh))
+    outputs = scheme.product(h, inverse), scheme.product(s, inverse)
+    return scheme.finish(SBOX, *outputs, join=SBOX[large.inverses[byte_of_pair]])
 
 
 _WHOLE, _EXPANDED = Frame("aes128"), Frame("aes128", key_size=176)

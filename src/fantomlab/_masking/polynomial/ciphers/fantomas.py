@@ -10,12 +10,12 @@ from fantomlab._core import Array
 from fantomlab._masking.graph.gates import byte_tables
 from fantomlab._masking.polynomial.crv import crv
 from fantomlab._masking.polynomial.decomposition import decomposition
-from fantomlab._masking.polynomial.program import Program
+from fantomlab._masking.polynomial.scheme import Scheme
 from fantomlab._masking.polynomial.source import Frame
 from fantomlab._masking.polynomial.targets import PolynomialTarget
 
 
-def _sbox(method: Callable[[Array], Program]) -> Program:
+def _sbox(method: Callable[[Array], Scheme]) -> Scheme:
     return method(get_cipher("fantomas").sbox)
 
 

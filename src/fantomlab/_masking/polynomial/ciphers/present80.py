@@ -6,14 +6,14 @@ import numpy as np
 
 from fantomlab._masking.polynomial.crv import crv
 from fantomlab._masking.polynomial.field import degree, get_field, quadratic_monomials
-from fantomlab._masking.polynomial.program import Program
+from fantomlab._masking.polynomial.scheme import Scheme
 from fantomlab._masking.polynomial.source import Frame
 from fantomlab._masking.polynomial.targets import PolynomialTarget
 
 SBOX = np.array([int(digit, 16) for digit in "c56b90ad3ef84712"], np.uint8)
 
 
-def f_after_g() -> Program:
+def f_after_g() -> Scheme:
     """S = F(G(x)). G's bits are sought among functions quadratic both in x and in S(x)."""
     forms = np.zeros((1, 16), np.uint8)
     for monomial in quadratic_monomials(4):
@@ -22,12 +22,12 @@ def f_after_g() -> Program:
     bits = [form for form in forms if form.sum() == 8 and degree(form[inverse]) <= 2]
     tables = (a | b << 1 | c << 2 | d << 3 for a, b, c, d in itertools.combinations(bits, 4))
     g = next(g for g in tables if len(set(g)) == 16 and degree(SBOX[np.argsort(g)]) <= 2)
-    program = Program(get_field(4))
-    inner = program.quadratic(g, program.inputs[0])
-    return program.finish(SBOX, program.quadratic(SBOX[np.argsort(g)], inner))
+    scheme = Scheme(get_field(4))
+    inner = scheme.quadratic(g, scheme.inputs[0])
+    return scheme.finish(SBOX, scheme.quadratic(SBOX[np.argsort(g)], inner))
 
 
-def original_crv() -> Program:
+def original_crv() -> Scheme:
     """With two ISW products, as Goudarzi and Rivain measure it."""
     return crv(SBOX, powers_by_isw=True)
 

@@ -1,4 +1,4 @@
-"""An S-box as a sequence of masked operations on field elements."""
+"""An evaluation scheme: an S-box as a sequence of masked operations on field elements."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ class Sharing:
         return {None if self.operation == "input" else self}
 
 
-class Program:
+class Scheme:
     """Every gadget is strongly non-interfering, and the operands of a product have no origin in
     common. So a probe costs at most one share of any sharing, however S-boxes are composed.
 
@@ -71,7 +71,7 @@ class Program:
             b = self.refresh(b)
         return self._add(Sharing("isw", (a, b), self.field.products[a.truth, b.truth]))
 
-    def finish(self, table: Array, *outputs: Sharing, join: Array | None = None) -> "Program":
+    def finish(self, table: Array, *outputs: Sharing, join: Array | None = None) -> "Scheme":
         """Checks every input against `table`. `join` is an affine map on a pair of nibbles."""
         truth = outputs[0].truth
         if join is not None:

@@ -1,0 +1,65 @@
+"""What all figures share. Each draws on the axes given, or on a new pyplot figure."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from fantomlab._core import Array, InputError, Regions
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+BLUE, ORANGE, GREEN, PURPLE, RED = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00"
+THRESHOLD_STYLE: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 0.9}
+_LETTERS_ACROSS = 120
+KEY_OUTCOMES = {True: "key verified", False: "no key found", None: "key not verified"}
+_MOST_POINTS = 4000
+
+
+def new_axes(ax: Axes | None, size: tuple[float, float] = (9, 3.4)) -> Axes:
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.figure(figsize=size, layout="constrained").add_subplot()
+    elif not isinstance(ax, Axes):
+        raise InputError(f"ax must be matplotlib axes, not {type(ax).__name__}")
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def draw_curve(ax: Axes, values: Array, start: int = 0, **style: Any) -> None:
+    """A long curve is drawn by each stretch's lowest and highest point, so no peak is lost."""
+    places = np.arange(len(values))
+    if len(values) > _MOST_POINTS:
+        step = -(-2 * len(values) // _MOST_POINTS)
+        stretches = np.pad(values, (0, -len(values) % step), mode="edge").reshape(-1, step)
+        ends = np.sort([stretches.argmin(axis=1), stretches.argmax(axis=1)], axis=0)
+        places = (ends + step * np.arange(len(stretches))).T.ravel()
+    ax.plot(start + places, values[places], **{"linewidth": 0.7, **style})
+
+
+def draw_regions(ax: Axes, regions: Regions) -> None:
+    """Alternating bands, labelled above the axes."""
+    left, right = ax.get_xlim()
+    shown = [(n, max(a, left), min(b, right)) for n, a, b in regions if a < right and b > left]
+    for index, (_, start, stop) in enumerate(shown):
+        ax.axvspan(start, stop, color="0.5", alpha=0.05 if index % 2 else 0.14, linewidth=0)
+    # A label that is wider than its band would run into its neighbours.
+    room = [(n, a, b, _LETTERS_ACROSS * (b - a) / (right - left)) for n, a, b in shown]
+    labels = [(n if len(n) <= fit else n.split()[-1], a, b, fit) for n, a, b, fit in room if n]
+    if fitting := [(label, (a + b) / 2) for label, a, b, fit in labels if len(label) <= fit]:
+        top = ax.secondary_xaxis("top")
+        top.set_xticks([middle for _, middle in fitting], [label for label, _ in fitting])
+        top.tick_params(length=0, labelsize="x-small")
+        top.spines["top"].set_visible(False)
+
+
+def set_title(ax: Axes, title: str) -> Axes:
+    ax.set_title(title, loc="left", fontsize="medium")
+    return ax
+
+
+def finish(ax: Axes, title: str, x: str, y: str = "") -> Axes:
+    ax.set(xlabel=x, ylabel=y)
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
+    return set_title(ax, title)
