@@ -1,7 +1,9 @@
 """The build cache. Files are named by content and appear whole, so processes need no lock."""
 
+import hashlib
 import os
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import platformdirs
@@ -34,3 +36,14 @@ def store(name: str, content: bytes) -> Path:
             draft.write_bytes(content)
             draft.replace(path)
     return path
+
+
+def cached(name: str, build: Callable[[], bytes]) -> bytes:
+    """What `build` gave before under this name. An entry starts with its hash, to show damage."""
+    entry = cache_folder() / name
+    sealed = entry.read_bytes() if entry.exists() else b""
+    if sealed[:32] == hashlib.sha256(sealed[32:]).digest():
+        return sealed[32:]
+    content = build()
+    store(name, hashlib.sha256(content).digest() + content)
+    return content

@@ -144,8 +144,9 @@ class _Stream:
                     fields[role] = field_rows(table[start:stop], role, part.origin)
                 for role, (table, origin) in self.given.items():
                     fields[role] = field_rows(table[done + start : done + stop], role, origin)
-                traces = self._samples(part, start, stop, fields["lengths"])
-                yield Batch(traces=traces, **fields)
+                lengths = fields.pop("lengths")
+                traces = self._samples(part, start, stop, lengths)
+                yield Batch(traces=traces, lengths=lengths, fields=fields)
             done += len(part)
 
     def _samples(self, part: TraceSet, start: int, stop: int, lengths: Array) -> Array:

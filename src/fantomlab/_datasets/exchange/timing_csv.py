@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fantomlab._core import Array, Floats, InputError, encoding_of
-from fantomlab._datasets.exchange.formats.base import HEAD_BYTES, Request
+from fantomlab._datasets.exchange.formats.base import Request, first_bytes
 from fantomlab._datasets.exchange.formats.number_table import NumberTable, read_table
 from fantomlab._datasets.exchange.formats.text import numbered_lines, quoted
 
@@ -40,9 +40,8 @@ def read_timings(path: Path, *, decimal: str | None = None) -> Timings:
     if not path.is_file():
         fault = "is no file" if path.exists() else "does not exist"
         raise InputError(f"timing file {path} {fault}")
-    with path.open("rb") as file:
-        if encoding_of(file.read(HEAD_BYTES)) is None:
-            raise InputError(f"{path} is not text; give a target, or a CSV of class and time")
+    if encoding_of(first_bytes(path)) is None:
+        raise InputError(f"{path} is not text; give a target, or a CSV of class and time")
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as cleanup:
         plain = Path(scratch, "timings")
         only_pairs = _write_in_numbers(path, plain)

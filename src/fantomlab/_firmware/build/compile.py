@@ -7,13 +7,13 @@ import tempfile
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 from elftools.elf.elffile import ELFFile
 
-from fantomlab._core import InputError, cache_folder, resource, source_digest, store
+from fantomlab._core import InputError, cache_folder, cached, resource, source_digest, store
 from fantomlab._firmware.build.stack import StackUse, assembly_stack_use, stack_use
 from fantomlab._firmware.build.toolchains import Toolchain, ToolError, run
 from fantomlab._firmware.serial.simpleserial import BAUD
@@ -144,20 +144,19 @@ def _compile_target(recipe: Recipe, *arguments: str) -> str:
 
 
 def _compile_support(
-    recipe: Recipe, source: str, settings: dict[str, dict[str, Any]], scratch: Path
+    recipe: Recipe, settings: dict[str, dict[str, Any]], scratch: Path, source: str
 ) -> str:
     """One object of the harness. Cached, so that editing a target recompiles only the target."""
     flags = [*recipe.toolchain.flags, *_FLAGS, "-Os", "-Ifirmware"]
     flags += [f"-D{name}={value}" for name, value in settings[source.partition("/")[0]].items()]
     output = scratch / f"{Path(source).stem}.o"
-    key = cache_key(recipe.toolchain, recipe.strict, source, flags, folders=_IN_EVERY_IMAGE)
-    entry = cache_folder() / f"{key}.object"
-    sealed = entry.read_bytes() if entry.exists() else b""
-    if sealed[:32] == hashlib.sha256(sealed[32:]).digest():
-        output.write_bytes(sealed[32:])
-    else:
+
+    def build() -> bytes:
         _compile(recipe, Path("firmware", source), *flags, "-c", "-o", str(output))
-        store(entry.name, hashlib.sha256(output.read_bytes()).digest() + output.read_bytes())
+        return output.read_bytes()
+
+    key = cache_key(recipe.toolchain, recipe.strict, source, flags, folders=_IN_EVERY_IMAGE)
+    output.write_bytes(cached(f"{key}.object", build))
     return output.name
 
 
@@ -190,11 +189,8 @@ def _build(recipe: Recipe, expanded: str, scratch: Path) -> bytes:
         *("libc/string.c", "libc/aeabi.c", f"hal/{recipe.board.name}.c"),
         f"protocol/simpleserial{recipe.protocol[0]}.c",
     ]
-
     with ThreadPoolExecutor(4) as pool:
-        objects = list(
-            pool.map(lambda name: _compile_support(recipe, name, settings, scratch), sources)
-        )
+        objects = list(pool.map(partial(_compile_support, recipe, settings, scratch), sources))
     (scratch / "image.ld").write_text(_linker_script(recipe.board, stack))
     recipe.toolchain.link(["-T", "image.ld", "target.o", *objects, "-o", "image.elf"], scratch)
     elf = (scratch / "image.elf").read_bytes()

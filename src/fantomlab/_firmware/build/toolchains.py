@@ -35,11 +35,10 @@ class Toolchain:
         for linker in self.linkers:
             try:
                 run([*linker, *arguments, *self.libraries], folder)
+                return
             except ToolError as error:
                 if linker is self.linkers[-1] or "undefined symbol: __" not in str(error):
                     raise
-            else:
-                return
 
 
 def run(command: list[str], folder: Path) -> str:

@@ -1,22 +1,21 @@
 """A target compiled for this computer, and cached: as a shared library, or as a program."""
 
-import hashlib
 import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from fantomlab._core import InputError, cache_folder, resource, store
+from fantomlab._core import InputError, cache_folder, cached, resource
 from fantomlab._firmware.build.compile import DEFAULT_SHARES, cache_key, first_error
 from fantomlab._firmware.build.load import check_build_options, find_source
 from fantomlab._firmware.build.toolchains import ToolError, find_toolchain, run
 from fantomlab._firmware.host.extensions import MACHINE, units
+
+LIBRARY_SUFFIX = ".dll" if os.name == "nt" else ".so"
 
 _FLAGS = ("-std=gnu11", "-w", "-Ifirmware/include")
 _PRELUDE = ("-include", "firmware/include/prelude.h")
@@ -71,9 +70,7 @@ class HostBuild:
         self.name, self.source = find_source(os.fspath(target), shares, None)
         if self.source.path.suffix.lower() != ".c":
             raise InputError(f"board host takes C, and {self.name} is not; choose an STM32 board")
-        self._library, self._root = library, resource("firmware").parent
-        with self._explaining():
-            self._tools = _find_tools(toolchain, opt, library=library)
+        self._library, self._tools = library, _find_tools(toolchain, opt, library=library)
         compiler = [*self._tools.compiler, *_FLAGS, *self._tools.level, *_PRELUDE]
         self._commands = [
             [*compiler, f"-DSHARES={shares or DEFAULT_SHARES}", *flags, "-x", "c", os.fspath(path)]
@@ -85,49 +82,28 @@ class HostBuild:
         """The preprocessed source. It is empty for a shipped library, whose sizes are the usual."""
         if self._library and not self.source.path.is_absolute():
             return ""
-        with self._explaining():
-            return run([*self._commands[0], "-E", "-dD"], self._root)
+        return self._run([*self._commands[0], "-E", "-dD"])
 
-    def link(self, support: str, *flags: str) -> Path:
+    def link(self, support: str, *flags: str) -> bytes:
         """The target with `support`, a C file in the firmware folder that gets these flags."""
         command = [*self._tools.compiler, *_FLAGS, "-O2", *flags, f"firmware/{support}"]
         commands = [*self._commands, command]
-        index = cache_folder() / f"{cache_key(self._tools, commands, self.expanded)}.host"
-        path = self._intact(index)
-        if path is None:
-            with self._explaining():
-                content = self._build(commands)
-            path = store(self._file_name(content), content)
-            store(index.name, path.name.encode())
-        return path
+        key = cache_key(self._tools, commands, self.expanded)
+        return cached(f"{key}.host", lambda: self._build(commands))
 
     def _build(self, commands: list[list[str]]) -> bytes:
         with tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
             objects = [os.fspath(Path(scratch, f"{number}.o")) for number in range(len(commands))]
             jobs = [[*part, "-c", "-o", to] for part, to in zip(commands, objects, strict=True)]
             with ThreadPoolExecutor(4) as pool:
-                list(pool.map(lambda job: run(job, self._root), jobs))
-            output = Path(scratch, self._file_name(b""))
-            run([*self._tools.linker, *objects, "-o", output.name], output.parent)
+                list(pool.map(self._run, jobs))
+            output = Path(scratch, f"target{LIBRARY_SUFFIX}" if self._library else "target.exe")
+            self._run([*self._tools.linker, *objects, "-o", os.fspath(output)])
             return output.read_bytes()
 
-    def _file_name(self, content: bytes) -> str:
-        library_suffix = ".dll" if os.name == "nt" else ".so"
-        suffix = library_suffix if self._library else ".exe"
-        return hashlib.sha256(content).hexdigest()[:32] + suffix
-
-    def _intact(self, index: Path) -> Path | None:
-        """Loading a damaged library would end the process, so a file's name is its hash."""
+    def _run(self, command: list[str]) -> str:
         try:
-            path = index.with_name(index.read_text("ascii"))
-            return path if path.name == self._file_name(path.read_bytes()) else None
-        except (OSError, ValueError):
-            return None
-
-    @contextmanager
-    def _explaining(self) -> Iterator[None]:
-        try:
-            yield
+            return run(command, resource("firmware").parent)
         except ToolError as error:
             reason = first_error(str(error))
             raise InputError(f"{self.name} does not build for the host: {reason}") from None

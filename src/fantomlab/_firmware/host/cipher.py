@@ -1,6 +1,7 @@
 """Compiled targets on this computer, callable on NumPy arrays."""
 
 import ctypes
+import hashlib
 import os
 import threading
 from collections.abc import Mapping
@@ -12,9 +13,9 @@ import numpy as np
 
 from fantomlab._catalogue import LS_DESIGNS
 from fantomlab._ciphers import get_cipher
-from fantomlab._core import Bytes, BytesLike, InputError, as_bytes
+from fantomlab._core import Bytes, BytesLike, InputError, as_bytes, store
 from fantomlab._firmware.build.compile import ENTRY_POINTS, declared_signature
-from fantomlab._firmware.host.build import HostBuild
+from fantomlab._firmware.host.build import LIBRARY_SUFFIX, HostBuild
 from fantomlab._firmware.host.extensions import extension
 
 _POINTER, _SIZE = ctypes.c_void_p, ctypes.c_size_t
@@ -54,7 +55,8 @@ class HostCipher:
         opt: str = "2",
     ) -> None:
         build = HostBuild(target, shares=shares, toolchain=toolchain, opt=opt, library=True)
-        self.name, self._path = build.name, build.link("host/binding/binding.c")
+        self.name, content = build.name, build.link("host/binding/binding.c")
+        self._path = store(hashlib.sha256(content).hexdigest()[:32] + LIBRARY_SUFFIX, content)
         try:
             self._library = ctypes.CDLL(os.fspath(self._path))
         except OSError as error:

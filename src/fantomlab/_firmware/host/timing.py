@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -48,8 +47,8 @@ class TimingDriver:
         signature = declared_signature(self.name, shares, build.expanded, defined)
         self.target = Target(name=self.name, signature=signature, cipher=cipher)
         macros = [f"-D{name}={value}" for name, value in harness_macros(signature).items()]
-        program = build.link("timing/host_driver.c", "-Ifirmware", *macros)
-        self._program = shutil.copyfile(program, folder / "driver.exe")
+        self._program = folder / "driver.exe"
+        self._program.write_bytes(build.link("timing/host_driver.c", "-Ifirmware", *macros))
         self._program.chmod(0o700)
 
     def run(self, calls: Calls) -> tuple[Array, Shares]:

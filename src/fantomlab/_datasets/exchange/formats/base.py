@@ -13,8 +13,6 @@ from typing import Any
 from fantomlab._core import FantomlabError, InputError
 from fantomlab._datasets.exchange.formats.lazy_arrays import LazyArray, RowView
 
-HEAD_BYTES = 1 << 16
-"""How much of a file is read to recognise its format."""
 _NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
 
 
@@ -95,6 +93,11 @@ def parsing(origin: object, kind: str) -> Iterator[None]:
             f"{origin} is truncated or damaged: it cannot be read as {kind} ({reason}); "
             "copy or save it again"
         ) from error
+
+
+def first_bytes(path: Path, count: int = 1 << 16) -> bytes:
+    with path.open("rb") as file:
+        return file.read(count)
 
 
 def text_of(field: bytes) -> str:

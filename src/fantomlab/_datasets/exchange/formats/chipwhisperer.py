@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from fantomlab._core import InputError
-from fantomlab._datasets.exchange.formats.base import Request, TraceSet, some_names
+from fantomlab._datasets.exchange.formats.base import Request, TraceSet, first_bytes, some_names
 from fantomlab._datasets.exchange.formats.lazy_arrays import LazyArray, RowView
 from fantomlab._datasets.exchange.formats.named import DESCRIPTION
 from fantomlab._datasets.exchange.formats.npy import open_npy, require_npy
@@ -81,8 +81,7 @@ def read(path: Path, request: Request) -> list[TraceSet]:
 
 
 def _read_text(path: Path) -> str:
-    with path.open("rb") as file:
-        return file.read(_MAX_TEXT_BYTES).decode("utf-8-sig", "replace")
+    return first_bytes(path, _MAX_TEXT_BYTES).decode("utf-8-sig", "replace")
 
 
 def _read_entries(tree: Tree, name: str) -> tuple[str, dict[str, str]]:

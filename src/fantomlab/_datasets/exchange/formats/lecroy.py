@@ -5,7 +5,13 @@ from pathlib import Path
 import numpy as np
 
 from fantomlab._core import InputError, import_extra
-from fantomlab._datasets.exchange.formats.base import Request, TraceSet, parsing, text_of
+from fantomlab._datasets.exchange.formats.base import (
+    Request,
+    TraceSet,
+    first_bytes,
+    parsing,
+    text_of,
+)
 from fantomlab._datasets.exchange.formats.lazy_arrays import FileArray
 
 NAME = "lecroy-trc"
@@ -20,8 +26,7 @@ def recognises(path: Path, head: bytes) -> bool:
 
 
 def read(path: Path, request: Request) -> list[TraceSet]:
-    with path.open("rb") as file:
-        head = file.read(64 + _DESCRIPTOR_BYTES)
+    head = first_bytes(path, 64 + _DESCRIPTOR_BYTES)
     start = head.index(_MAGIC)
     descriptor = head[start:]
     if text_of(descriptor[16:32]) == "LECROY_1_0":

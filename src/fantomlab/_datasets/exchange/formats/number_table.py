@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -263,8 +264,7 @@ def _convert(
     for line in lines:
         cells = dialect.split(line[1])
         row = [dialect.number(cells[i]) for i in columns] if len(cells) >= after else [None]
-        numbers = [value for value in row if value is not None]
-        if len(numbers) < len(columns) or (not line[1][0].isalnum() and _is_comment(line[1])):
+        if None in row or (not line[1][0].isalnum() and _is_comment(line[1])):
             if _is_broken_row(line[1], dialect, columns):
                 raise _bad_row(line, dialect, columns, path)
             if not _is_comment(line[1]):
@@ -277,7 +277,7 @@ def _convert(
                 f"the rows of {path} are ragged: line {line[0]} has more than the "
                 f"{len(columns)} numbers of the others; correct or remove that line"
             )
-        block.extend(numbers)
+        block.fromlist(cast("list[float]", row))
         if len(block) >= 1 << 17:
             yield block
             block = array("d")

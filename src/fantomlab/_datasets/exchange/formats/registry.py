@@ -18,15 +18,14 @@ from fantomlab._datasets.exchange.formats import (
     trs,
     zarr,
 )
-from fantomlab._datasets.exchange.formats.base import HEAD_BYTES, Request, TraceSet
+from fantomlab._datasets.exchange.formats.base import Request, TraceSet, first_bytes
 from fantomlab._datasets.exchange.formats.outgoing import Outgoing
 
 
 class Format(Protocol):
     """A format's module."""
 
-    @property
-    def NAME(self) -> str: ...
+    NAME: str
 
     @property
     def OPTIONS(self) -> tuple[str, ...]:
@@ -69,8 +68,7 @@ def head_of(path: Path) -> bytes:
         fault = "is not a regular file; save it first" if path.exists() else "does not exist"
         raise InputError(f"{path} {fault}")
     try:
-        with path.open("rb") as file:
-            head = file.read(HEAD_BYTES)
+        head = first_bytes(path)
     except PermissionError:
         raise InputError(f"{path} cannot be read: permission denied") from None
     if not head:

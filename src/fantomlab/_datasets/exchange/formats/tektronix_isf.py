@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from fantomlab._core import InputError
-from fantomlab._datasets.exchange.formats.base import Request, TraceSet, parsing
+from fantomlab._datasets.exchange.formats.base import Request, TraceSet, first_bytes, parsing
 from fantomlab._datasets.exchange.formats.lazy_arrays import FileArray
 
 NAME = "tektronix-isf"
@@ -19,8 +19,7 @@ def recognises(path: Path, head: bytes) -> bool:
 
 
 def read(path: Path, request: Request) -> list[TraceSet]:
-    with path.open("rb") as file:
-        head = file.read(8192).decode("latin-1")
+    head = first_bytes(path, 8192).decode("latin-1")
     curve = re.search(r":CURVE? +#([1-9])", head)
     if curve is None:
         raise InputError(f"{path} is truncated, or has no binary curve; save it again as ISF")
