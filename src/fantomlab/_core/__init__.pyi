@@ -25,7 +25,7 @@ from .files import (
     staging_folder as staging_folder,
     sync_folder as sync_folder,
 )
-from .progress import delayed_progress_bar as delayed_progress_bar, progress_bar as progress_bar
+from .progress import progress_bar as progress_bar
 from .resources import resource as resource, source_digest as source_digest
 from .result import (
     RESULT_VERSION as RESULT_VERSION,

@@ -6,8 +6,15 @@ from tqdm import tqdm
 
 
 def progress_bar(
-    shown: bool, description: str, total: int, *, initial: int = 0, unit: str = "traces"
+    shown: bool,
+    description: str,
+    total: int,
+    *,
+    initial: int = 0,
+    unit: str = "traces",
+    delay: int = 0,
 ) -> "tqdm[Any]":
+    """With a `delay`, it appears only after so many seconds, and only on a terminal."""
     return tqdm(
         desc=description,
         total=total,
@@ -15,20 +22,7 @@ def progress_bar(
         unit=f" {unit}",
         unit_scale=total >= 1000,
         leave=False,
-        disable=not shown,
+        disable=None if shown and delay else not shown,
         mininterval=0.3,
-    )
-
-
-def delayed_progress_bar(
-    shown: bool, total: int, unit: str, description: str | None = None
-) -> "tqdm[Any]":
-    """For work that is often quick: it appears after a second, and only on a terminal."""
-    return tqdm(
-        desc=description,
-        total=total,
-        unit=unit,
-        unit_scale=unit == "B",
-        delay=1,
-        disable=None if shown else True,
+        delay=delay,
     )

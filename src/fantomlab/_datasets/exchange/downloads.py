@@ -16,7 +16,7 @@ from fantomlab._core import (
     FantomlabError,
     InputError,
     check_known,
-    delayed_progress_bar,
+    progress_bar,
     publish,
     read_text,
     resource,
@@ -85,7 +85,7 @@ def fetch(public: PublicSet, folder: Path) -> None:
     """Download what `folder` lacks. A file appears only once its checksum is right."""
     missing = [file for file in public.files if not _is_present(file, folder / file.path)]
     total = sum(file.bytes for file in missing)
-    with delayed_progress_bar(True, total, "B") as bar:
+    with progress_bar(True, "downloading", total, unit="bytes", delay=1) as bar:
         for file in missing:
             address = f"{public.address.rstrip('/')}/{urllib.parse.quote(file.path)}"
             with staging_folder(folder / file.path) as scratch:

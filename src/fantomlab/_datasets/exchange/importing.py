@@ -20,7 +20,7 @@ from fantomlab._core import (
     InputError,
     __version__,
     as_bytes,
-    delayed_progress_bar,
+    progress_bar,
     publish,
     refuse_existing,
     staging_folder,
@@ -239,7 +239,7 @@ def _write(
             limits=None if stream.rescale else first.limits,
             provenance=provenance,
         ) as writer,
-        delayed_progress_bar(progress, count, "trace") as bar,
+        progress_bar(progress, "importing", count, delay=1) as bar,
     ):
         for batch in stream.batches():
             if model is not None and (matches := _matches(batch, model)) is not None:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from fantomlab._core import InputError, delayed_progress_bar
+from fantomlab._core import InputError, progress_bar
 from fantomlab._datasets.exchange.formats.base import Request, TraceSet, some_names
 from fantomlab._datasets.exchange.formats.registry import READERS, Format, format_of
 from fantomlab._datasets.store.chunks import SAMPLE_TYPES
@@ -31,7 +31,7 @@ def read_files(
         raise InputError(f"{repeated[0]} is named twice; repeated traces would bias every test")
     formats: dict[str, None] = {}
     sets = {}
-    with delayed_progress_bar(progress, len(files), "file", "reading") as bar:
+    with progress_bar(progress, "reading", len(files), unit="files", delay=1) as bar:
         for file in files:
             reader = _reader_of(file, request)
             formats[reader.NAME] = None

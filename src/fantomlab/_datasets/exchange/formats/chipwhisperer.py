@@ -15,7 +15,7 @@ from fantomlab._datasets.exchange.formats.named import DESCRIPTION
 from fantomlab._datasets.exchange.formats.npy import open_npy, require_npy
 from fantomlab._datasets.exchange.formats.npz import write_npy
 from fantomlab._datasets.exchange.formats.outgoing import Outgoing
-from fantomlab._datasets.exchange.formats.tree import ZIP_MAGIC, Tree, zip_names
+from fantomlab._datasets.exchange.formats.tree import ZIP_MAGIC, Tree, zip_members
 from fantomlab._datasets.store.header import ARRAYS
 
 NAME = "chipwhisperer"
@@ -41,7 +41,7 @@ def _entry_points(root: Path) -> list[str]:
         files = [*root.iterdir(), *root.glob("traces/config_*.cfg")]
         names = sorted(file.relative_to(root).as_posix() for file in files)
     else:
-        names = zip_names(root)
+        names = list(zip_members(root))
     return [name for name in names if name.lower().endswith(".cwp")] or [
         name for name in names if re.search(r"(^|/)config_[^/]*\.cfg$", name)
     ]

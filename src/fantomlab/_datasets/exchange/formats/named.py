@@ -12,14 +12,8 @@ from fantomlab._datasets.exchange.formats.lazy_arrays import LazyArray
 DESCRIPTION = "fantomlab"
 """Name of the array or attribute in which an export describes itself."""
 
-SINGULAR = {
-    "plaintexts": "plaintext",
-    "ciphertexts": "ciphertext",
-    "keys": "key",
-    "tweaks": "tweak",
-    "groups": "group",
-    "lengths": "length",
-}
+_PLURALS = ("plaintexts", "ciphertexts", "keys", "tweaks", "groups", "lengths")
+SINGULAR = {name: name.removesuffix("s") for name in _PLURALS}
 """Formats that keep metadata per trace name it in the singular."""
 
 _ROLES = {

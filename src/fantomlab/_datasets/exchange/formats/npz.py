@@ -14,14 +14,14 @@ from fantomlab._datasets.exchange.formats.lazy_arrays import LazyArray
 from fantomlab._datasets.exchange.formats.named import DESCRIPTION, role_of, trace_set
 from fantomlab._datasets.exchange.formats.npy import PICKLED, open_npy
 from fantomlab._datasets.exchange.formats.outgoing import Outgoing
-from fantomlab._datasets.exchange.formats.tree import ZIP_MAGIC, Tree, zip_names
+from fantomlab._datasets.exchange.formats.tree import ZIP_MAGIC, Tree, zip_members
 
 NAME = "npz"
 OPTIONS = ("variable", "traces_in")
 
 
 def _names(path: Path) -> list[str]:
-    names = [file.name for file in sorted(path.iterdir())] if path.is_dir() else zip_names(path)
+    names = [file.name for file in sorted(path.iterdir())] if path.is_dir() else zip_members(path)
     return [name.removesuffix(".npy") for name in names if name.endswith(".npy")]
 
 

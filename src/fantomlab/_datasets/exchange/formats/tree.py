@@ -12,27 +12,20 @@ from fantomlab._datasets.exchange.formats.base import Request, parsing
 ZIP_MAGIC = b"PK\x03\x04"
 
 
-def zip_names(path: Path) -> list[str]:
+def zip_members(path: Path) -> dict[str, zipfile.ZipInfo]:
     with parsing(path, "a zip archive"), zipfile.ZipFile(path) as archive:
-        return list(_members(archive))
-
-
-def _members(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
-    return {
-        posixpath.normpath(member.filename.replace("\\", "/")): member
-        for member in archive.infolist()
-        if not member.is_dir() and not member.filename.startswith("__MACOSX/")
-    }
+        return {
+            posixpath.normpath(member.filename.replace("\\", "/")): member
+            for member in archive.infolist()
+            if not member.is_dir() and not member.filename.startswith("__MACOSX/")
+        }
 
 
 class Tree:
     def __init__(self, root: Path, request: Request) -> None:
         self.root = root
         self._request = request
-        self._members: dict[str, zipfile.ZipInfo] | None = None
-        if not root.is_dir():
-            with parsing(root, "a zip archive"), zipfile.ZipFile(root) as archive:
-                self._members = _members(archive)
+        self._members = None if root.is_dir() else zip_members(root)
 
     def label(self, name: str) -> str:
         return str(self.root / name)

@@ -12,7 +12,7 @@ from fantomlab._core import Array, InputError
 from fantomlab._datasets.exchange.formats.base import Request, TraceSet, parsing
 from fantomlab._datasets.exchange.formats.lazy_arrays import ContainerArray, LazyArray, RowView
 from fantomlab._datasets.exchange.formats.named import trace_set
-from fantomlab._datasets.exchange.formats.tree import ZIP_MAGIC, Tree, zip_names
+from fantomlab._datasets.exchange.formats.tree import ZIP_MAGIC, Tree, zip_members
 from fantomlab._datasets.store.header import FORMAT
 
 NAME = "zarr"
@@ -28,7 +28,7 @@ _SAFE_CODECS = {
 def recognises(path: Path, head: bytes) -> bool:
     if path.is_dir():
         return any((path / name).is_file() for name in _GROUP_FILES)
-    return head.startswith(ZIP_MAGIC) and not _GROUP_FILES.isdisjoint(zip_names(path))
+    return head.startswith(ZIP_MAGIC) and not _GROUP_FILES.isdisjoint(zip_members(path))
 
 
 def _local_folder(path: Path, request: Request) -> Path:
@@ -38,7 +38,7 @@ def _local_folder(path: Path, request: Request) -> Path:
             tree.file(file.relative_to(path).as_posix())  # Refuses links that lead outside.
         return path
     folder = request.scratch_file()
-    for name in zip_names(path):
+    for name in zip_members(path):
         unpacked = tree.require(name)
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         unpacked.rename(folder / name)
