@@ -54,7 +54,7 @@ def stream(
     test: TTest | PairTTest,
 ) -> None:
     """Every ciphertext is checked against the reference model on the way."""
-    for batch in Campaign(bench, inputs).batches(0, traces, threads):
+    for batch in Campaign(bench, inputs).read(range(traces), BATCH_SIZE, threads):
         assert batch.groups is not None
         test.update(batch.traces, batch.groups, batch.lengths)
 
