@@ -33,8 +33,9 @@ CIPHERS = ["fantomas", "robin", *PUBLISHED["bitsliced"]["rng-fast"], "aes128", "
 TORNADO_SHARES = (1, 4, 8, 16, 32, 64, 128)
 FITTED_SHARES = (2, 3, 4, 6, 8, 10)
 RANKED_SHARES = (2, 4, 8, 16)
-BOARD: dict[str, Any] = {"board": "stm32f4", "generator": "rng-fast"}
+BOARD = "stm32f4"
 TEST: dict[str, Any] = {"noise": 0, "seed": 1, "attack": False, "progress": False}
+TEST |= {"board": BOARD, "generator": "rng-fast"}
 CYCLES_A_RUN, FEWEST_TRACES, MOST_TRACES = 200_000_000, 2_000, 20_000
 
 Rows = Iterator[Sequence[object]]
@@ -47,11 +48,11 @@ def polynomial_targets() -> list[str]:
 
 
 def cycles(target: str, shares: int, generator: str = "rng-fast") -> int:
-    return fantomlab.cost(target, shares=shares, **BOARD | {"generator": generator}).cycles
+    return fantomlab.cost(target, shares=shares, board=BOARD, generator=generator).cycles
 
 
 def per_byte(target: str, shares: int, generator: str = "rng-fast") -> float:
-    return fantomlab.cost(target, shares=shares, **BOARD | {"generator": generator}).cycles_per_byte
+    return fantomlab.cost(target, shares=shares, board=BOARD, generator=generator).cycles_per_byte
 
 
 def short(count: float) -> str:
@@ -163,7 +164,7 @@ def verdicts() -> Rows:
         traces = np.clip(round(CYCLES_A_RUN // cycles(target, 2), -3), FEWEST_TRACES, MOST_TRACES)
         cells = []
         for model in ("value", "pipeline"):
-            result = fantomlab.assess(target, model=model, traces=int(traces), **BOARD, **TEST)
+            result = fantomlab.assess(target, model=model, traces=int(traces), **TEST)
             if result.verdict == "no-leak-found":
                 cells.append(f"{result.verdict} ({result.detectable_effect:.2f})")
             else:
