@@ -64,7 +64,7 @@ def test_all_sources_give_the_same_rows(sources):
 def test_a_cluster_gives_the_same_rows(sources):
     distributed = pytest.importorskip("distributed")
     local = {"processes": False, "n_workers": 1, "threads_per_worker": 3, "dashboard_address": None}
-    with distributed.Client(host="127.0.0.1", **local) as client:
+    with distributed.Client(host="127.0.0.1", protocol="tcp", **local) as client:
         for name, source in sources.items():
             seen = fold(source, Seen, range(7, 290), task="", workers=Workers(cluster=client))
             assert seen.rows == expected(sources, range(7, 290)), name

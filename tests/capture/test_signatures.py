@@ -11,7 +11,8 @@ from fantomlab._capture.oracle import Oracle, WrongOutputError
 from fantomlab._capture.schedule import Schedule
 from fantomlab._capture.setup import load_image, open_emulator
 from fantomlab._datasets.store.writer import DatasetWriter
-from fantomlab._target import Argument, Role, Signature, Target, recombine
+from fantomlab._target.image import Target
+from fantomlab._target.signature import Argument, Role, Signature, recombine
 from support.targets import write_target
 
 # The bytes of the harness's job, under other names and with the key in two parts.
