@@ -5,7 +5,6 @@ from .attacks.profiled import (
     ProfiledResult as ProfiledResult,
     profile as profile,
 )
-from .attacks.result import check_search as check_search
 from .attacks.source import AttackedTraces as AttackedTraces, preprocess as preprocess
 from .attacks.success import SuccessResult as SuccessResult, success_rate as success_rate
 from .constant_time.timing import timing as timing

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from fantomlab._core import Array, InputError, spans
-from fantomlab._datasets.source import Info, Recorded, Source
+from fantomlab._datasets.source import Info, NamedField, Recorded, Source
 
 
-def _from_info(name: str) -> Any:
-    return property(lambda batch: getattr(batch.info, name))
+class _InfoPart(NamedField):
+    def __get__(self, batch: Any, owner: type) -> Any:
+        return self if batch is None else getattr(batch.info, self.name)
 
 
 @dataclass(frozen=True, kw_only=True, init=False, eq=False)
@@ -27,13 +28,13 @@ class Batch(Recorded):
     fields: Mapping[str, Array] = field(repr=False)
     info: Info = field(repr=False)
 
-    source: Any = _from_info("source")
-    cipher: Any = _from_info("cipher")
-    scale: Any = _from_info("scale")
-    offset: Any = _from_info("offset")
-    limits: Any = _from_info("limits")
-    seed: Any = _from_info("seed")
-    steps: Any = _from_info("steps")
+    source: _InfoPart = _InfoPart()
+    cipher: _InfoPart = _InfoPart()
+    scale: _InfoPart = _InfoPart()
+    offset: _InfoPart = _InfoPart()
+    limits: _InfoPart = _InfoPart()
+    seed: _InfoPart = _InfoPart()
+    steps: _InfoPart = _InfoPart()
 
     def __init__(
         self,

@@ -1,6 +1,16 @@
+from .commands import (
+    DEFAULT_SEARCH as DEFAULT_SEARCH,
+    AttackOptions as AttackOptions,
+    CacheAttackOptions as CacheAttackOptions,
+    CostOptions as CostOptions,
+    CpaOptions as CpaOptions,
+    ProfileOptions as ProfileOptions,
+    TimingOptions as TimingOptions,
+)
 from .option import (
     Option as Option,
     as_read as as_read,
+    check_keywords as check_keywords,
     declared as declared,
     given as given,
     refuse_others as refuse_others,

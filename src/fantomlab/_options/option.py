@@ -29,12 +29,17 @@ class Option:
     convert: Callable[[str, Any], Any] | None = None
     """In place of the usual check: from the name and a value to the value that is used."""
     show_default: bool = False
+    show_span: bool = False
+    spelling: str | None = None
+    """Of its flag, if that is not its name with dashes."""
     kind: Any = None
     """The annotated type, or the first of a union. `declared` fills it in."""
 
     def checked(self, name: str, value: Any) -> Any:
         if self.convert:
             return self.convert(name, value)
+        if callable(value) and self.choices and self.kind is Callable:
+            return value
         value, (low, high) = as_read(value), self.span
         if self.choices:
             check_choice(name, value, self.choices)
@@ -42,7 +47,12 @@ class Option:
             value = bool(value) if isinstance(value, int) and value in (0, 1) else value
             check_flag(name, value)
         elif self.kind is int:
-            check_whole(name, value, int(max(low, 0)), None if high == math.inf else int(high))
+            check_whole(
+                name,
+                value,
+                0 if low == -math.inf else int(low),
+                None if high == math.inf else int(high),
+            )
         elif self.kind is float:
             check_real(name, value, low, high, strict=self.exclusive)
         elif not isinstance(value, str):
@@ -75,6 +85,13 @@ def settle(group: type[_Group], options: Mapping[str, Any]) -> _Group:
         for name, option in declared(group).items()
     }
     return cast(_Group, settled)
+
+
+def check_keywords(group: type, keywords: Mapping[str, Any]) -> None:
+    """For a function that spells options out, with their defaults. Pass it `locals()`."""
+    for name, option in declared(group).items():
+        if name in keywords and (keywords[name] is not None or option.default is not None):
+            option.checked(name, keywords[name])
 
 
 def refuse_others(options: Mapping[str, Any], own: Collection[str], subject: str) -> None:

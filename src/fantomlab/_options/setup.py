@@ -80,7 +80,13 @@ class EmulatorOptions(TypedDict, total=False):
     ]
     weights: Annotated[
         Mapping[str, int],
-        Option("change a term of the model. May be repeated.", {}, "TERM=N", convert=_weights),
+        Option(
+            "change a term of the model. May be repeated.",
+            {},
+            "TERM=N",
+            convert=_weights,
+            spelling="--weight",
+        ),
     ]
     noise: Annotated[float, Option("0 for none. [default: {default}]", 4.5, "SIGMA", span=(0, 1e6))]
     adc_bits: Annotated[int, Option("[default: {default}]", 10, "N", span=(4, 15))]
@@ -121,7 +127,7 @@ class ScopeOptions(TypedDict, total=False):
     clock_hz: Annotated[float | None, Option("the target's clock.")]
     window_cycles: Annotated[int | None, Option("capture only this many.", span=(1, math.inf))]
     stream: Annotated[bool, Option("stream long traces.", False)]
-    flash: Annotated[bool, Option("program the target first.", True)]
+    flash: Annotated[bool, Option("program the target first.", True, spelling="--flash/--no-flash")]
 
 
 class BenchChoice(TypedDict, total=False):

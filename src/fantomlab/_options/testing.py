@@ -108,11 +108,17 @@ class TvlaOptions(TypedDict, total=False):
     tuples: Annotated[
         Sequence[Sequence[int]],
         Option(
-            "Also test the product of these samples. May be repeated.", (), "I,J,K", convert=_tuples
+            "Also test the product of these samples. May be repeated.",
+            (),
+            "I,J,K",
+            convert=_tuples,
+            spelling="--tuple",
         ),
     ]
     chi_squared: Annotated[bool, Option("Also compare whole distributions.", False)]
-    attack: Annotated[bool, Option("Try CPA if the cipher is known.", True)]
+    attack: Annotated[
+        bool, Option("Try CPA if the cipher is known.", True, spelling="--attack/--no-attack")
+    ]
     window: Annotated[
         Sequence[int] | None, Option("Only these samples.", None, "A:B", convert=_window)
     ]

@@ -10,10 +10,19 @@ import click
 
 import fantomlab
 from fantomlab._core import InputError, render
+from fantomlab._options import (
+    AttackOptions,
+    CpaOptions,
+    ProfileOptions,
+    check_keywords,
+    declared,
+    given,
+)
 from fantomlab.cli._flags import (
     PATH,
     cipher_option,
     dataset_argument,
+    flag,
     flags,
     parse_numbers,
     parsed_by,
@@ -23,19 +32,9 @@ from fantomlab.cli._flags import (
 )
 from fantomlab.cli._output import emit, json_option
 
-_PROFILED_METHODS = ["templates", "shares", "propagation"]
-
-
 _reading = flags(
     cipher_option,
-    click.option(
-        "--round",
-        type=click.Choice(["first", "last"]),
-        default="first",
-        show_default=True,
-        help="The first round needs plaintexts, the last ciphertexts.",
-    ),
-    click.option("--align", is_flag=True, help="Shift each trace to match the first."),
+    flags("round", "align", group=AttackOptions),
     click.option("--reject-outliers", is_flag=True, help="Drop traces far from the median trace."),
     click.option("--highpass", type=float, metavar="F", help="Filter; F is in cycles a sample."),
     click.option("--lowpass", type=float, metavar="F", help="Filter; F is in cycles a sample."),
@@ -43,41 +42,10 @@ _reading = flags(
     window_option,
     threads_option,
 )
-_unprofiled = flags(
-    click.option(
-        "--order",
-        type=click.IntRange(1, 2),
-        default=1,
-        help="2 attacks products of two samples, for two shares.",
-    ),
-    click.option(
-        "--max-distance",
-        type=int,
-        help="Of the two samples.  [default: 32; more in a short window]",
-    ),
-    click.option(
-        "--leakage",
-        "model",
-        type=click.Choice(["weight", "bits", "distance"]),
-        help="Predict a value's Hamming weight, each bit, or (last round) its distance to the "
-        "ciphertext.  [default: by cipher]",
-    ),
-    click.option(
-        "--distinguisher",
-        type=click.Choice(["correlation", "shared", "difference", "regression"]),
-        help="[default: by cipher]",
-    ),
-    click.option(
-        "--polarity",
-        type=click.IntRange(-1, 1),
-        default=0,
-        help="1 or -1 if samples are known to rise or fall with set bits.",
-    ),
-)
+_CPA_ONLY = ("order", "max_distance", "distinguisher", "polarity")
+_unprofiled = flags("order", "max_distance", "model", "distinguisher", "polarity", group=CpaOptions)
 _concluding = flags(
-    click.option(
-        "--search", default=1 << 16, show_default=True, help="Keys to try against a ciphertext."
-    ),
+    flag("search", group=AttackOptions),
     click.option("--rank", is_flag=True, help="Afterwards, rank the key that DATASET records."),
     click.option("--cluster", metavar="ADDRESS", help="Share the work with a Dask scheduler."),
     plot_option,
@@ -103,7 +71,7 @@ def _prepared(options: dict[str, Any], dataset: Path) -> dict[str, Any]:
         steps.append(Integrate(period))
     if options["window"] and options["window"][1] is None:
         options["window"] = options["window"][0], AttackedTraces(dataset, steps).samples
-    return {**options, "steps": steps}
+    return {**given(options), "steps": steps}
 
 
 def _recorded_key(dataset: Path) -> Any:
@@ -146,20 +114,7 @@ def cpa(dataset: Path, rank: bool, plot: Path | None, as_json: bool, **options: 
 @click.command()
 @click.argument("profiling", type=PATH)
 @dataset_argument
-@click.option(
-    "--method",
-    type=click.Choice(_PROFILED_METHODS),
-    default="templates",
-    show_default=True,
-    help="Templates of each S-box; of each share, for masked targets; or belief propagation.",
-)
-@click.option(
-    "--leakage",
-    "model",
-    type=click.Choice(["value", "weight", "bits"]),
-    help="What a template's mean depends on.  [default: by cipher and trace count]",
-)
-@click.option("--points", type=int, help="The most samples in a template.")
+@flags("method", "model", "points", group=ProfileOptions)
 @_reading
 @_concluding
 def profile(
@@ -175,9 +130,8 @@ def profile(
 
     The exit status is 0 whether or not a key was found; see `verified`.
     """
-    from fantomlab._assessment import check_search
 
-    check_search(search)
+    check_keywords(AttackOptions, {"search": search})
     attacked, progress = fantomlab.open_dataset(dataset), sys.stderr.isatty()
     key = _recorded_key(dataset) if rank else None
     learnt = fantomlab.profile(profiling, progress=progress, **_prepared(options, profiling))
@@ -195,7 +149,7 @@ def profile(
 )
 @click.option("--budget", default=1, show_default=True, help="The worst rank that is a success.")
 @click.option("--profiling", type=PATH, help="Measure a profiled attack, not CPA.")
-@click.option("--method", type=click.Choice(_PROFILED_METHODS), help="With --profiling.")
+@flag("method", "With --profiling.", ProfileOptions, show_default=False)
 @_unprofiled
 @_reading
 @plot_option
@@ -215,9 +169,9 @@ def success_rate(
     options, progress = _prepared(options, profiling or datasets[0]), sys.stderr.isatty()
     attack: Callable[..., Any] = partial(fantomlab.cpa, search=1, **options)
     if profiling:
-        defaults = {"order": 1, "max_distance": None, "distinguisher": None, "polarity": 0}
-        for name, default in defaults.items():
-            if options.pop(name) != default:
+        for name in _CPA_ONLY:
+            default = declared(CpaOptions)[name].default
+            if options.pop(name, default) != default:
                 raise InputError(f"--{name.replace('_', '-')} is for CPA; leave it out here")
         learnt = fantomlab.profile(
             profiling, method=method or "templates", progress=progress, **options

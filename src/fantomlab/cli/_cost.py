@@ -5,17 +5,14 @@ from typing import Any
 import click
 
 import fantomlab
-from fantomlab.cli._flags import cycle_options, target_options
+from fantomlab._options import CostOptions
+from fantomlab.cli._flags import cycle_options, flag, target_options
 from fantomlab.cli._output import json_option, show
 
 
 @click.command()
 @click.argument("target")
-@click.option(
-    "--operation",
-    type=click.Choice(["encrypt", "decrypt", "cbc-encrypt", "cbc-decrypt", "ctr"]),
-    help="[default: encrypt; ctr for multi-block variants]",
-)
+@flag("operation", group=CostOptions)
 @target_options
 @cycle_options
 @json_option

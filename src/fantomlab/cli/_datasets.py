@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from fantomlab._core import InputError
-from fantomlab.cli._flags import PATH
+from fantomlab._options import TimingOptions
+from fantomlab.cli._flags import PATH, flag
 from fantomlab.cli._output import emit, json_option
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ def _summary(data: "Dataset") -> dict[str, Any]:
     "--traces-in", type=click.Choice(["rows", "columns"]), help="What in a matrix is one trace."
 )
 @click.option("--data-layout", metavar="SPEC", help="TRS: as in plaintext:16,ciphertext:16.")
-@click.option("--decimal", type=click.Choice([".", ","]), help="CSV: the decimal mark.")
+@flag("decimal", group=TimingOptions)
 @click.option("--ragged", is_flag=True, help="Accept files whose traces differ in length.")
 @json_option
 def _import(files: tuple[Path, ...], out: Path, as_json: bool, **options: Any) -> int:

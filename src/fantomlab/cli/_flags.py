@@ -54,7 +54,6 @@ def parsed_by(parse: Callable[[Any], Any]) -> dict[str, Any]:
     return {"callback": lambda _context, _parameter, value: parse(value)}
 
 
-_SPELLINGS = {"weights": "--weight", "tuples": "--tuple"}
 _PARSED = {
     "weights": {"multiple": True, **parsed_by(_parse_weights)},
     "tuples": parsed_by(_parse_tuples),
@@ -62,19 +61,24 @@ _PARSED = {
 }
 
 
-def flag(name: str, text: str | None = None, **changes: Any) -> Decorator:
+def flag(
+    name: str, text: str | None = None, group: type = AssessOptions, **changes: Any
+) -> Decorator:
     """The flag of a declared option. A command may word its help otherwise, or change details."""
-    option = declared(AssessOptions)[name]
-    spelling = _SPELLINGS.get(name) or "--" + name.replace("_", "-")
-    details: dict[str, Any] = {"help": text or _help(name, option), "metavar": option.metavar}
+    option = declared(group)[name]
+    spelling = option.spelling or "--" + name.replace("_", "-")
+    details: dict[str, Any] = {
+        "help": text or _help(name, option, group),
+        "metavar": option.metavar,
+    }
     if changes.get("show_default", option.show_default):
         details |= {"default": option.default, "show_default": True}
     if option.choices:
         details["type"] = click.Choice(list(option.choices))
     elif option.kind is bool:
         details |= {"is_flag": True, "default": None}
-        if option.default:
-            spelling += f"/--no-{name}"
+    elif option.show_span:
+        details["type"] = click.IntRange(int(option.span[0]), int(option.span[1]))
     elif option.kind in (int, float):
         details["type"] = option.kind
     elif option.kind is Sequence:
@@ -82,20 +86,20 @@ def flag(name: str, text: str | None = None, **changes: Any) -> Decorator:
     return click.option(spelling, name, **details | _PARSED.get(name, {}) | changes)
 
 
-def _help(name: str, option: Option) -> str | None:
+def _help(name: str, option: Option, group: type) -> str | None:
     text = option.help and option.help.format(default=option.default)
-    for bench, group in (("Emulator", EmulatorOptions), ("ChipWhisperer", ScopeOptions)):
-        if name in declared(group) and name not in _BOTH_BENCHES:
+    for bench, own in (("Emulator", EmulatorOptions), ("ChipWhisperer", ScopeOptions)):
+        if group is AssessOptions and name in declared(own) and name not in _BOTH_BENCHES:
             return f"{bench}: {text}"
     return text
 
 
-def flags(*parts: str | Decorator) -> Decorator:
+def flags(*parts: str | Decorator, group: type = AssessOptions) -> Decorator:
     """Declared options by name, and other parameters, in the order of the help."""
 
     def decorate(command: Any) -> Any:
         for part in reversed(parts):
-            command = flag(part)(command) if isinstance(part, str) else part(command)
+            command = flag(part, group=group)(command) if isinstance(part, str) else part(command)
         return command
 
     return decorate

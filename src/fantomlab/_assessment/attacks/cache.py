@@ -27,14 +27,11 @@ from fantomlab._core import (
     BytesLike,
     InputError,
     Result,
-    check_choice,
-    check_flag,
     check_known,
-    check_whole,
     plural,
 )
 from fantomlab._emulator import AddressTraces, Tracker, address_traces
-from fantomlab._options import BuildOptions, declared
+from fantomlab._options import BuildOptions, CacheAttackOptions, check_keywords, declared
 from fantomlab._target import FLASH_BASE, RAM_BASE, Image
 
 _OBSERVERS = {"access": "of each access", "layer": "touched in each layer"}
@@ -94,14 +91,9 @@ def cache_attack(
     `options` choose the build, as on the command line.
     """
     check_known("option", options, declared(BuildOptions))
-    check_whole("line_bytes", line_bytes, 1, 4096)
-    if line_bytes & line_bytes - 1:
+    check_keywords(CacheAttackOptions, locals())
+    if int(line_bytes).bit_count() != 1:
         raise InputError(f"line_bytes must be a power of two, such as 16 or 64, not {line_bytes}")
-    check_choice("observer", observer, _OBSERVERS)
-    check_whole("encryptions", encryptions, 1, 10_000)
-    check_whole("search_bits", search_bits, 0, 40)
-    check_flag("shared_key", shared_key)
-    check_flag("first_share_only", first_share_only)
     victim = _Victim(load_image(target, options), seed, key)
     schedule, cipher, image = victim.schedule, victim.cipher, victim.image
     if not schedule.signature.masked and (first_share_only or not shared_key):
@@ -176,7 +168,7 @@ def _reason(looks_up: bool, on_track: bool, found: bool, left: int) -> str:
 
 class _Runs(NamedTuple):
     inputs: Stimuli
-    output_shares: Bytes
+    outputs: Bytes
     traces: AddressTraces
 
 

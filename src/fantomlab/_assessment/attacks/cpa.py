@@ -27,12 +27,7 @@ from fantomlab._analysis import (
     scan_pairs,
     shared_leakage,
 )
-from fantomlab._assessment.attacks.result import (
-    DEFAULT_SEARCH,
-    AttackResult,
-    check_search,
-    conclude,
-)
+from fantomlab._assessment.attacks.result import AttackResult, conclude
 from fantomlab._assessment.attacks.source import AttackedTraces, columns, filled
 from fantomlab._assessment.leakage.labels import SAMPLES_PER_PASS
 from fantomlab._assessment.run.fold import Workers
@@ -43,12 +38,10 @@ from fantomlab._core import (
     Floats,
     InputError,
     Regions,
-    check_choice,
-    check_flag,
-    check_whole,
     spans,
 )
 from fantomlab._datasets import Batch
+from fantomlab._options import DEFAULT_SEARCH, CpaOptions, check_keywords
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -147,14 +140,9 @@ def cpa(
     not match a ciphertext, the best `search` keys are tried. The fixed class of a
     fixed-versus-random capture is left out. `cluster` is a Dask client or scheduler address.
     """
-    check_whole("order", order, 1, 2)
-    check_flag("align", align)
-    check_search(search)
-    check_whole("polarity", polarity, -1, 1)
-    if max_distance is not None:
-        check_whole("max_distance", max_distance, 0)
-        if order == 1:
-            raise InputError("max_distance is for pairs of samples; give order 2 with it")
+    check_keywords(CpaOptions, locals())
+    if max_distance is not None and order == 1:
+        raise InputError("max_distance is for pairs of samples; give order 2 with it")
     if align and isinstance(steps, Sequence):
         steps = [*steps, Align()]
     data = AttackedTraces(source, steps, window=window, workers=Workers(threads, cluster, progress))
@@ -163,8 +151,8 @@ def cpa(
     shared = target.bitsliced and model == "bits"
     distinguisher = distinguisher or ("shared" if shared else "correlation")
     point = AttackPoint(target, round, overwritten=model == "distance")
-    model_name, predict = _named("model", model, _MODELS)
-    distinguisher_name, distinguish = _named("distinguisher", distinguisher, _DISTINGUISHERS)
+    model_name, predict = _named(model, _MODELS)
+    distinguisher_name, distinguish = _named(distinguisher, _DISTINGUISHERS)
     new: Callable[[], Any]
     if point.overwritten:
         if (round, distinguisher) != ("last", "correlation"):
@@ -203,12 +191,9 @@ def cpa(
     )
 
 
-def _named(
-    what: str, choice: str | _Function, known: Mapping[str, _Function]
-) -> tuple[str, _Function]:
+def _named(choice: str | _Function, known: Mapping[str, _Function]) -> tuple[str, _Function]:
     if callable(choice):
         return getattr(choice, "__name__", "custom"), choice
-    check_choice(what, choice, known)
     return choice, known[choice]
 
 

@@ -27,12 +27,7 @@ from fantomlab._analysis import (
     round_points,
     sbox_output,
 )
-from fantomlab._assessment.attacks.result import (
-    DEFAULT_SEARCH,
-    AttackResult,
-    check_search,
-    conclude,
-)
+from fantomlab._assessment.attacks.result import AttackResult, conclude
 from fantomlab._assessment.attacks.source import AttackedTraces, filled
 from fantomlab._assessment.run.fold import Workers
 from fantomlab._assessment.run.inputs import Data, cipher_model, open_source
@@ -42,14 +37,12 @@ from fantomlab._core import (
     Floats,
     InputError,
     Result,
-    check_choice,
     check_threads,
-    check_whole,
     spans,
 )
 from fantomlab._datasets import Batch, Info
+from fantomlab._options import DEFAULT_SEARCH, AttackOptions, ProfileOptions, check_keywords
 
-_METHODS = ("templates", "shares", "propagation")
 _MODELS = {"value": None, "weight": hamming_weight, "bits": each_bit}
 _FEWEST_TRACES = 20
 _MOST_HELD_OUT = 1000
@@ -160,7 +153,7 @@ class Profile(Result):
         self, source: Data, *, search: int = DEFAULT_SEARCH, progress: bool = False
     ) -> ProfiledResult:
         """Recover the key of other traces of the same code, preprocessed as the profiled ones."""
-        check_search(search)
+        check_keywords(AttackOptions, locals())
         raw = open_source(source)
         steps, ours, theirs = self._steps, self._units, _units(raw.info)
         if ours and theirs and ours != theirs:
@@ -222,7 +215,7 @@ def profile(
     or "bits". `points` limits the samples of each template, which are chosen by SNR. The first
     fifth of the traces, at most 1,000, measures the perceived information before it is learnt from.
     """
-    check_choice("method", method, _METHODS)
+    check_keywords(ProfileOptions, locals())
     check_threads(threads)
     data = AttackedTraces(
         source, steps, window=window, secrets=True, workers=Workers(threads, cluster, progress)
@@ -241,7 +234,7 @@ def profile(
         )
     held = min(data.count // 5, _MOST_HELD_OUT)
     most = min((data.count - held) // _TRACES_PER_POINT, _MOST_POINTS)
-    most = most if points is None else check_whole("points", points, 1)
+    most = most if points is None else int(points)
 
     new: Callable[[], Any]
     if method == "propagation":
@@ -256,8 +249,6 @@ def profile(
             plenty = data.count >= _TRACES_PER_CLASS * classes and method == "templates"
             fewer_classes = "bits" if target.bitsliced else "weight"
             model = "value" if plenty else fewer_classes
-        if not callable(model):
-            check_choice("model", model, _MODELS)
         name = getattr(model, "__name__", "custom") if callable(model) else model
         basis = model if callable(model) else _MODELS[model]
         relevance = partial(Relevance, classes, basis, threads)

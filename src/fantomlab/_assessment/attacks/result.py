@@ -19,12 +19,9 @@ from fantomlab._core import (
     Floats,
     Result,
     as_bytes,
-    check_whole,
     progress_bar,
 )
 
-DEFAULT_SEARCH = 1 << 16
-_LARGEST_SEARCH = 1 << 36
 _TIES_SHOWN = 8
 
 
@@ -102,10 +99,6 @@ class AttackResult(Result):
 
     def _method(self) -> str:
         raise NotImplementedError
-
-
-def check_search(search: int) -> None:
-    check_whole("search", search, 1, _LARGEST_SEARCH)
 
 
 def conclude(

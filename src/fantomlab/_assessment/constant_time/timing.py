@@ -32,21 +32,26 @@ from fantomlab._core import (
     Array,
     BytesLike,
     FantomlabError,
-    check_choice,
     check_known,
-    check_whole,
     ordered_map,
     ranges,
 )
 from fantomlab._datasets import Batch, Source, read_timings
 from fantomlab._emulator import NO_LEAKAGE
 from fantomlab._firmware import target_name
-from fantomlab._options import SetupOptions, declared, given, refuse_others
+from fantomlab._options import (
+    SetupOptions,
+    TimingOptions,
+    check_keywords,
+    declared,
+    given,
+    refuse_others,
+)
 from fantomlab._target import Image, Target
 
 _MEASUREMENTS = {"emulated": 20_000, "measured": 10_000, "host": 500_000}
 _ON_THE_REFERENCE_ENGINE = 64
-_FEWEST = 32
+_TRIAL_RUNS = 32
 _TRACKED_INPUTS = 64
 _HOST_BATCH = 50_000
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat")
@@ -82,6 +87,7 @@ def timing(
     `decimal` then names its decimal mark, if that is ambiguous.
     """
     check_known("option", options, declared(SetupOptions))
+    check_keywords(TimingOptions, locals())
     target = target_name(target)
     values: dict[str, Any] = {"seed": seed, "key": key, "fixed": fixed, "tweak": tweak}
     chosen = given({**options, "evict": evict, "decimal": decimal, "threads": threads})
@@ -89,8 +95,6 @@ def timing(
         unused = given({"measurements": measurements, "vary": vary, **values})
         refuse_others(chosen | unused, ("decimal",), "a file of timings")
         return _from_file(Path(target), decimal)
-    if measurements is not None:
-        check_whole("measurements", measurements, _FEWEST)
     choose = partial(_schedule, vary="both" if vary is None else vary, **values)
     if chosen.get("board") == "host":
         del chosen["board"]
@@ -102,7 +106,6 @@ def timing(
 
 def _schedule(target: Target, vary: str, **values: Any) -> Schedule:
     """Class 0 has one key and one plaintext. In class 1, what `vary` names is random."""
-    check_choice("vary", vary, _VARIED)
     inputs = "fixed-vs-random-key" if vary == "key" else "fixed-vs-random"
     return replace(Schedule.create(target, inputs=inputs, **values), varied=_VARIED[vary])
 
@@ -113,8 +116,6 @@ def _settings(schedule: Schedule) -> dict[str, Any]:
 
 
 def _from_file(path: Path, decimal: str | None) -> TimingReport:
-    if decimal is not None:
-        check_choice("decimal", decimal, (".", ","))
     timings = read_timings(path, decimal=decimal)
     test = TimingTest(source="imported", unit=timings.unit)
     test.update(timings.times, timings.classes)
@@ -133,7 +134,7 @@ def _on_host(
     with tempfile.TemporaryDirectory() as folder:
         program = HostProgram(target, Path(folder), **options)
         schedule = choose(program.target)
-        program.time(schedule.draw(range(_FEWEST)))  # so that an endless loop soon shows
+        program.time(schedule.draw(range(_TRIAL_RUNS)))  # so that an endless loop soon shows
         test = TimingTest(source="host", unit="ticks")
         times = _Timings(schedule, program.time, _HOST_BATCH).test(
             test, count, Workers(progress=progress)
@@ -163,7 +164,9 @@ def _on_bench(
         source = campaign.info.source
         default = _MEASUREMENTS[source]
         if isinstance(bench, EmulatedBench):
-            campaign.acquire(schedule.draw(range(min(bench.batch_size, _FEWEST))))  # checks outputs
+            campaign.acquire(
+                schedule.draw(range(min(bench.batch_size, _TRIAL_RUNS)))
+            )  # checks outputs
             default = default if bench.machine.is_batch else _ON_THE_REFERENCE_ENGINE
 
         timings = _Timings(schedule, partial(_cycles, campaign), bench.batch_size)

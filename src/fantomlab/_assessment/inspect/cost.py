@@ -17,15 +17,13 @@ from fantomlab._catalogue import LS_DESIGNS, host_only_sources, shipped_sources
 from fantomlab._core import (
     InputError,
     Result,
-    check_choice,
     resource,
     store,
 )
 from fantomlab._firmware import HostCipher, open_host, target_name
-from fantomlab._options import SetupOptions
+from fantomlab._options import CostOptions, SetupOptions, check_keywords
 from fantomlab._target import HOST, Image
 
-OPERATIONS = ("encrypt", "decrypt", "cbc-encrypt", "cbc-decrypt", "ctr")
 MESSAGE_SIZE = 224
 """Of the modes' messages on a board: an even number of blocks."""
 
@@ -90,10 +88,10 @@ def cost(
     target: TargetName, *, operation: str | None = None, **options: Unpack[SetupOptions]
 ) -> Cost:
     """By default of one block, or of CTR for a variant that takes several blocks at once."""
+    check_keywords(CostOptions, locals())
     name = target_name(target)
     shipped = name in shipped_sources() | host_only_sources()
     operation = operation or ("ctr" if shipped and "-x" in name else "encrypt")
-    check_choice("operation", operation, OPERATIONS)
     if options.get("board") == HOST:
         return _host_cost(open_host(name, options), operation)
 
@@ -131,11 +129,6 @@ def cost(
         ram_bytes=first.stack_bytes + symbols["__target_bss_end"] - symbols["__data_start"],
         random_bytes=4 * max(first.rng_reads, first.generator_calls),
     )
-
-
-def count_cycles(target: TargetName, **options: Unpack[SetupOptions]) -> int:
-    """The modelled cycles of one call, with all its waiting for the RNG."""
-    return measure_calls(load_image(target, options), options, 1)[0].cycles
 
 
 def _operation_image(plain: Image, operation: str, options: Mapping[str, Any]) -> Image:

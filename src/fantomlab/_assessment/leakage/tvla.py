@@ -71,9 +71,7 @@ def tvla(
     as stuck, and unknown ADC limits are taken to be those of the integer type, unless `noise_free`
     says that they come from a simulation.
     """
-    tests = {"order": order, "pairs": pairs, "max_distance": max_distance, "tuples": tuples}
-    rates = {"alpha": alpha, "rule": rule, "effect": effect, "power": power}
-    options = settle(TvlaOptions, tests | rates | {"chi_squared": chi_squared})
+    options = settle(TvlaOptions, locals() | {"window": None})  # the traces decide which fit
     check_whole("memory", memory, 1)
     if max_distance and not pairs:
         raise InputError("max_distance limits the test of pairs; ask for pairs too")

@@ -85,7 +85,7 @@ class Evaluation:
             )
             controls.append(judge_masks_off(result.power, layout))
         as_many = planned.looks(sum(runs[-1].power.traces) if runs[-1].leaks else None)[-1:]
-        result = self._make(planned.random_against_random, as_many or planned.looks()[:1], bool)
+        result = self._make(planned.random_against_random, as_many or planned.looks()[:1])
         controls.append(judge_random_against_random(result.power))
 
         doubts, warnings = self._secret_uses()
@@ -115,7 +115,9 @@ class Evaluation:
     def _source(self) -> str:
         return "emulated" if self.bench.emulated else "measured"
 
-    def _make(self, run: Run, looks: list[int], enough: Callable[[RunResult], bool]) -> RunResult:
+    def _make(
+        self, run: Run, looks: list[int], enough: Callable[[RunResult], bool] | None = None
+    ) -> RunResult:
         """Take traces up to each look in turn, unless an earlier process already has."""
         progress, planned = self.progress, self.planned
         self._made += 1
@@ -136,7 +138,7 @@ class Evaluation:
                 )
             ]
             result = self._decide(run, sums)
-            if enough(result):
+            if enough and enough(result):
                 break
         progress.doubts.update(*(each.doubts for each in sums))
         progress.finished.append(result)
@@ -207,11 +209,9 @@ class Evaluation:
                 found.append(f"time depends on the inputs: {last.timing.reason}")
             found = [f"{last.name}: {reason}" for reason in found]
             # A set-up that tells equal classes apart makes any alarm meaningless.
-            return (
-                (Verdict.LEAK, found)
-                if controls[-1].passed
-                else (Verdict.INCONCLUSIVE, failures + found)
-            )
+            if not controls[-1].passed:
+                return Verdict.INCONCLUSIVE, failures + found
+            return Verdict.LEAK, found
         gaps = failures + doubts + self._blind_spots(runs)
         for run in runs:
             if run.power.verdict == Verdict.INCONCLUSIVE:
@@ -220,9 +220,8 @@ class Evaluation:
                 gaps.append(f"timing: {run.timing.reason}")
         if gaps:
             return Verdict.INCONCLUSIVE, list(dict.fromkeys(gaps))
-        return Verdict.NO_LEAK_FOUND, max(
-            runs, key=lambda run: run.power.detectable_effect
-        ).power.reasons
+        weakest = max(runs, key=lambda run: run.power.detectable_effect)
+        return Verdict.NO_LEAK_FOUND, weakest.power.reasons
 
     def _blind_spots(self, runs: list[RunResult]) -> list[str]:
         options, samples = self.planned.plan.options, self.planned.samples

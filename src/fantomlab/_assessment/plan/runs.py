@@ -10,7 +10,7 @@ from fantomlab._assessment.plan.plan import Plan, input_kinds
 from fantomlab._capture import Bench, Campaign, Schedule
 from fantomlab._core import InputError
 
-_DEFAULT_TRACES = {True: 100_000, False: 10_000}  # emulated, measured
+_EMULATED_TRACES, _MEASURED_TRACES = 100_000, 10_000
 _FIRST_LOOK = 5_000
 _LOOK_RATIO = 4
 _PAIR_MEMORY = 256 << 20
@@ -88,18 +88,15 @@ def plan_runs(plan: Plan, bench: Bench) -> PlannedRuns:
     passes = plan_passes(span, options, bench.signal.limits, threads, open_ended=window is None)
     if options["pairs"]:
         _check_pair_count(span[1] - span[0], options["max_distance"])
-        spread(
-            passes, PairTTest.split(span, max_distance=options["max_distance"], memory=_PAIR_MEMORY)
-        )
+        parts = PairTTest.split(span, max_distance=options["max_distance"], memory=_PAIR_MEMORY)
+        spread(passes, parts)
     single = passes[0][0]
 
     campaigns: list[tuple[str, Schedule, str | None]] = []
     for kind in input_kinds(options, has_key=bool(image.signature.size_of("key"))):
         for fixed in options["fixed"] or _default_fixed(kind, negative):
             chosen = schedule(len(campaigns), kind, fixed)
-            held = (
-                chosen.intermediate or f"plaintext {_abridged(chosen.fixed('plaintext').tobytes())}"
-            )
+            held = chosen.intermediate or _fixed_plaintext(chosen)
             campaigns.append((f"{kind}, {held}", chosen, None))
     for name in options["specific"]:
         SpecificClasses.parse(name, image.cipher)  # refuses a bad one before any run
@@ -143,10 +140,11 @@ def _check_pair_count(width: int, max_distance: int | None) -> None:
         )
 
 
-def _abridged(block: bytes) -> str:
+def _fixed_plaintext(schedule: Schedule) -> str:
+    block = schedule.fixed("plaintext").tobytes()
     if len(block) <= _LONGEST_NAMED_BLOCK:
-        return block.hex()
-    return f"{block[:8].hex()}...{block[-8:].hex()}"
+        return f"plaintext {block.hex()}"
+    return f"plaintext {block[:8].hex()}...{block[-8:].hex()}"
 
 
 def _default_fixed(inputs: str, schedule: Schedule) -> list[bytes | None]:
@@ -154,10 +152,8 @@ def _default_fixed(inputs: str, schedule: Schedule) -> list[bytes | None]:
     a plaintext of zeros, and the one that a first key addition turns into zeros."""
     if inputs != "fixed-vs-random":
         return [None]
-    size = schedule.signature.size_of("plaintext")
-    return list(
-        dict.fromkeys([bytes(size), schedule.fixed("key").tobytes()[:size].ljust(size, b"\xff")])
-    )
+    size, key = schedule.signature.size_of("plaintext"), schedule.fixed("key").tobytes()
+    return list(dict.fromkeys([bytes(size), key[:size].ljust(size, b"\xff")]))
 
 
 def _settle_counts(plan: Plan, bench: Bench, width: int, runs: int) -> Plan:
@@ -168,7 +164,7 @@ def _settle_counts(plan: Plan, bench: Bench, width: int, runs: int) -> Plan:
             return options["looks"] or 1
         return 1 + int(math.log(max(traces / _FIRST_LOOK, 1), _LOOK_RATIO))
 
-    traces = options["traces"] or _DEFAULT_TRACES[bench.emulated]
+    traces = options["traces"] or (_EMULATED_TRACES if bench.emulated else _MEASURED_TRACES)
     if options["traces"] is None and effect:
         tests = count_points(width, options["order"], options["pairs"]) + len(options["tuples"]) + 1
         if options["chi_squared"]:

@@ -21,7 +21,7 @@ _TRACE_CHUNK_COLUMNS = 1 << 22
 _FIELD_CHUNK_BYTES = 1 << 18
 _FIELD_CHUNK_ROWS = 1 << 14
 _COUNTS = ("lengths", "cycles")
-_ONE_NUMBER = (*_COUNTS, "groups")
+_DIMENSIONS = {"lengths": 1, "cycles": 1, "groups": 1}
 
 
 def stored_rows(batch: Batch) -> Rows:
@@ -34,7 +34,7 @@ def stored_rows(batch: Batch) -> Rows:
                 f"a field's name must be lower-case letters, digits and _, not {name!r}"
             )
         array = np.asarray(arrays[name])
-        dimensions = 1 if name in _ONE_NUMBER else 3 if name.endswith("_shares") else 2
+        dimensions = _DIMENSIONS.get(name, 3 if name.endswith("_shares") else 2)
         if array.ndim != dimensions:
             raise InputError(f"{name} must have {dimensions} dimensions, not shape {array.shape}")
         if name == "traces":
