@@ -17,7 +17,7 @@ from fantomlab._assessment.leakage.tvla import tvla
 from fantomlab._core.errors import InputError
 from fantomlab._datasets.batch import Batch
 from fantomlab._datasets.store.writer import DatasetWriter
-from fantomlab._report.figures.statistics import draw_curve
+from fantomlab._report.figures.axes import draw_curve
 from fantomlab.analysis import hamming_weight, timing_test
 from fantomlab.ciphers import get_cipher
 from support import public_data

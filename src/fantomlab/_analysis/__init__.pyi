@@ -58,9 +58,6 @@ from .detection.pairs import (
     PairTTest as PairTTest,
 )
 from .detection.planner import (
-    DEFAULT_ALPHA as DEFAULT_ALPHA,
-    DEFAULT_POWER as DEFAULT_POWER,
-    LEVEL_EFFECTS as LEVEL_EFFECTS,
     detectable_effect as detectable_effect,
     level_per_test as level_per_test,
     threshold_for as threshold_for,

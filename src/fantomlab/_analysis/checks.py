@@ -1,13 +1,12 @@
 """The one place where the arrays and objects handed to a statistic are checked."""
 
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fantomlab._core import Array, FantomlabError, InputError, is_whole
+from fantomlab._core import Array, FantomlabError, InputError, as_array, is_whole
 
 Window = tuple[int, int]
 """Samples start to stop, stop excluded."""
@@ -92,28 +91,12 @@ def check_traces(
     return Traces(whole, full, start, inside, int(inside.max(initial=0)), first_trace)
 
 
-def as_array(value: ArrayLike, name: str) -> Array:
-    try:
-        return np.asarray(value)
-    except ValueError:
-        raise InputError(f"the rows of {name} differ in length") from None
-
-
 def check_array(value: ArrayLike, name: str, *, least_ndim: int = 1, whole: bool = False) -> Array:
     array = as_array(value, name)
     if array.ndim < least_ndim or array.dtype.kind not in ("biu" if whole else "biuf"):
         expected = f"an array of {'whole' if whole else 'real'} numbers"
         raise InputError(f"{name} must be {expected}, not {array.dtype} of shape {array.shape}")
     return array
-
-
-def check_type(name: str, value: object, kind: Any, expected: str) -> None:
-    if not isinstance(value, kind):
-        raise InputError(f"{name} must be {expected}, not {type(value).__name__}")
-
-
-def is_real(value: object) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
 
 
 def check_labels(labels: ArrayLike, name: str, count: int, limit: int, ndim: int = 1) -> Array:

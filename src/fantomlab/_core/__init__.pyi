@@ -3,6 +3,7 @@ from .arrays import (
     Bytes as Bytes,
     BytesLike as BytesLike,
     Floats as Floats,
+    as_array as as_array,
     as_bytes as as_bytes,
 )
 from .cache import cache_folder as cache_folder, cached as cached, store as store
@@ -11,7 +12,9 @@ from .checks import (
     check_flag as check_flag,
     check_known as check_known,
     check_real as check_real,
+    check_type as check_type,
     check_whole as check_whole,
+    is_real as is_real,
     is_whole as is_whole,
 )
 from .errors import (

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from fantomlab._core.errors import InputError
 
@@ -11,6 +11,13 @@ Array = NDArray[Any]
 Bytes = NDArray[np.uint8]
 Floats = NDArray[np.float64]
 BytesLike = str | bytes | bytearray | Array
+
+
+def as_array(value: ArrayLike, name: str) -> Array:
+    try:
+        return np.asarray(value)
+    except ValueError:
+        raise InputError(f"the rows of {name} differ in length") from None
 
 
 def as_bytes(value: BytesLike, name: str, size: int | None = None) -> Bytes:
@@ -22,7 +29,7 @@ def as_bytes(value: BytesLike, name: str, size: int | None = None) -> Bytes:
             raise InputError(f"{name} must be pairs of hex digits, not {value!r}") from None
     if isinstance(value, bytes | bytearray):
         value = np.frombuffer(value, np.uint8)
-    array = np.asarray(value)
+    array = as_array(value, name)
     if array.ndim == 0 or array.dtype.kind not in "iu":
         raise InputError(f"{name} must be hex text, bytes or an array of bytes, not {array.dtype}")
     if array.dtype != np.uint8 and array.size and not 0 <= array.min() <= array.max() <= 255:

@@ -20,13 +20,22 @@ def is_whole(value: object) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool)
 
 
-def check_real(name: str, value: object, low: float, high: float, *, strict: bool = False) -> float:
+def is_real(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def check_real(name: str, value: Any, low: float, high: float, *, strict: bool = False) -> float:
     """With `strict`, the ends themselves are refused."""
-    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    number = float(value) if is_real(value) else math.nan
     if not (low < number < high if strict else low <= number <= high):
         span = f"between {low:g} and {high:g}" if strict else f"from {low:g} to {high:g}"
         raise InputError(f"{name} must be a number {span}, not {value!r}")
     return number
+
+
+def check_type(name: str, value: object, kind: Any, expected: str) -> None:
+    if not isinstance(value, kind):
+        raise InputError(f"{name} must be {expected}, not {type(value).__name__}")
 
 
 def check_flag(name: str, value: object) -> None:

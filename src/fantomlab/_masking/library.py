@@ -1,4 +1,7 @@
-"""Circuits by name or by file. Each file in circuits/ is one cipher."""
+"""Circuits by name or by file.
+
+Each file circuits/_NAME.py is one cipher. Proofs and generated code cite these file names.
+"""
 
 import importlib
 import linecache
@@ -16,12 +19,12 @@ CircuitLike = Circuit | str | os.PathLike[str]
 
 def circuit_names() -> list[str]:
     """The circuits that ship with the lab."""
-    files = Path(__file__).with_name("circuits").glob("[a-z]*.py")
-    return sorted(file.stem for file in files)
+    files = Path(__file__).with_name("circuits").glob("_[a-z]*.py")
+    return sorted(file.stem[1:] for file in files)
 
 
 def circuit_module(name: str) -> ModuleType:
-    return importlib.import_module(f"{__package__}.circuits.{name}")
+    return importlib.import_module(f"{__package__}.circuits._{name}")
 
 
 def load_circuit(source: CircuitLike) -> Circuit:

@@ -24,7 +24,10 @@ from .setup import (
     SetupOptions as SetupOptions,
 )
 from .testing import (
+    DEFAULT_ALPHA as DEFAULT_ALPHA,
+    DEFAULT_POWER as DEFAULT_POWER,
     HIGHEST_ORDER as HIGHEST_ORDER,
+    LEVEL_EFFECTS as LEVEL_EFFECTS,
     RULES as RULES,
     TESTED_INPUTS as TESTED_INPUTS,
     AssessOptions as AssessOptions,

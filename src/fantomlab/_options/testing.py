@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, TypedDict
 
-from fantomlab._core import InputError, check_whole
+from fantomlab._core import InputError, check_whole, is_real
 from fantomlab._options.option import Option, as_read
 from fantomlab._options.setup import SetupOptions
 
@@ -36,11 +36,7 @@ def _one_or_more(convert: Callable[[str, Any], str]) -> Callable[[str, Any], lis
 
 def check_effect(name: str, value: Any) -> Any:
     value = as_read(value)
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, int | float)
-        or not 1e-9 <= value < math.inf
-    ):
+    if not is_real(value) or not 1e-9 <= value < math.inf:
         raise InputError(f"{name} must be a positive number of standard deviations, not {value!r}")
     return value
 

@@ -128,15 +128,10 @@ def plan(
     **rates: Any,
 ) -> int:
     """Give the traces that an effect needs, or the effect that some traces find."""
-    from fantomlab._analysis import (
-        LEVEL_EFFECTS,
-        detectable_effect,
-        level_per_test,
-        threshold_for,
-        traces_needed,
-    )
+    from fantomlab._analysis import detectable_effect, level_per_test, threshold_for, traces_needed
     from fantomlab._assessment import count_points
     from fantomlab._core import RESULT_VERSION, finite, plural
+    from fantomlab._options import LEVEL_EFFECTS
 
     if sum(goal is not None for goal in (effect, level, traces)) != 1:
         raise InputError("give one of --effect, --level and --traces, as in: plan --level 3")

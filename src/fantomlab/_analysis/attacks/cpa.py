@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fantomlab._analysis.attacks.leakage_models import LeakageModel, hamming_weight
-from fantomlab._analysis.checks import Window, check_array, check_mergeable, check_type
+from fantomlab._analysis.checks import Window, check_array, check_mergeable
 from fantomlab._analysis.sums.class_sums import CLASS_SUMS_MEMORY, ClassSums
-from fantomlab._core import Array, Floats, InputError, check_whole, in_threads
+from fantomlab._core import Array, Floats, InputError, check_type, check_whole, in_threads
 
 _ROUNDING = 1e-12
 _TIE = 1e-9

@@ -15,16 +15,14 @@ from scipy import special
 
 from fantomlab._analysis.attacks.leakage_models import LeakageModel
 from fantomlab._analysis.checks import (
-    as_array,
     check_array,
     check_labels,
     check_mergeable,
     check_traces,
-    check_type,
     widened,
 )
 from fantomlab._analysis.sums.class_sums import MOST_CLASSES, ClassSums
-from fantomlab._core import Array, Floats, InputError, check_whole, spans
+from fantomlab._core import Array, Floats, InputError, as_array, check_type, check_whole, spans
 
 _ROWS_PER_PASS = 4096
 _RIDGE = 1e-6

@@ -9,8 +9,6 @@ import numpy as np
 
 from fantomlab._analysis.detection.evidence import Evidence, HasEvidence, TraceSummary, no_samples
 from fantomlab._analysis.detection.planner import (
-    DEFAULT_ALPHA,
-    DEFAULT_POWER,
     detectable_effect,
     level_per_test,
     threshold_for,
@@ -31,7 +29,7 @@ from fantomlab._core import (
     plain,
     plural,
 )
-from fantomlab._options import RULES, check_effect
+from fantomlab._options import DEFAULT_ALPHA, DEFAULT_POWER, RULES, check_effect
 
 _LEAKS_IN_JSON = 100
 _OFFSET_FEWEST_SAMPLES = 20

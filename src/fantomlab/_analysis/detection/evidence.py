@@ -14,10 +14,9 @@ from fantomlab._analysis.checks import (
     check_mergeable,
     check_traces,
     check_window,
-    is_real,
     widened,
 )
-from fantomlab._core import Array, Floats, InputError, check_threads, in_threads, spans
+from fantomlab._core import Array, Floats, InputError, check_threads, in_threads, is_real, spans
 
 Limits = tuple[float, float]
 """The lowest and the highest code of a converter."""

@@ -6,14 +6,9 @@ from scipy import special
 
 from fantomlab._analysis.detection.welch import critical_value
 from fantomlab._core import InputError, check_choice, check_real, check_whole, is_whole
-from fantomlab._options import RULES, check_effect
+from fantomlab._options import DEFAULT_ALPHA, DEFAULT_POWER, LEVEL_EFFECTS, RULES, check_effect
 
-DEFAULT_ALPHA = 1e-5
-DEFAULT_POWER = 0.95
 CLASSIC_THRESHOLD = 4.5
-
-LEVEL_EFFECTS = {3: 0.04, 4: 0.01}
-"""Effect sizes in the style of ISO/IEC 17825's security levels. They claim no conformity."""
 
 
 def level_per_test(alpha: float, tests: int, looks: int) -> float:

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from fantomlab._analysis.checks import as_array, check_labels, check_mergeable, check_type, is_real
-from fantomlab._analysis.detection.planner import DEFAULT_ALPHA
+from fantomlab._analysis.checks import check_labels, check_mergeable
 from fantomlab._analysis.detection.welch import Estimate, critical_value, welch
 from fantomlab._core import (
     UNKNOWN_SOURCE,
@@ -18,10 +17,14 @@ from fantomlab._core import (
     InputError,
     Result,
     Verdict,
+    as_array,
     check_flag,
     check_real,
+    check_type,
+    is_real,
     render,
 )
+from fantomlab._options import DEFAULT_ALPHA
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

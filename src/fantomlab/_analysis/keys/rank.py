@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fantomlab._analysis.checks import as_array, check_labels
-from fantomlab._core import Floats, InputError
+from fantomlab._analysis.checks import check_labels
+from fantomlab._core import Floats, InputError, as_array
 
 _BINS = 1 << 13
 _TIE = 1e-9

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from fantomlab._analysis.checks import check_array, check_type, check_window
-from fantomlab._core import Array, InputError, check_choice, check_real, check_whole
+from fantomlab._analysis.checks import check_array, check_window
+from fantomlab._core import Array, InputError, check_choice, check_real, check_type, check_whole
 
 _SIGMAS_PER_MAD = 1.4826
 _FEWEST_TO_JUDGE = 5

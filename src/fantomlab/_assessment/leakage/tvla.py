@@ -6,16 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fantomlab._analysis import (
-    DEFAULT_ALPHA,
-    DEFAULT_MEMORY,
-    DEFAULT_POWER,
-    Limits,
-    PairTTest,
-    TimingTest,
-    TTestResult,
-    Window,
-)
+from fantomlab._analysis import DEFAULT_MEMORY, Limits, PairTTest, TimingTest, TTestResult, Window
 from fantomlab._assessment.leakage.result import TvlaResult
 from fantomlab._assessment.leakage.two_class import (
     TwoClassEvidence,
@@ -33,7 +24,7 @@ from fantomlab._core import (
     check_whole,
 )
 from fantomlab._datasets import Recorded
-from fantomlab._options import TvlaOptions, settle
+from fantomlab._options import DEFAULT_ALPHA, DEFAULT_POWER, TvlaOptions, settle
 
 
 def tvla(

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from fantomlab._analysis import (
-    LEVEL_EFFECTS,
     ChiSquared,
     Decision,
     Evidence,
@@ -29,7 +28,7 @@ from fantomlab._assessment.leakage.result import TvlaResult
 from fantomlab._assessment.run.fold import fold
 from fantomlab._core import Floats, InputError, spans
 from fantomlab._datasets import Batch, Source
-from fantomlab._options import TvlaOptions
+from fantomlab._options import LEVEL_EFFECTS, TvlaOptions
 
 Statistic = TTest | PairTTest | TupleTTest | ChiSquared
 

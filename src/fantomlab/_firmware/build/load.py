@@ -19,7 +19,7 @@ from fantomlab._catalogue import (
     is_masked,
     shipped_sources,
 )
-from fantomlab._core import InputError, check_known, store
+from fantomlab._core import InputError, check_known, check_type, store
 from fantomlab._firmware.build.compile import DEFAULT_SHARES, Recipe, compile_image
 from fantomlab._firmware.build.toolchains import find_toolchain
 from fantomlab._options import BuildOptions, declared, settle
@@ -118,9 +118,8 @@ def load_target(
     return replace(image, name=name, provenance=image.provenance | details)
 
 
-def target_name(target: object) -> str:
-    if not isinstance(target, str | os.PathLike):
-        raise InputError(f"target must be a name or a path, not {type(target).__name__}")
+def target_name(target: Any) -> str:
+    check_type("target", target, str | os.PathLike, "a name or a path")
     return str(os.fspath(target))
 
 
