@@ -18,7 +18,7 @@ def test_arrays_of_blocks_and_keys_broadcast(target, shares):
     assert host.encrypt(data[:0], keys[0]).shape == (0, 16)
 
 
-@pytest.mark.parametrize("cipher", ["fantomas", "aes128"])
+@pytest.mark.parametrize("cipher", ["fantomas", "robin-star"])
 def test_find_key_gives_the_first_that_fits(cipher):
     keys, plaintext = blocks(333), bytes(range(16))
     keys[200] = keys[70]

@@ -67,11 +67,11 @@ class Cipher(ABC):
 
     def to_sbox_values(self, states: Bytes) -> Bytes:
         """(..., block) states as (..., S-boxes) values: what each S-box reads or writes."""
-        return as_bytes(states, "states", self.block_size)
+        return as_bytes(states, "states")
 
     def from_sbox_values(self, values: Bytes) -> Bytes:
         """The inverse of `to_sbox_values`."""
-        return as_bytes(values, "values", self.block_size)
+        return as_bytes(values, "values")
 
     def __repr__(self) -> str:
         return f"get_cipher({self.name!r})"

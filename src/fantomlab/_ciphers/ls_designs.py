@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from fantomlab._ciphers.cipher import Cipher, CipherStep
-from fantomlab._core import Array, Bytes
+from fantomlab._core import Array, Bytes, as_bytes
 
 # The image of each bit of a row, bit 0 first.
 FANTOMAS_LBOX = (
@@ -130,10 +130,10 @@ class LsDesign(Cipher):
             ]
 
     def to_sbox_values(self, states: Bytes) -> Bytes:
-        return _transpose_bits(super().to_sbox_values(states), 8)
+        return _transpose_bits(as_bytes(states, "states", self.block_size), 8)
 
     def from_sbox_values(self, values: Bytes) -> Bytes:
-        return _transpose_bits(super().from_sbox_values(values), 16)
+        return _transpose_bits(as_bytes(values, "values", self.block_size), 16)
 
     def _key_from_last_round(self, round_keys: Bytes) -> Bytes:
         return round_keys

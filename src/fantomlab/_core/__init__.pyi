@@ -32,6 +32,7 @@ from .progress import progress_bar as progress_bar
 from .resources import resource as resource, source_digest as source_digest
 from .result import (
     RESULT_VERSION as RESULT_VERSION,
+    Axes as Axes,
     Displayed as Displayed,
     Record as Record,
     Result as Result,

@@ -38,9 +38,12 @@ def check_type(name: str, value: object, kind: Any, expected: str) -> None:
         raise InputError(f"{name} must be {expected}, not {type(value).__name__}")
 
 
-def check_flag(name: str, value: object) -> None:
-    if not isinstance(value, bool):
+def check_flag(name: str, value: Any) -> bool:
+    """0, 1 and NumPy's booleans will do."""
+    plain = value.tolist() if hasattr(value, "tolist") else value
+    if not isinstance(plain, int) or plain not in (0, 1):
         raise InputError(f"{name} must be true or false, not {value!r}")
+    return bool(plain)
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    from matplotlib.axes import Axes as Axes
+else:
+    Axes = Any  # so that an annotation loads no matplotlib
 
 RESULT_VERSION = 1
 
@@ -57,13 +59,14 @@ def plain(value: Any) -> Any:
 
 
 class Record:
-    """Gives the attributes that `_json` names as plain data."""
+    """Gives the attributes that `_json` names, in the class and in its bases, as plain data."""
 
-    _json: ClassVar[tuple[str, ...]] = ()
+    _json: ClassVar[str] = ""
 
     def to_json(self) -> dict[str, Any]:
         """Plain data, without curves and other long arrays."""
-        data = {name: getattr(self, name) for name in self._json} | self._more_json()
+        names = " ".join(vars(kind).get("_json", "") for kind in reversed(type(self).__mro__))
+        data = {name: getattr(self, name) for name in names.split()} | self._more_json()
         return dict(plain(data))
 
     def _more_json(self) -> dict[str, Any]:
@@ -76,11 +79,11 @@ class Displayed:
 
     _figure: ClassVar[str]
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the figure, on `ax` or on new axes."""
         return self._draw(ax)
 
-    def _draw(self, ax: "Axes | None", *options: Any) -> "Axes":
+    def _draw(self, ax: Axes | None, *options: Any) -> Axes:
         axes: Axes = render(self._figure, self, ax, *options)
         return axes
 

@@ -44,8 +44,7 @@ class Option:
         if self.choices:
             check_choice(name, value, self.choices)
         elif self.kind is bool:
-            value = bool(value) if isinstance(value, int) and value in (0, 1) else value
-            check_flag(name, value)
+            value = check_flag(name, value)
         elif self.kind is int:
             check_whole(
                 name,

@@ -92,22 +92,8 @@ class Decision(Record):
     """Whether one group is offset at nearly every sample, which points to the set-up."""
 
     _json = (
-        "verdict",
-        "reasons",
-        "warnings",
-        "max_abs_t",
-        "sample",
-        "strongest",
-        "threshold",
-        "rule",
-        "alpha",
-        "tests",
-        "timing_leak",
-        "untested",
-        "certain",
-        "detectable_effect",
-        "power",
-        "setup_offset",
+        "verdict reasons warnings max_abs_t sample strongest threshold rule alpha tests "
+        "timing_leak untested certain detectable_effect power setup_offset"
     )
 
     @property

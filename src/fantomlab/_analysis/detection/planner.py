@@ -5,7 +5,7 @@ import math
 from scipy import special
 
 from fantomlab._analysis.detection.welch import critical_value
-from fantomlab._core import InputError, check_choice, check_real, check_whole, is_whole
+from fantomlab._core import InputError, check_choice, check_real, check_whole, is_real
 from fantomlab._options import DEFAULT_ALPHA, DEFAULT_POWER, LEVEL_EFFECTS, RULES, check_effect
 
 CLASSIC_THRESHOLD = 4.5
@@ -47,7 +47,9 @@ def detectable_effect(
         traces = (half, traces - half)
     level = level_per_test(alpha, tests, looks)
     power = check_real("power", power, 0, 1, strict=True)
-    first, second = (check_whole("traces", count, 0) for count in traces)
+    first, second = traces
+    for count in traces:
+        check_real("traces", count, 0, math.inf)
     check_choice("rule", rule, RULES)
     if rule == "two-set":
         first, second, power = first // 2, second // 2, math.sqrt(power)
@@ -87,7 +89,7 @@ def traces_needed(
     if (effect is None) == (level is None):
         raise InputError("give either an effect or a level, 3 or 4")
     if effect is None:
-        if level is None or not is_whole(level) or level not in LEVEL_EFFECTS:
+        if level is None or not is_real(level) or level not in LEVEL_EFFECTS:
             raise InputError(f"level must be 3 or 4, not {level!r}")
         effect = LEVEL_EFFECTS[level]
     wanted: float = check_effect("effect", effect)

@@ -30,7 +30,7 @@ class SnrResult(Result):
     labels: str = "the labels"
 
     _figure = "plot_snr"
-    _json = ("source", "labels", "traces")
+    _json = "source labels traces"
 
     @property
     def noise_floor(self) -> Floats:

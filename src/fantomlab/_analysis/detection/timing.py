@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +13,7 @@ from fantomlab._analysis.detection.welch import Estimate, critical_value, welch
 from fantomlab._core import (
     UNKNOWN_SOURCE,
     Array,
+    Axes,
     Floats,
     InputError,
     Result,
@@ -25,9 +26,6 @@ from fantomlab._core import (
     render,
 )
 from fantomlab._options import DEFAULT_ALPHA
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 DUDECT_THRESHOLD = 10.0
 _FEWEST_FOR_A_PASS = 10_000
@@ -126,17 +124,7 @@ class TimingResult(Result):
     unit: str
 
     _figure = "plot_timings"
-    _json = (
-        "verdict",
-        "reason",
-        "source",
-        "counter_fault",
-        "max_abs_t",
-        "test",
-        "threshold",
-        "measurements",
-        "unit",
-    )
+    _json = "verdict reason source counter_fault max_abs_t test threshold measurements unit"
 
     @property
     def measurements(self) -> tuple[int, int]:
@@ -151,7 +139,7 @@ class TimingResult(Result):
         first, second = self.measurements
         return f"{self.verdict}: {self.reason} ({first:,} and {second:,} {self.source} timings)"
 
-    def plot_history(self, ax: "Axes | None" = None) -> "Axes":
+    def plot_history(self, ax: Axes | None = None) -> Axes:
         """Draw the largest |t| against the number of measurements."""
         axes: Axes = render("plot_timing_history", self, ax)
         return axes

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -35,6 +35,7 @@ from fantomlab._assessment.run.inputs import Data, cipher_model
 from fantomlab._ciphers import Cipher
 from fantomlab._core import (
     Array,
+    Axes,
     Floats,
     InputError,
     Regions,
@@ -42,9 +43,6 @@ from fantomlab._core import (
 )
 from fantomlab._datasets import Batch
 from fantomlab._options import DEFAULT_SEARCH, CpaOptions, check_keywords
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -81,7 +79,7 @@ class CpaResult(AttackResult):
     distinguisher: str
 
     _figure = "plot_cpa"
-    _json = (*AttackResult._json, "order", "pairs", "window", "model", "distinguisher")
+    _json = "order pairs window model distinguisher"
 
     @property
     def order(self) -> int:
@@ -96,7 +94,7 @@ class CpaResult(AttackResult):
         ]
         return super()._more_json() | {"peaks": peaks}
 
-    def plot(self, ax: "Axes | None" = None, *, regions: Regions = ()) -> "Axes":
+    def plot(self, ax: Axes | None = None, *, regions: Regions = ()) -> Axes:
         """Draw the top guesses' correlations. `regions` are (label, start, stop) bands."""
         return self._draw(ax, regions)
 

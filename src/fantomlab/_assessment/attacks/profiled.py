@@ -122,7 +122,7 @@ class ProfiledResult(AttackResult):
     profile: "Profile"
 
     _figure = "plot_scores"
-    _json = (*AttackResult._json, "profile")
+    _json = "profile"
 
     def _method(self) -> str:
         return str(self.profile)
@@ -147,7 +147,7 @@ class Profile(Result):
     _units: tuple[float, float] | None
 
     _figure = "plot_information"
-    _json = ("method", "model", "traces", "source", "perceived_information", "standard_error")
+    _json = "method model traces source perceived_information standard_error"
 
     def attack(
         self, source: Data, *, search: int = DEFAULT_SEARCH, progress: bool = False

@@ -1,7 +1,7 @@
 """From scores to a checked key, and what every attack's result says about it."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 from fantomlab._analysis import (
     AttackPoint,
@@ -41,16 +41,7 @@ class AttackResult(Result):
     """The preprocessing, with the settings that it chose."""
     _point: AttackPoint
 
-    _json: ClassVar[tuple[str, ...]] = (
-        "key",
-        "verified",
-        "keys_tried",
-        "traces",
-        "cipher",
-        "round",
-        "source",
-        "steps",
-    )
+    _json = "key verified keys_tried traces cipher round source steps"
 
     @property
     def cipher(self) -> str:

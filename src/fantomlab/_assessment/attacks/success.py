@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from fantomlab._assessment.attacks.source import AttackedTraces, without_secrets
 from fantomlab._assessment.run.inputs import Data
 from fantomlab._core import (
     Array,
+    Axes,
     Bytes,
     Floats,
     InputError,
@@ -29,9 +30,6 @@ from fantomlab._core import (
     progress_bar,
 )
 from fantomlab._datasets import Batch, Dataset, join
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -48,15 +46,8 @@ class SuccessResult(Result):
 
     _figure = "plot_success"
     _json = (
-        "source",
-        "keys",
-        "budget",
-        "confidence",
-        "counts",
-        "success_rate",
-        "success_interval",
-        "guessing_entropy",
-        "entropy_interval",
+        "source keys budget confidence counts success_rate success_interval guessing_entropy "
+        "entropy_interval"
     )
 
     @property
@@ -118,7 +109,7 @@ class SuccessResult(Result):
             )
         return "\n".join(lines)
 
-    def plot(self, ax: "Axes | None" = None, *, label: str | None = None) -> "Axes":
+    def plot(self, ax: Axes | None = None, *, label: str | None = None) -> Axes:
         """Draw the guessing entropy, with the success rate unless a `label` asks for one curve."""
         return self._draw(ax, label)
 

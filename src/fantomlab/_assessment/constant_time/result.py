@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from fantomlab._analysis import TimingResult
 from fantomlab._assessment.constant_time.secrets import SecretTracking
-from fantomlab._core import FantomlabError, Result, Verdict, render
+from fantomlab._core import Axes, FantomlabError, Result, Verdict, render
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _UNCOUNTED = "nothing counted the cycles, so whether they vary is unknown"
@@ -30,7 +29,7 @@ class TimingReport(Result):
     doubts: tuple[str, ...] = ()
     """Reasons why finding nothing would prove nothing."""
 
-    _json = ("target", "source", "verdict", "reason", "cycles_constant", "times", "settings")
+    _json = "target source verdict reason cycles_constant times settings"
 
     @property
     def _parts(self) -> list[tuple[Verdict, str]]:
@@ -84,7 +83,7 @@ class TimingReport(Result):
             lines += [f"  {line}" for line in self.secrets.lines()]
         return "\n".join(lines)
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Draw both classes' distributions."""
         return self._counted().plot(ax)
 

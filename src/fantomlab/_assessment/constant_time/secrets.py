@@ -41,7 +41,7 @@ class SecretUse(Site, Record):
     times: int
     """How often in one run, at most."""
 
-    _json = ("kind", "address", "instruction", "function", "file", "line", "inlined_from", "times")
+    _json = "kind address instruction function file line inlined_from times"
 
     @property
     def location(self) -> Site:

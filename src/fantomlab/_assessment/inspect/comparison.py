@@ -3,13 +3,9 @@
 import math
 from dataclasses import asdict, dataclass
 from statistics import median_high
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from fantomlab._core import Result
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
+from fantomlab._core import Axes, Result
 
 _HEADINGS = "Variant, Noise, Cycles, Flash, Random, Timing, Cache bits, Order 1, Order 2, Key"
 
@@ -88,6 +84,6 @@ class Comparison(Result):
         lines = ["| " + " | ".join(map(str.ljust, cells, widths)) + " |" for cells in table]
         return "\n".join([f"Emulated, `pipeline` model, seed {self.seed}.", "", *lines])
 
-    def plot(self, ax: "Axes | None" = None, *, noise: float | None = None) -> "Axes":
+    def plot(self, ax: Axes | None = None, *, noise: float | None = None) -> Axes:
         """Draw the traces that each variant withstands, at `noise` or at the first level."""
         return self._draw(ax, self.rows[0].noise if noise is None else noise)

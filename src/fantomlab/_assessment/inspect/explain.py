@@ -1,7 +1,7 @@
 """One emulated trace, with every sample traced to its cause."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from fantomlab._capture import (
 )
 from fantomlab._core import (
     Array,
+    Axes,
     BytesLike,
     Displayed,
     InputError,
@@ -26,9 +27,6 @@ from fantomlab._core import (
 )
 from fantomlab._emulator import Region, Term, describe_cause
 from fantomlab._options import SetupOptions
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,18 +44,8 @@ class Origin(Site, Record):
     """For the terms that are not zero, which values they weigh or compare."""
 
     _json = (
-        "sample",
-        "cycle",
-        "address",
-        "instruction",
-        "executed",
-        "function",
-        "file",
-        "line",
-        "inlined_from",
-        "round",
-        "terms",
-        "causes",
+        "sample cycle address instruction executed function file line inlined_from round terms "
+        "causes"
     )
 
     def __str__(self) -> str:
@@ -117,7 +105,7 @@ class Explanation(Displayed):
         """(label, start, stop) by "round" or "function", as every `plot(regions=...)` takes."""
         return self._map.regions(by)
 
-    def plot(self, ax: "Axes | None" = None, *, by: str | None = None) -> "Axes":
+    def plot(self, ax: Axes | None = None, *, by: str | None = None) -> Axes:
         """The trace, in bands by "round" (if the code marks them) or by "function"."""
         regions = self.regions(by) if by else self.regions() or self.regions("function")
         title = f"{self._map.image.name}, emulated, no noise"

@@ -41,20 +41,8 @@ class Leak(Site, Record):
     rounds: list[int]
 
     _json = (
-        "file",
-        "line",
-        "function",
-        "inlined_from",
-        "source",
-        "address",
-        "instruction",
-        "cause",
-        "terms",
-        "test",
-        "samples",
-        "t",
-        "points",
-        "rounds",
+        "file line function inlined_from source address instruction cause terms test samples t "
+        "points rounds"
     )
 
     def __post_init__(self) -> None:

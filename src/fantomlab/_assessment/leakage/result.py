@@ -1,13 +1,10 @@
 """The result of a two-class test."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fantomlab._analysis import Decision, Window
-from fantomlab._core import Floats, Regions, Result, Verdict
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from fantomlab._core import Axes, Floats, Regions, Result, Verdict
 
 _SINGLE_SAMPLES_ONLY = (
     "only single samples were tested; shares handled in different cycles need pairs (--pairs)"
@@ -52,7 +49,7 @@ class TvlaResult(Result, Decision):
         )
         return "\n".join([super().__str__(), scope, *(f"  note: {n}" for n in self._notes())])
 
-    def plot(self, ax: "Axes | None" = None, *, regions: Regions = ()) -> "Axes":
+    def plot(self, ax: Axes | None = None, *, regions: Regions = ()) -> Axes:
         """Draw t along the trace, with the threshold. `regions` are (label, start, stop) bands."""
         return self._draw(ax, regions)
 

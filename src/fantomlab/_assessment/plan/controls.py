@@ -29,7 +29,7 @@ class Control(Record):
     finding: str
     result: TvlaResult
 
-    _json = ("name", "passed", "finding")
+    _json = "name passed finding"
 
     def _more_json(self) -> dict[str, Any]:
         return {"traces": sum(self.result.traces), "max_abs_t": self.result.max_abs_t}

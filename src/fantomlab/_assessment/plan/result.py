@@ -2,18 +2,15 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fantomlab._analysis import TimingResult
 from fantomlab._assessment.attacks.cpa import CpaResult
 from fantomlab._assessment.leakage.attribution import Leak
 from fantomlab._assessment.leakage.result import TvlaResult
 from fantomlab._assessment.plan.controls import Control
-from fantomlab._core import Record, Result, Verdict
+from fantomlab._core import Axes, Record, Result, Verdict
 from fantomlab._emulator import Region
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _LEAKS_SHOWN = 10
 
@@ -65,20 +62,8 @@ class Assessment(Result):
     report: Path | None = None
 
     _json = (
-        "verdict",
-        "reasons",
-        "notes",
-        "target",
-        "source",
-        "traces",
-        "detectable_effect",
-        "leaks",
-        "controls",
-        "runs",
-        "attack",
-        "plan",
-        "provenance",
-        "report",
+        "verdict reasons notes target source traces detectable_effect leaks controls runs attack "
+        "plan provenance report"
     )
 
     @property
@@ -135,6 +120,6 @@ class Assessment(Result):
             lines.append(f"Report: {self.report}")
         return "\n".join(lines)
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Draw t along the trace for the run that comes closest to a leak, or leaks."""
         return self._strongest.plot(ax, regions=self.regions)

@@ -62,18 +62,9 @@ def load_target(
     """
     check_known("option", options, declared(BuildOptions))
     name, build = target_name(target), settle(BuildOptions, options)
-    hardware, core, shares, cipher = (
-        get_board(build["board"]),
-        build["core"],
-        build["shares"],
-        build["cipher"],
-    )
-    board, toolchain, opt, generator = (
-        hardware.name,
-        build["toolchain"],
-        str(build["opt"]),
-        str(build["generator"]),
-    )
+    board, core, shares, cipher = build["board"], build["core"], build["shares"], build["cipher"]
+    toolchain, opt, generator = build["toolchain"], str(build["opt"]), str(build["generator"])
+    hardware = get_board(board)
     if generator.startswith("rng") and hardware.name != "stm32f4":
         raise InputError(
             f"generator {generator} is the STM32F4's, and {board} has none; choose stm32f4"
@@ -121,10 +112,6 @@ def load_target(
 def target_name(target: Any) -> str:
     check_type("target", target, str | os.PathLike, "a name or a path")
     return str(os.fspath(target))
-
-
-def check_build_options(shares: int | None, opt: str) -> None:
-    settle(BuildOptions, {"shares": shares, "opt": opt})
 
 
 def find_source(

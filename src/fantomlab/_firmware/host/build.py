@@ -11,9 +11,10 @@ from pathlib import Path
 
 from fantomlab._core import InputError, cache_folder, cached, resource
 from fantomlab._firmware.build.compile import DEFAULT_SHARES, cache_key, first_error
-from fantomlab._firmware.build.load import check_build_options, find_source
+from fantomlab._firmware.build.load import find_source, target_name
 from fantomlab._firmware.build.toolchains import ToolError, find_toolchain, run
 from fantomlab._firmware.host.extensions import MACHINE, units
+from fantomlab._options import BuildOptions, settle
 
 LIBRARY_SUFFIX = ".dll" if os.name == "nt" else ".so"
 
@@ -66,8 +67,8 @@ class HostBuild:
         opt: str,
         library: bool,
     ) -> None:
-        check_build_options(shares, opt)
-        self.name, self.source = find_source(os.fspath(target), shares, None)
+        settle(BuildOptions, {"shares": shares, "toolchain": toolchain, "opt": opt})
+        self.name, self.source = find_source(target_name(target), shares, None)
         if self.source.path.suffix.lower() != ".c":
             raise InputError(f"board host takes C, and {self.name} is not; choose an STM32 board")
         self._library, self._tools = library, _find_tools(toolchain, opt, library=library)

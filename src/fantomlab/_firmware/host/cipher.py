@@ -11,16 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from fantomlab._catalogue import LS_DESIGNS
-from fantomlab._ciphers import get_cipher
 from fantomlab._core import Bytes, BytesLike, InputError, as_bytes, store
 from fantomlab._firmware.build.compile import ENTRY_POINTS, declared_signature
 from fantomlab._firmware.host.build import LIBRARY_SUFFIX, HostBuild
 from fantomlab._firmware.host.extensions import extension
+from fantomlab._options import given, refuse_others
 
 _POINTER, _SIZE = ctypes.c_void_p, ctypes.c_size_t
 _BLOCK = 16
-_KEYS_A_MODEL_CALL = 1 << 16
 # A library has one mask generator, however many objects have loaded it.
 _GENERATOR_LOCK = threading.Lock()
 
@@ -168,11 +166,9 @@ class HostCipher:
 
 def open_host(target: str, options: Mapping[str, Any]) -> HostCipher:
     """From a command's options, of which those for an STM32 or the emulator are refused."""
-    chosen = {name: value for name, value in options.items() if value is not None}
-    own = {name: chosen.pop(name) for name in ("shares", "toolchain", "opt") if name in chosen}
-    if foreign := sorted(set(chosen) - {"board", "cipher"}):
-        raise InputError(f"{', '.join(foreign)} does not apply to board host; leave it out")
-    return HostCipher(target, **own)
+    own = ("shares", "toolchain", "opt")
+    refuse_others(dict(sorted(options.items())), (*own, "board", "cipher"), "board host")
+    return HostCipher(target, **given({name: options.get(name) for name in own}))
 
 
 @cache
@@ -185,24 +181,13 @@ def _key_search(cipher_name: str) -> Any:
 def find_key(
     cipher_name: str, keys: BytesLike, plaintext: BytesLike, ciphertext: BytesLike
 ) -> int | None:
-    """The first row of `keys`, (n, bytes), that takes the plaintext to the ciphertext.
+    """The first row of `keys`, (n, 16), under which an LS-design gives the ciphertext.
 
-    Fantomas and its relatives run in vector code, which releases the interpreter's lock. Other
-    ciphers run in their reference model.
+    It runs in vector code, which releases the interpreter's lock.
     """
-    cipher = get_cipher(cipher_name)
-    keys = as_bytes(keys, "keys", cipher.key_size)
+    keys = as_bytes(keys, "keys", _BLOCK)
     if keys.ndim != 2:
-        raise InputError(f"keys must have shape (n, {cipher.key_size}), not {keys.shape}")
-    plaintext = _one(plaintext, "plaintext", cipher.block_size)
-    ciphertext = _one(ciphertext, "ciphertext", cipher.block_size)
-    if cipher_name in LS_DESIGNS:
-        index: int = _key_search(cipher_name)(
-            _address(keys), _SIZE(len(keys)), _address(plaintext), _address(ciphertext)
-        )
-        return index if index < len(keys) else None
-    for first in range(0, len(keys), _KEYS_A_MODEL_CALL):
-        outputs = cipher.encrypt(plaintext, keys[first : first + _KEYS_A_MODEL_CALL])
-        if (fitting := np.flatnonzero((outputs == ciphertext).all(axis=-1))).size:
-            return first + int(fitting[0])
-    return None
+        raise InputError(f"keys must have shape (n, {_BLOCK}), not {keys.shape}")
+    pair = _one(plaintext, "plaintext", _BLOCK), _one(ciphertext, "ciphertext", _BLOCK)
+    index: int = _key_search(cipher_name)(_address(keys), _SIZE(len(keys)), *map(_address, pair))
+    return index if index < len(keys) else None

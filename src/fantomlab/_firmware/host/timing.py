@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fantomlab._catalogue import get_reference
-from fantomlab._core import Array, FantomlabError, InputError, check_choice, check_flag
+from fantomlab._core import Array, FantomlabError, InputError
 from fantomlab._firmware.build.compile import declared_signature, harness_macros
 from fantomlab._firmware.host.build import HostBuild
 from fantomlab._target import Calls, Shares, Target
@@ -35,8 +35,6 @@ class TimingDriver:
         cipher: str | None = None,
         evict: bool = False,
     ) -> None:
-        check_choice("toolchain", toolchain, ("zig", "gcc"))
-        check_flag("evict", evict)
         if evict and sys.platform != "linux":
             raise InputError("evict works on Linux only; leave it out to time warm tables")
         build = HostBuild(target, shares=shares, toolchain=toolchain, opt=opt, library=False)

@@ -1,1 +1,1 @@
-"""One cipher a file. The file NAME.py gives the circuit NAME and the target NAME/hardened."""
+"""One cipher a file. The file _NAME.py gives the circuit NAME and the target NAME/hardened."""

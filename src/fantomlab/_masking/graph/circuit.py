@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from fantomlab._core import (
     Array,
+    Axes,
     Bytes,
     BytesLike,
     InputError,
@@ -22,9 +23,6 @@ from fantomlab._core import (
 )
 from fantomlab._masking.graph.gates import Block, Gate, Loop, Wire, expand
 from fantomlab._masking.graph.words import WIDEST, Word, check_body, trace
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 CIPHER_INPUTS = ("block", "key", "tweak")
 
@@ -95,7 +93,7 @@ class Circuit:
         counts = Counter("product" if gate.is_product else gate.op for gate in secret)
         return {"product": 0, "refresh": 0, **counts}
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the gates of one pass of the first loop, or of the whole circuit if it has none."""
         axes: Axes = render("plot_circuit", self, ax)
         return axes

@@ -2,16 +2,13 @@
 
 import time
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from fantomlab._core import Result, check_choice
+from fantomlab._core import Axes, Result, check_choice
 from fantomlab._masking.graph.circuit import Circuit
 from fantomlab._masking.library import CircuitLike, load_circuit
 from fantomlab._masking.proof.prover import Attack, Probe, find_attacks, smallest
 from fantomlab._masking.proof.refreshes import repair
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 MODELS = ("bit", "register")
 
@@ -34,7 +31,7 @@ class Proof(Result):
     seconds: float = field(default=0.0, compare=False)
     """The wall time of the proof, with the repair and its own proof."""
 
-    _json = ("model", "secure", "witnesses", "refreshes", "refreshed")
+    _json = "model secure witnesses refreshes refreshed"
 
     def _more_json(self) -> dict[str, Any]:
         return {
@@ -43,7 +40,7 @@ class Proof(Result):
             "seconds": round(self.seconds, 3),
         }
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the circuit, with any refreshes that it needed."""
         return self.repaired.plot(ax)
 
