@@ -83,9 +83,11 @@ def on_the_host(tmp_path_factory):
 
 # The M3's instructions are a subset of the M4's, so one compiler is enough for its timing.
 BUILDS = [("zig", "m0"), ("gcc", "m0"), ("gcc", "m3"), ("zig", "m4"), ("gcc", "m4")]
+if EVERYTHING:
+    BUILDS.append(("zig", "m3"))
 
 
-@pytest.mark.parametrize(("toolchain", "core"), BUILDS + [("zig", "m3")] * EVERYTHING)
+@pytest.mark.parametrize(("toolchain", "core"), BUILDS)
 @pytest.mark.parametrize("opt", ["0", "1", "2", "3", "s"])
 def test_everyday_c_at_every_level(on_the_host, toolchain, core, opt):
     need_toolchain(toolchain)

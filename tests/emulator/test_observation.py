@@ -7,12 +7,11 @@ import pytest
 
 from fantomlab import InputError
 from fantomlab._emulator.batch.engine import BatchEngine
-from fantomlab._emulator.leakage.model import Term
 from fantomlab._emulator.machine import Machine
 from fantomlab._emulator.observation import Selection
 from fantomlab._emulator.unicorn.engine import ReferenceEngine
 from fantomlab._firmware.build.load import load_target
-from fantomlab._isa import Timing
+from fantomlab._isa import Term, Timing
 from support.targets import TARGETS, build_foreign
 from support.thumb import (
     EVERY_WORD,

@@ -6,7 +6,7 @@ import pytest
 from fantomlab._emulator.batch.engine import BatchEngine
 from fantomlab._emulator.faults import EmulationError, Fault, UnsupportedError
 from fantomlab._emulator.unicorn.engine import ReferenceEngine
-from fantomlab._isa import decoder
+from fantomlab._isa import OPCODES, Kind
 from support.thumb import (
     EVERY_WORD,
     WEIGHTS,
@@ -58,7 +58,9 @@ def test_outputs_cycles_traces_and_words_are_identical(core, timing, programs):
 
 def test_the_programs_draw_on_every_data_operation():
     drawn = {bucket[0][1].op for bucket in instruction_pool("m4")}
-    assert drawn >= decoder._DATA - {"rrx"}  # RRX is decoded as a MOV
+    computing = {op for op, opcode in OPCODES.items() if opcode.kind is Kind.DATA}
+    # The first two are decoded as a MOV, and the third runs only in an image that declares it.
+    assert drawn >= computing - {"rrx", "adr", "parity"}
     assert drawn >= {"ldrd", "strd", "ldm", "ldmdb", "stm", "stmdb", "push", "pop", "ldrsh", "strb"}
 
 

@@ -4,13 +4,18 @@ import numpy as np
 import pytest
 
 from fantomlab._emulator.batch.engine import BatchEngine
-from fantomlab._emulator.leakage.model import Term, model_weights, only
+from fantomlab._emulator.leakage.model import model_weights
 from fantomlab._emulator.unicorn.engine import ReferenceEngine
+from fantomlab._isa import Term
 from support.thumb import JOB_SIZE, NOP, PROLOGUE_CYCLES, STACK, halfwords, launch
 
 pytestmark = pytest.mark.parametrize("engine", [BatchEngine, ReferenceEngine])
 
 DATA = STACK + 64
+
+
+def only(term):
+    return tuple(1 if other is term else 0 for other in Term)
 
 
 def job(registers, words=()):

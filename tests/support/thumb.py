@@ -8,11 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from fantomlab._emulator.engine import Buffers, Launch, Snapshot
-from fantomlab._emulator.leakage.model import Term
 from fantomlab._emulator.observation import MAX_OBSERVED_BYTES, Selection
-from fantomlab._isa.decoder import Decoder
-from fantomlab._isa.instruction import PC, SP, Kind
-from fantomlab._isa.timing import Timing
+from fantomlab._isa import PC, SP, Decoder, Kind, Term, Timing
 from fantomlab._target.boards import FLASH_BASE, RAM_BASE, get_board
 from fantomlab._target.image import Image
 from fantomlab._target.signature import STOCK_SIGNATURE
@@ -125,7 +122,7 @@ def _predictable(code, instruction):
     """Whether the architecture defines it, and it leaves the stack and the flow alone."""
     transfer = instruction.transfer
     if instruction.kind is Kind.DATA:
-        sources = {*instruction.latch_a, *instruction.latch_b}
+        sources = {instruction.rn, instruction.rm, *instruction.accumulators}
         if {SP, PC} & {*instruction.outputs} or (instruction.size == 4 and {SP, PC} & sources):
             return False
         if instruction.op in ("bfi", "bfc"):  # the field's top must not lie below its bottom
@@ -151,8 +148,8 @@ def _predictable(code, instruction):
     moves_base = transfer.writeback is not None or instruction.rm is not None
     if instruction.rn == SP and moves_base and instruction.op not in ("push", "pop"):
         return False
-    wide_list = instruction.size == 4 and transfer.multiple
-    return len(set(transfer.registers)) == len(transfer.registers) > wide_list and (
+    fewest = 2 if instruction.size == 4 and transfer.multiple else 1
+    return len(set(transfer.registers)) == len(transfer.registers) >= fewest and (
         instruction.rm is None or instruction.rm != instruction.rn
     )
 

@@ -7,7 +7,7 @@ from .faults import (
     UnsupportedError as UnsupportedError,
 )
 from .leakage.causes import describe_cause as describe_cause
-from .leakage.model import NO_LEAKAGE as NO_LEAKAGE, Term as Term, model_weights as model_weights
+from .leakage.model import NO_LEAKAGE as NO_LEAKAGE, model_weights as model_weights
 from .leakage.probe import Probe as Probe
 from .leakage.sample_map import Region as Region, SampleMap as SampleMap
 from .lowering.microcode import LANES as LANES

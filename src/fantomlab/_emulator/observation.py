@@ -7,8 +7,7 @@ import numpy as np
 
 from fantomlab._core import Array, Bytes, InputError
 from fantomlab._emulator.batch.simd import kernel
-from fantomlab._emulator.leakage.model import Term
-from fantomlab._isa import Instruction
+from fantomlab._isa import Instruction, Term
 
 MAX_OBSERVED_BYTES = 1 << 30
 ROW = np.dtype([(name, np.int32) for name in ("instruction", "occurrence", "term", "part")])

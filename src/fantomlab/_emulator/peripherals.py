@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fantomlab._core import Array, Bytes
-from fantomlab._emulator.memory_map import BIT_BAND, BIT_BAND_SIZE
+from fantomlab._emulator.memory_map import BIT_BAND, BIT_BAND_SIZE, PERIPHERALS
 from fantomlab._emulator.splitmix import LOW_64, STEP, mix
 from fantomlab._isa import WORD
 from fantomlab._target import SEED_SIZE, Board
@@ -73,7 +73,7 @@ def rng_states(jobs: Bytes) -> Array:
 def _bit_band(address: int) -> tuple[int, int] | None:
     """The register and the bit that an address stands for, if it is an alias."""
     word, bit = divmod((address - BIT_BAND) // 4, 32)
-    return (0x40000000 + 4 * word, bit) if 0 <= address - BIT_BAND < BIT_BAND_SIZE else None
+    return (PERIPHERALS + 4 * word, bit) if 0 <= address - BIT_BAND < BIT_BAND_SIZE else None
 
 
 class Peripherals:
@@ -141,7 +141,7 @@ class Peripherals:
             return int(ready)
         self.rng_read_early |= not ready
         self.rng_reads += 1
-        self._rng_ready_at = self.cycles + self._rng_period * self.trigger
+        self._rng_ready_at = self.cycles + (self._rng_period if self.trigger else 0)
         return self._random_word()
 
     def _random_word(self) -> int:

@@ -1,21 +1,28 @@
 from .decoder import Decoder as Decoder
-from .instruction import (
+from .disassembly import Disassembler as Disassembler, Disassembly as Disassembly
+from .effects import (
+    LATCH_TERMS as LATCH_TERMS,
+    VALUE_TERMS as VALUE_TERMS,
+    Datum as Datum,
+    Term as Term,
+)
+from .instruction import Instruction as Instruction, Transfer as Transfer
+from .parity import chunk_parities as chunk_parities, decode_parity as decode_parity
+from .registers import (
     ALWAYS as ALWAYS,
-    COMPARISONS as COMPARISONS,
+    CONDITIONS as CONDITIONS,
     LR as LR,
     PC as PC,
+    REGISTER_COUNT as REGISTER_COUNT,
     REGISTER_NAMES as REGISTER_NAMES,
+    REGISTER_NUMBERS as REGISTER_NUMBERS,
     SP as SP,
     WORD as WORD,
-    Instruction as Instruction,
-    Kind as Kind,
-    Transfer as Transfer,
 )
-from .parity import chunk_parities as chunk_parities, decode_parity as decode_parity
+from .table import MNEMONICS as MNEMONICS, OPCODES as OPCODES, Form as Form, Kind as Kind
 from .timing import (
     CACHE_LINE_BITS as CACHE_LINE_BITS,
     CACHE_LINES as CACHE_LINES,
-    EARLY_TERMINATING as EARLY_TERMINATING,
     Timing as Timing,
     default_rng_period as default_rng_period,
 )

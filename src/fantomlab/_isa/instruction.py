@@ -1,26 +1,10 @@
 """A decoded Thumb instruction, in the form that both engines and the leak attribution read."""
 
 from dataclasses import dataclass
-from enum import Enum, auto
 
-SP, LR, PC = 13, 14, 15
-REGISTER_NAMES = (*(f"r{number}" for number in range(13)), "sp", "lr", "pc")
-CONDITIONS = ("eq", "ne", "hs", "lo", "mi", "pl", "vs", "vc", "hi", "ls", "ge", "lt", "gt", "le")
-ALWAYS = len(CONDITIONS)
-WORD = 0xFFFFFFFF
-COMPARISONS = ("cmp", "cmn", "tst", "teq")
-
-
-class Kind(Enum):
-    DATA = auto()
-    LOAD = auto()
-    STORE = auto()
-    BRANCH = auto()
-    HINT = auto()
-    """Takes time and moves no data: NOP, IT, barriers."""
-    OTHER = auto()
-    """Valid, but only the reference engine runs it."""
-    UNDEFINED = auto()
+from fantomlab._isa.effects import Datum
+from fantomlab._isa.registers import ALWAYS, PC
+from fantomlab._isa.table import OPCODES, UNLISTED, Form, Kind, Opcode
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,11 +35,10 @@ class Instruction:
     sets_flags: bool = False
     outputs: tuple[int, ...] = ()
     rn: int | None = None
-    """First source, read through operand latch A."""
+    """The first source."""
     rm: int | None = None
-    """Second or only source, read through operand latch B."""
+    """The second or only source."""
     accumulators: tuple[int, ...] = ()
-    """Further sources, which follow `rn` through latch A."""
     immediates: tuple[int, ...] = ()
     rotated_immediate: bool = False
     """A logical instruction then takes its carry from the immediate's top bit."""
@@ -70,12 +53,29 @@ class Instruction:
         return self.address + self.size
 
     @property
-    def latch_a(self) -> tuple[int, ...]:
-        return (() if self.rn is None else (self.rn,)) + self.accumulators
+    def opcode(self) -> Opcode:
+        return OPCODES.get(self.op, UNLISTED)
+
+    def registers(self, datum: Datum) -> tuple[int, ...]:
+        """The register that gives, takes or is transferred with each `datum`, in order."""
+        if datum is Datum.FIRST:
+            return () if self.rn is None else (self.rn, *self.accumulators)
+        if datum is Datum.SECOND:
+            return () if self.rm is None else (self.rm,)
+        if self.transfer is None:
+            return self.outputs if datum is Datum.RESULT else ()
+        if datum is Datum.RESULT:
+            return () if self.transfer.writeback is None else self.registers(Datum.FIRST)
+        return self.transfer.registers
 
     @property
-    def latch_b(self) -> tuple[int, ...]:
-        return () if self.rm is None else (self.rm,)
+    def compares(self) -> bool:
+        """Whether it computes a result only for its flags."""
+        return self.kind is Kind.DATA and self.opcode.form is Form.COMPARE
+
+    @property
+    def branches(self) -> bool:
+        return self.kind is Kind.BRANCH or self.loads_pc
 
     @property
     def loads_pc(self) -> bool:

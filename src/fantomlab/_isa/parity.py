@@ -1,6 +1,8 @@
 """The custom parity instruction of firmware/include/parity.h."""
 
-from fantomlab._isa.instruction import PC, REGISTER_NAMES, SP, Instruction, Kind
+from fantomlab._isa.instruction import Instruction
+from fantomlab._isa.registers import PC, REGISTER_NAMES, SP
+from fantomlab._isa.table import Kind
 
 _OPCODE, _OPCODE_MASK = 0xEE800000, 0xFF800FF0
 

@@ -1,4 +1,4 @@
-"""Cycle counts, from the instruction summaries in ARM's Cortex-M0, M3 and M4 reference manuals.
+"""Cycle counts: the instruction table's, and the rules for loads and stores.
 
 The part that depends on data (division, long multiplication, unaligned access, flash) is
 worked out by each engine for itself, so that comparing the engines checks it.
@@ -6,15 +6,13 @@ worked out by each engine for itself, so that comparing the engines checks it.
 
 from dataclasses import dataclass
 
-from fantomlab._isa.instruction import Instruction, Kind
+from fantomlab._isa.instruction import Instruction
+from fantomlab._isa.table import Kind
 from fantomlab._target import Image
 
 CACHE_LINES = 8
 CACHE_LINE_BITS = 4
-EARLY_TERMINATING = ("umull", "smull", "umlal", "smlal")
 
-# The manuals give 1 to 3 cycles for a refill. Two reproduce the loops measured on an STM32F303.
-_REFILL = 2
 _POLLED_RNG_PERIOD = 64
 
 
@@ -35,15 +33,9 @@ class Timing:
 
     def cycles(self, instruction: Instruction, following: Instruction | None) -> int:
         """The cycles in which an executed instruction moves data, without stalls or refill."""
-        op, transfer = instruction.op, instruction.transfer
+        transfer = instruction.transfer
         if transfer is None:
-            if op in ("udiv", "sdiv"):
-                return 2
-            if self.core == "m3":
-                return {"mla": 2, "mls": 2, "umull": 3, "smull": 3, "umlal": 4, "smlal": 4}.get(
-                    op, 1
-                )
-            return 1
+            return instruction.opcode.cycles.get(self.core, 1)
         if transfer.multiple:
             return 1 + len(transfer.registers)
         if self.core == "m0":
@@ -54,14 +46,10 @@ class Timing:
 
     def idle_cycles(self, instruction: Instruction) -> int:
         """The empty cycles that follow a taken branch or a barrier."""
-        op = instruction.op
-        if self.core == "m0" and op in ("bl", "pop", "dmb", "dsb", "isb"):
-            return 3 if op != "pop" or instruction.loads_pc else 0
-        if op in ("tbb", "tbh"):
-            return 4
-        if instruction.loads_pc:
-            return 3 if op == "ldr" else _REFILL
-        return _REFILL if instruction.kind is Kind.BRANCH or op == "isb" else 0
+        if not instruction.branches and instruction.kind is not Kind.HINT:
+            return 0
+        on_m0, on_others = instruction.opcode.idle
+        return on_m0 if self.core == "m0" else on_others
 
 
 def _overlaps(load: Instruction, following: Instruction) -> bool:

@@ -25,7 +25,8 @@ from fantomlab._core import (
     check_whole,
     render,
 )
-from fantomlab._emulator import Region, Term, describe_cause
+from fantomlab._emulator import Region, describe_cause
+from fantomlab._isa import Term
 from fantomlab._options import SetupOptions
 
 

@@ -13,7 +13,8 @@ from fantomlab._assessment.leakage.labels import SpecificClasses
 from fantomlab._assessment.plan.runs import Run
 from fantomlab._capture import Campaign, EmulatedBench
 from fantomlab._core import Array, Floats, Record, Site, ordered_map, ranges
-from fantomlab._emulator import SampleMap, Term, describe_cause
+from fantomlab._emulator import SampleMap, describe_cause
+from fantomlab._isa import Term
 
 _TRACE_COUNTS = (2_048, 8_192, 32_768)
 _LONG_TRACE_CYCLES = 100_000

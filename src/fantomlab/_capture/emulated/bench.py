@@ -17,10 +17,9 @@ from fantomlab._emulator import (
     Machine,
     Probe,
     SampleMap,
-    Term,
     model_weights,
 )
-from fantomlab._isa import Timing, default_rng_period
+from fantomlab._isa import Term, Timing, default_rng_period
 from fantomlab._options import EmulatorOptions
 from fantomlab._target import Calls, Image, Shares
 

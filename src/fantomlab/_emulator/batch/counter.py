@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fantomlab._core import Bytes
-from fantomlab._emulator.batch.counter_kernel import Tally, count
+from fantomlab._emulator.batch.counter_kernel import CounterSlot, count
 from fantomlab._emulator.batch.engine import failure, start_rows
 from fantomlab._emulator.engine import Buffers, Launch
 from fantomlab._emulator.lowering import microcode as rows
@@ -38,42 +38,42 @@ class CountingEngine:
         self._program = Program(image, launch.timing, leaks=False)
         self._flash = np.frombuffer(whole_flash(image), "<u4")
         self._stack_top = image.symbols.get("__target_stack_top", 0)
-        self._tally = np.zeros(len(Tally), np.int64)
+        self._slots = np.zeros(len(CounterSlot), np.int64)
         for slot, value in {
-            Tally.MAX_CYCLES: launch.max_cycles,
-            Tally.RAM_WORDS: board.ram_size // 4,
-            Tally.TRIGGER_PORT: REGISTER_MAPS[board.name].gpio_a + GPIO_BSRR,
-            Tally.TRIGGER_BIT: 1 << board.trigger_pin,
-            Tally.RNG_RUNNING: rng_runs(board, launch.snapshot.peripherals),
-            Tally.RNG_PERIOD: launch.timing.rng_period,
-            Tally.GENERATOR: image.symbols.get("random_word", -1),
-            Tally.TARGET_END: image.symbols.get("__target_end", 0),
-            Tally.STACK_FLOOR: image.stack_limit,
-            Tally.LOWEST_STORE: self._stack_top,
+            CounterSlot.MAX_CYCLES: launch.max_cycles,
+            CounterSlot.RAM_WORDS: board.ram_size // 4,
+            CounterSlot.TRIGGER_PORT: REGISTER_MAPS[board.name].gpio_a + GPIO_BSRR,
+            CounterSlot.TRIGGER_BIT: 1 << board.trigger_pin,
+            CounterSlot.RNG_RUNNING: rng_runs(board, launch.snapshot.peripherals),
+            CounterSlot.RNG_PERIOD: launch.timing.rng_period,
+            CounterSlot.GENERATOR: image.symbols.get("random_word", -1),
+            CounterSlot.TARGET_END: image.symbols.get("__target_end", 0),
+            CounterSlot.STACK_FLOOR: image.stack_limit,
+            CounterSlot.LOWEST_STORE: self._stack_top,
         }.items():
-            self._tally[slot] = value
+            self._slots[slot] = value
 
     def run(self, job: Bytes) -> Usage:
-        route, program, tally = self._route, self._program, self._tally.copy()
+        route, program, slots = self._route, self._program, self._slots.copy()
         work = np.zeros(rows.BUFFER, np.uint32)
         work[: rows.TEMPORARIES] = start_rows(self._launch.snapshot).ravel()
         work[rows.RNG_HIGH], work[rows.RNG_LOW] = divmod(int(rng_states(job)), 1 << 32)
         ram = np.frombuffer(self._launch.snapshot.ram, np.uint8).copy()
         ram[route.job - RAM_BASE :][: len(job)] = job
         while True:
-            status = count(*program.arrays, work, ram.view("<u4"), self._flash, tally)
-            detail = int(tally[Tally.DETAIL])
+            status = count(*program.arrays, work, ram.view("<u4"), self._flash, slots)
+            detail = int(slots[CounterSlot.DETAIL])
             if status != Status.NOT_LOWERED or not detail & 1 or not program.covers(detail):
                 break
             program.lower_from(detail & ~1)
         if status != Status.DONE:
-            instruction = program.instructions[tally[Tally.INSTRUCTION]]
+            instruction = program.instructions[slots[CounterSlot.INSTRUCTION]]
             raise failure(self._launch.image, status, instruction, detail)
         return Usage(
-            cycles=int(tally[Tally.CYCLES]),
+            cycles=int(slots[CounterSlot.CYCLES]),
             output=ram[route.output - RAM_BASE :][: route.output_size].copy(),
-            stack_bytes=self._stack_top - (int(tally[Tally.LOWEST_STORE]) & ~3),
-            rng_reads=int(tally[Tally.RNG_READS]),
-            generator_calls=int(tally[Tally.GENERATOR_CALLS]),
-            generator_cycles=int(tally[Tally.GENERATOR_CYCLES]),
+            stack_bytes=self._stack_top - (int(slots[CounterSlot.LOWEST_STORE]) & ~3),
+            rng_reads=int(slots[CounterSlot.RNG_READS]),
+            generator_calls=int(slots[CounterSlot.GENERATOR_CALLS]),
+            generator_cycles=int(slots[CounterSlot.GENERATOR_CYCLES]),
         )

@@ -25,7 +25,7 @@ from fantomlab._isa import WORD
 from fantomlab._target import CCM_BASE, FLASH_BASE, RAM_BASE
 
 
-class Tally(IntEnum):
+class CounterSlot(IntEnum):
     """The kernel's scalars."""
 
     # Set by the caller.
@@ -80,25 +80,27 @@ def _ram_word(main_words: int, words: int, address: int) -> int:
 
 
 @helper
-def _note_jump(tally: Array, address: int, cycles: int) -> None:
+def _note_jump(slots: Array, address: int, cycles: int) -> None:
     """The generator runs from its entry until the target goes on."""
-    since = tally[Tally.GENERATOR_SINCE.value]
-    if not since and address == tally[Tally.GENERATOR.value]:
-        tally[Tally.GENERATOR_CALLS.value] += 1
-        tally[Tally.GENERATOR_SINCE.value] = cycles
-    elif since and address < tally[Tally.TARGET_END.value]:
-        tally[Tally.GENERATOR_CYCLES.value] += cycles - since
-        tally[Tally.GENERATOR_SINCE.value] = 0
+    since = slots[CounterSlot.GENERATOR_SINCE.value]
+    if not since and address == slots[CounterSlot.GENERATOR.value]:
+        slots[CounterSlot.GENERATOR_CALLS.value] += 1
+        slots[CounterSlot.GENERATOR_SINCE.value] = cycles
+    elif since and address < slots[CounterSlot.TARGET_END.value]:
+        slots[CounterSlot.GENERATOR_CYCLES.value] += cycles - since
+        slots[CounterSlot.GENERATOR_SINCE.value] = 0
 
 
 @kernel
-def count(code: Array, entries: Array, work: Array, ram: Array, flash: Array, tally: Array) -> int:
+def count(code: Array, entries: Array, work: Array, ram: Array, flash: Array, slots: Array) -> int:
     """Run lane 0 from its NEXT_PC until the trigger falls. Returns a `Status` or a `Fault`.
 
     After `Status.NOT_LOWERED`, another call carries on.
     """
-    cycles, instruction = tally[Tally.CYCLES.value], tally[Tally.INSTRUCTION.value]
-    main_words, floor = tally[Tally.RAM_WORDS.value], tally[Tally.STACK_FLOOR.value]
+    cycles, instruction = slots[CounterSlot.CYCLES.value], slots[CounterSlot.INSTRUCTION.value]
+    main_words, floor = slots[CounterSlot.RAM_WORDS.value], slots[CounterSlot.STACK_FLOOR.value]
+    port, pin = slots[CounterSlot.TRIGGER_PORT.value], slots[CounterSlot.TRIGGER_BIT.value]
+    rng_period = slots[CounterSlot.RNG_PERIOD.value]
     position = detail = 0  # `code` starts with a jump
     while True:
         at = as_index(position)
@@ -113,7 +115,7 @@ def count(code: Array, entries: Array, work: Array, ram: Array, flash: Array, ta
         a = as_int64(work[as_index(code[at, 2])])
         b = code[at, 4] if code[at, 3] == IMMEDIATE else as_int64(work[as_index(code[at, 3])])
 
-        if op == Op.COPY or op == Op.LATCH:
+        if op == Op.COPY:
             work[target] = b
         elif op == Op.AND:
             work[target] = a & b
@@ -153,28 +155,28 @@ def count(code: Array, entries: Array, work: Array, ram: Array, flash: Array, ta
                 work[target] = ram[as_index(word)]
             elif 0 <= a - FLASH_BASE < 4 * len(flash):
                 work[target] = flash[as_index((a - FLASH_BASE) >> 2)]
-            elif not tally[Tally.RNG_RUNNING.value] or a & ~3 not in (RNG_SR, RNG_DR):
+            elif not slots[CounterSlot.RNG_RUNNING.value] or a & ~3 not in (RNG_SR, RNG_DR):
                 status = Status.UNSUPPORTED.value if is_peripheral(a) else Fault.READ.value
                 detail = a
                 break
             elif a & ~3 == RNG_SR:
                 work[target] = cycles - extra >= work[RNG_READY]
             elif cycles - extra < work[RNG_READY]:
-                status, detail = Fault.EARLY_RANDOM.value, tally[Tally.RNG_PERIOD.value]
+                status, detail = Fault.EARLY_RANDOM.value, rng_period
                 break
             else:
-                work[target] = random_word(work, 0, cycles - extra + tally[Tally.RNG_PERIOD.value])
-                tally[Tally.RNG_READS.value] += 1
+                work[target] = random_word(work, 0, cycles - extra + rng_period)
+                slots[CounterSlot.RNG_READS.value] += 1
         elif op == Op.STORE:
             word = _ram_word(main_words, len(ram), a)
             if word >= 0:
                 ram[as_index(word)] = ram[as_index(word)] & ~work[as_index(extra)] | b
-                if floor <= a < tally[Tally.LOWEST_STORE.value]:
-                    tally[Tally.LOWEST_STORE.value] = a
-            elif a == tally[Tally.TRIGGER_PORT.value] and b == tally[Tally.TRIGGER_BIT.value] << 16:
+                if floor <= a < slots[CounterSlot.LOWEST_STORE.value]:
+                    slots[CounterSlot.LOWEST_STORE.value] = a
+            elif a == port and b == pin << 16:
                 status = Status.DONE.value
                 break
-            elif a != tally[Tally.TRIGGER_PORT.value] or b != tally[Tally.TRIGGER_BIT.value]:
+            elif a != port or b != pin:
                 status = Status.UNSUPPORTED.value if is_peripheral(a) else Fault.WRITE.value
                 detail = a
                 break
@@ -184,16 +186,16 @@ def count(code: Array, entries: Array, work: Array, ram: Array, flash: Array, ta
             if not detail & 1 or not 0 <= halfword < len(entries) or entries[halfword] < 0:
                 status = Status.NOT_LOWERED.value
                 break
-            if cycles > tally[Tally.MAX_CYCLES.value]:
-                status, detail = Fault.ENDLESS.value, tally[Tally.MAX_CYCLES.value]
+            if cycles > slots[CounterSlot.MAX_CYCLES.value]:
+                status, detail = Fault.ENDLESS.value, slots[CounterSlot.MAX_CYCLES.value]
                 break
-            _note_jump(tally, detail & ~1, cycles)
+            _note_jump(slots, detail & ~1, cycles)
             position = entries[halfword]
         else:
             work[target] = _compute(op, a, b)
 
     if status == Status.DONE.value:
-        _note_jump(tally, 0, cycles)  # in case the target ended by jumping to the generator
-    tally[Tally.CYCLES.value], tally[Tally.INSTRUCTION.value] = cycles, instruction
-    tally[Tally.DETAIL.value] = detail
+        _note_jump(slots, 0, cycles)  # in case the target ended by jumping to the generator
+    slots[CounterSlot.CYCLES.value], slots[CounterSlot.INSTRUCTION.value] = cycles, instruction
+    slots[CounterSlot.DETAIL.value] = detail
     return int(status)

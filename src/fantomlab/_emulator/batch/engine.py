@@ -213,7 +213,7 @@ class BatchEngine:
             if status == Fault.ENDLESS and detail < self._launch.max_cycles:
                 # One lane reaches the real limit much sooner than a tile of them.
                 slowest = self._scratch.rows[rows.ELAPSED // STRIDE, :count].argmax()
-                self._run_tile(jobs[slowest, None], 0 * weights, traces[:1, :0].copy())
+                self._run_tile(jobs[slowest, None], np.zeros_like(weights), traces[:1, :0].copy())
                 self._patience = 8 * patience
             elif status == Status.NOT_LOWERED and detail & 1 and self._program.covers(detail):
                 self._program.lower_from(detail & ~1)

@@ -35,7 +35,6 @@ from fantomlab._emulator.batch.simd import (
     weigh,
 )
 from fantomlab._emulator.faults import Fault
-from fantomlab._emulator.leakage.model import Term
 from fantomlab._emulator.lowering.microcode import (
     ACTIVE,
     ALIVE,
@@ -57,6 +56,7 @@ from fantomlab._emulator.lowering.microcode import (
     Slot,
     Status,
 )
+from fantomlab._isa import Term
 from fantomlab._target import FLASH_BASE
 
 _JUMPS_BETWEEN_LIMIT_CHECKS = 256
@@ -211,9 +211,9 @@ def execute(
             store(work, CONSTANT, splat(immediate))
             b, step = CONSTANT, 0
 
-        if watching and (op == Op.LATCH or op == Op.WEIGH) and table.terms[extra]:  # noqa: SIM102
-            if not note_words(work, slots, table, extra, a, target, b, step):
-                return Status.TABLE_FULL.value
+        chosen = watching and (op == Op.LATCH or op == Op.WEIGH) and table.terms[extra]
+        if chosen and not note_words(work, slots, table, extra, a, target, b, step):
+            return Status.TABLE_FULL.value
 
         if op < Op.COPY:
             _compute(work, width, op, target, a, b, step)
@@ -232,8 +232,10 @@ def execute(
                 flips = (old ^ load(work, b + (i & step))) & load(work, ACTIVE + i)
                 store(work, target + i, old ^ flips)
         elif op == Op.WEIGH:
+            if not weights[extra]:
+                continue
             weight = splat(weights[extra])
-            for i in range(0, width if weights[extra] else 0, WIDTH):
+            for i in range(0, width, WIDTH):
                 bits = load(work, b + (i & step)) & load(work, ACTIVE + i)
                 store(work, SAMPLE + i, load(work, SAMPLE + i) + weigh(bits, weight))
         elif op == Op.CYCLE:

@@ -39,7 +39,14 @@ from fantomlab._emulator.lowering.microcode import (
     Slot,
     Status,
 )
-from fantomlab._emulator.memory_map import BIT_BAND, BIT_BAND_SIZE, PERIPHERAL_WINDOWS
+from fantomlab._emulator.memory_map import (
+    AHB2,
+    BIT_BAND,
+    BIT_BAND_SIZE,
+    CLOCK_TREE,
+    CLOCK_TREE_SIZE,
+    PERIPHERAL_WINDOWS,
+)
 from fantomlab._emulator.peripherals import (
     GPIO_BRR,
     GPIO_BSRR,
@@ -116,7 +123,7 @@ def _saved_register(registers: Array, address: int) -> int:
         if registers[i, 0] == address:
             return as_int64(registers[i, 1])
     # Counters, the RNG and aliases change without being written.
-    return -1 if address >= 0x50000000 or 0 <= address - BIT_BAND < BIT_BAND_SIZE else 0
+    return -1 if address >= AHB2 or 0 <= address - BIT_BAND < BIT_BAND_SIZE else 0
 
 
 @helper
@@ -155,13 +162,15 @@ def _read_peripheral(work: Array, slots: Array, memory: Memory, lane: int, addre
             slots[Slot.EVENT.value] = 1
         return UART_READY
     if address == slots[Slot.UART_RECEIVE.value]:
-        work[RECEIVED + lane] += pending
-        return as_int64(memory.requests[lane, received]) if pending else 0
+        if not pending:
+            return 0
+        work[RECEIVED + lane] += 1
+        return as_int64(memory.requests[lane, received])
     saved = _saved_register(memory.registers, address)
     if address == slots[Slot.GPIO_A.value] + GPIO_ODR:
         bit = slots[Slot.TRIGGER_BIT.value]
         return as_int64(saved & ~bit | work[RECORDING + lane] & bit)
-    return -1 if 0x40021000 <= address < 0x40024000 else saved  # the clock tree answers back
+    return -1 if 0 <= address - CLOCK_TREE < CLOCK_TREE_SIZE else saved  # it answers back
 
 
 @helper

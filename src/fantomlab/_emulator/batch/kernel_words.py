@@ -21,9 +21,9 @@ from fantomlab._emulator.batch.simd import (
     splat,
     store,
 )
-from fantomlab._emulator.leakage.model import Term
 from fantomlab._emulator.lowering.microcode import ACTIVE, ALIVE, CLOCK, OCCURRENCE, RECORDING, Slot
 from fantomlab._emulator.observation import ROW, Selection, count_below
+from fantomlab._isa import Term
 
 _SPREAD = 0x9E3779B1
 

@@ -1,8 +1,10 @@
-"""Says in words which values a leakage term weighs or compares in a given cycle."""
+"""Says which values a leakage term weighs or compares in a given cycle, and whose they are."""
 
-from fantomlab._emulator.leakage.model import Term
+from typing import NamedTuple
+
+from fantomlab._core import Site
 from fantomlab._emulator.leakage.sample_map import SampleMap
-from fantomlab._isa import COMPARISONS, REGISTER_NAMES, Instruction, Kind
+from fantomlab._isa import LATCH_TERMS, REGISTER_NAMES, Datum, Instruction, Term
 
 _TITLES = {
     Term.RESULT: "weight of a result",
@@ -17,33 +19,70 @@ _TITLES = {
     Term.WRITE_BUS: "write bus",
     Term.MEMORY: "memory cell overwritten",
 }
-_NO_EARLIER_INSTRUCTION = (Term.RESULT, Term.LOAD, Term.STORE, Term.MEMORY)
+_WORDING = {Datum.ADDRESS: "the address for {}", Datum.WORD_READ: "the word for {}"}
+
+
+class _Partner(NamedTuple):
+    """Where the old word of a transition came from."""
+
+    instruction: Instruction
+    value: str
+    distance: int
+    """0 for the same execution, 1 for the previous instruction, and more for any other."""
 
 
 def describe_cause(samples: SampleMap, cycle: int, term: Term) -> str:
     """For example "operand latch B: r4, after r7 of the previous instruction `ands r1, r7`"."""
+    values, partner = _search(samples, cycle, term)
+    text = f"{_TITLES[term]}: {', then '.join(values)}" if values else _TITLES[term]
+    if partner is None:
+        return text
+    text, other = f"{text}, after {partner.value}", partner.instruction
+    if partner.distance == 0:
+        return text
+    if partner.distance == 1:
+        return f"{text} of the previous instruction `{other.text}`"
+    locate = samples.image.locate
+    there, here = locate(other.address), locate(samples.path[cycle].instruction.address)
+    if not there.line:
+        return f"{text} of `{other.text}`"
+    place = f"line {there.line}" if there.file == here.file else there.place
+    return f"{text} of `{other.text}` ({place})"
+
+
+def find_partner(samples: SampleMap, cycle: int, term: Term) -> Site | None:
+    """The instruction that left the old word of a transition, as `describe_cause` names it.
+
+    Between two words of one PUSH or the like, that is the instruction itself. None for a term
+    that weighs a value, for a memory cell, for a term that the instruction does not use, and for
+    a word that is older than the trigger.
+    """
+    _, partner = _search(samples, cycle, term)
+    if partner is None:
+        return None
+    return samples.image.locate(partner.instruction.address, partner.instruction.text)
+
+
+def _search(samples: SampleMap, cycle: int, term: Term) -> tuple[list[str], _Partner | None]:
+    """What passes the term in this cycle, and what it follows."""
     path, instruction = samples.path, samples.path[cycle].instruction
     first = cycle
     while first and path[first - 1].instruction is instruction:
         first -= 1
     before, now = _split(instruction, term, cycle - first)
-    text = f"{_TITLES[term]}: {', then '.join(now)}" if now else _TITLES[term]
-    if term in _NO_EARLIER_INSTRUCTION or not now:
-        return text
+    if not now or term not in (*LATCH_TERMS, Term.REGISTER):
+        return now, None
     if before and term is not Term.REGISTER:
-        return f"{text}, after {before[-1]}"
+        return now, _Partner(instruction, before[-1], 0)
     for earlier in range(first - 1, -1, -1):
         other, executed = path[earlier]
         values = _values(other, term) if executed else []
         if term is Term.REGISTER:
             values = ["the value"] if set(values) & set(now) else []
         if values:
-            if other is path[first - 1].instruction:
-                return f"{text}, after {values[-1]} of the previous instruction `{other.text}`"
-            there, here = map(samples.image.locate, (other.address, instruction.address))
-            place = f" (line {there.line})" if there.file == here.file else f" ({there.place})"
-            return f"{text}, after {values[-1]} of `{other.text}`" + place * bool(there.line)
-    return text
+            distance = 1 if other is path[first - 1].instruction else first - earlier
+            return now, _Partner(other, values[-1], distance)
+    return now, None
 
 
 def _split(instruction: Instruction, term: Term, offset: int) -> tuple[list[str], list[str]]:
@@ -58,26 +97,12 @@ def _split(instruction: Instruction, term: Term, offset: int) -> tuple[list[str]
 
 def _values(instruction: Instruction, term: Term) -> list[str]:
     """What the instruction passes through the term, in order."""
-
-    def names(numbers: tuple[int, ...]) -> list[str]:
-        return [REGISTER_NAMES[number] for number in numbers]
-
-    transfer = instruction.transfer
-    moved = names(transfer.registers) if transfer else []
-    loaded = moved if instruction.kind is Kind.LOAD else []
-    stored = moved if instruction.kind is Kind.STORE else []
-    written_back = transfer is not None and transfer.writeback is not None
-    results = names(instruction.latch_a if written_back else instruction.outputs)
-    if term in (Term.RESULT, Term.ALU):
-        return ["the comparison"] if instruction.op in COMPARISONS else results
-    return {
-        Term.LOAD: loaded,
-        Term.STORE: stored,
-        Term.REGISTER: loaded + results,
-        Term.OPERAND_A: names(instruction.latch_a),
-        Term.OPERAND_B: names(instruction.latch_b) + stored,
-        Term.ADDRESS: [f"the address for {name}" for name in moved],
-        Term.READ_BUS: [f"the word for {name}" for name in loaded],
-        Term.WRITE_BUS: stored,
-        Term.MEMORY: [f"by {name}" for name in stored],
-    }[term]
+    effects, values = instruction.opcode.effects, []
+    for datum in Datum:
+        if term not in effects.get(datum, ()):
+            continue
+        if datum is Datum.RESULT and instruction.compares:
+            values.append("the comparison")
+        wording = "by {}" if term is Term.MEMORY else _WORDING.get(datum, "{}")
+        values += [wording.format(REGISTER_NAMES[n]) for n in instruction.registers(datum)]
+    return values

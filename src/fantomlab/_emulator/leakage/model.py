@@ -1,28 +1,9 @@
 """The leakage models: a sample is a weighted sum of named terms."""
 
 from collections.abc import Mapping
-from enum import IntEnum
 
 from fantomlab._core import InputError, check_choice, check_known, check_whole
-
-
-class Term(IntEnum):
-    RESULT = 0
-    LOAD = 1
-    STORE = 2
-    REGISTER = 3
-    OPERAND_A = 4
-    OPERAND_B = 5
-    ALU = 6
-    ADDRESS = 7
-    READ_BUS = 8
-    WRITE_BUS = 9
-    MEMORY = 10
-
-    @property
-    def label(self) -> str:
-        return self.name.lower()
-
+from fantomlab._isa import Term
 
 Weights = tuple[int, ...]
 """One weight per `Term`."""
@@ -57,7 +38,3 @@ def model_weights(model: str, changes: Mapping[str, int] | None = None) -> Weigh
     if not any(chosen.values()):
         raise InputError("every leakage term has weight 0, so nothing could ever leak")
     return tuple(int(chosen.get(label, 0)) for label in labels)
-
-
-def only(term: Term, weight: int = 1) -> Weights:
-    return tuple(weight * (other is term) for other in Term)

@@ -79,7 +79,7 @@ class Probe:
             )
         elif self.drift:
             inside = np.arange(traces.shape[1]) < lengths[:, None]
-            traces += np.rint(baseline).astype(np.int16)[:, None] * inside
+            np.add(traces, np.rint(baseline).astype(np.int16)[:, None], out=traces, where=inside)
         return traces, lengths
 
 

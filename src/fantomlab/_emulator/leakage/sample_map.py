@@ -23,7 +23,8 @@ class SampleMap:
         """For each cycle; 0 before the first mark."""
         number, previous = 0, None
         for instruction, _ in path:
-            number += instruction.address in image.round_marks and instruction is not previous
+            if instruction.address in image.round_marks and instruction is not previous:
+                number += 1
             self.rounds.append(number)
             previous = instruction
 
@@ -43,6 +44,7 @@ class SampleMap:
         regions, start = [], 0
         for label, run in groupby(labels):
             stop = start + len(list(run)) * self.samples_per_cycle
-            regions += [Region(label, start, stop)] if label else []
+            if label:
+                regions.append(Region(label, start, stop))
             start = stop
         return regions

@@ -1,4 +1,4 @@
-"""Writes micro-operations. Arithmetic on a `Value` emits the operation that computes it."""
+"""Writes micro-operations. Arithmetic on `Lanes` emits the operation that computes it."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from fantomlab._emulator.faults import Fault
-from fantomlab._emulator.leakage.model import Term
 from fantomlab._emulator.lowering.microcode import (
     BUFFER,
     IMMEDIATE,
@@ -17,85 +16,87 @@ from fantomlab._emulator.lowering.microcode import (
     ZERO,
     Op,
 )
-from fantomlab._isa import PC, SP, WORD, Instruction
+from fantomlab._isa import LATCH_TERMS, PC, SP, VALUE_TERMS, WORD, Datum, Instruction, Term
 
 
 @dataclass(frozen=True)
-class Value:
-    """A row of lanes. One that names a register changes when that register is written."""
+class Lanes:
+    """A row: a word in every lane. One that is a register changes when that is written."""
 
     emitter: "Emitter"
-    row: int
+    offset: int
 
-    def apply(self, op: Op, other: "Operand" = 0) -> "Value":
+    def apply(self, op: Op, other: "Operand" = 0) -> "Lanes":
         result = self.emitter.temporary()
-        self.emitter.emit(op, result.row, self.row, other)
+        self.emitter.emit(op, result.offset, self.offset, other)
         return result
 
-    def _unless_zero(self, op: Op, other: "Operand") -> "Value":
+    def _unless_zero(self, op: Op, other: "Operand") -> "Lanes":
         return self if isinstance(other, int) and other == 0 else self.apply(op, other)
 
-    def __and__(self, other: "Operand") -> "Value":
+    def __and__(self, other: "Operand") -> "Lanes":
         return self.apply(Op.AND, other)
 
-    def __or__(self, other: "Operand") -> "Value":
+    def __or__(self, other: "Operand") -> "Lanes":
         return self.apply(Op.OR, other)
 
-    def __xor__(self, other: "Operand") -> "Value":
+    def __xor__(self, other: "Operand") -> "Lanes":
         return self.apply(Op.XOR, other)
 
-    def __add__(self, other: "Operand") -> "Value":
+    def __add__(self, other: "Operand") -> "Lanes":
         return self.apply(Op.ADD, other)
 
-    def __sub__(self, other: "Operand") -> "Value":
+    def __sub__(self, other: "Operand") -> "Lanes":
         return self.apply(Op.SUB, other)
 
-    def __mul__(self, other: "Operand") -> "Value":
+    def __mul__(self, other: "Operand") -> "Lanes":
         return self.apply(Op.MULTIPLY, other)
 
-    def __lshift__(self, other: "Operand") -> "Value":
+    def __lshift__(self, other: "Operand") -> "Lanes":
         return self._unless_zero(Op.SHIFT_LEFT, other)
 
-    def __rshift__(self, other: "Operand") -> "Value":
+    def __rshift__(self, other: "Operand") -> "Lanes":
         return self._unless_zero(Op.SHIFT_RIGHT, other)
 
-    def __invert__(self) -> "Value":
+    def __invert__(self) -> "Lanes":
         return self ^ WORD
 
-    def shift_signed(self, by: "Operand") -> "Value":
+    def shift_signed(self, by: "Operand") -> "Lanes":
         return self._unless_zero(Op.SHIFT_SIGNED, by)
 
-    def rotate(self, by: "Operand") -> "Value":
+    def rotate(self, by: "Operand") -> "Lanes":
         return self._unless_zero(Op.ROTATE, by)
 
-    def equal(self, other: "Operand") -> "Value":
+    def equal(self, other: "Operand") -> "Lanes":
         """All ones or zero, like `below` and `negative`."""
         return self.apply(Op.EQUAL, other)
 
-    def below(self, other: "Operand") -> "Value":
+    def below(self, other: "Operand") -> "Lanes":
         return self.apply(Op.BELOW, other)
 
-    def negative(self) -> "Value":
+    def negative(self) -> "Lanes":
         return self.shift_signed(31)
 
-    def magnitude(self) -> "Value":
+    def magnitude(self) -> "Lanes":
         sign = self.negative()
         return (self ^ sign) - sign
 
-    def field(self, low: int, bits: int, signed: bool = False) -> "Value":
+    def field(self, low: int, bits: int, signed: bool = False) -> "Lanes":
         if signed:
             return (self << (32 - low - bits)).shift_signed(32 - bits)
         return self >> low & (1 << bits) - 1 if low + bits < 32 else self >> low
 
-    def choose(self, if_set: "Operand", otherwise: "Value") -> "Value":
+    def choose(self, if_set: "Operand", otherwise: "Lanes") -> "Lanes":
         return otherwise ^ (otherwise ^ if_set) & self
 
 
-Operand = Value | int
+Operand = Lanes | int
 
 
 class Emitter:
     """Without `leaks`, it leaves out the operations that only add to the samples."""
+
+    _instruction: Instruction
 
     def __init__(self, stack_floor: int, *, leaks: bool) -> None:
         self.leaks = leaks
@@ -105,17 +106,20 @@ class Emitter:
         self._uses: Counter[Term] = Counter()
 
     def emit(self, op: Op, target: int = 0, a: int = 0, b: Operand = 0, extra: int = 0) -> None:
-        operand = (b.row, 0) if isinstance(b, Value) else (IMMEDIATE, b & WORD)
+        operand = (b.offset, 0) if isinstance(b, Lanes) else (IMMEDIATE, b & WORD)
         self.code.append([op, target, a, *operand, extra])
 
-    def begin(self, number: int, joins_at: int) -> None:
+    def begin(self, instruction: Instruction, number: int) -> None:
+        # Waiting lanes never join inside an IT block.
+        joins_at = 0 if instruction.in_it_block else instruction.address | 1
         self.emit(Op.BEGIN, b=joins_at, extra=number)
+        self._instruction = instruction
         self._uses.clear()
 
-    def row(self, row: int) -> Value:
-        return Value(self, row)
+    def row(self, offset: int) -> Lanes:
+        return Lanes(self, offset)
 
-    def temporary(self) -> Value:
+    def temporary(self) -> Lanes:
         assert self._next_temporary < BUFFER
         self._next_temporary += STRIDE
         return self.row(self._next_temporary - STRIDE)
@@ -127,36 +131,36 @@ class Emitter:
         yield
         self._next_temporary = first
 
-    def value(self, operand: Operand) -> Value:
-        if isinstance(operand, Value):
+    def value(self, operand: Operand) -> Lanes:
+        if isinstance(operand, Lanes):
             return operand
         result = self.temporary()
-        self.copy(result.row, operand)
+        self.copy(result.offset, operand)
         return result
 
-    def register(self, instruction: Instruction, number: int) -> Value:
+    def register(self, number: int) -> Lanes:
         if number == PC:
-            return self.value(instruction.address + 4)
+            return self.value(self._instruction.address + 4)
         return self.row(REGISTERS + number * STRIDE)
 
     def copy(self, row: int, value: Operand) -> None:
         self.emit(Op.COPY, row, b=value)
 
     @contextmanager
-    def only_where(self, condition: Value) -> Iterator[None]:
+    def only_where(self, condition: Lanes) -> Iterator[None]:
         """Run what is emitted inside in the lanes where `condition` is not zero."""
         with self.scope():
             saved = self.temporary()
-            self.emit(Op.NARROW, saved.row, condition.row)
+            self.emit(Op.NARROW, saved.offset, condition.offset)
             start = len(self.code)
             yield
-            self.emit(Op.WIDEN, a=saved.row)
+            self.emit(Op.WIDEN, a=saved.offset)
             self.code[start - 1][-1] = len(self.code) - start
 
     def check(self, failed: Operand, status: int, detail: Operand = 0) -> None:
-        self.emit(Op.CHECK, a=self.value(failed).row, b=detail, extra=status)
+        self.emit(Op.CHECK, a=self.value(failed).offset, b=detail, extra=status)
 
-    def check_stack(self, pointer: Value) -> None:
+    def check_stack(self, pointer: Lanes) -> None:
         with self.scope():
             self.check(pointer & 3, Fault.UNALIGNED, pointer)
             self.check(pointer.below(self._stack_floor), Fault.STACK, pointer)
@@ -165,37 +169,34 @@ class Emitter:
         for _ in range(count):
             self.emit(Op.CYCLE, extra=skipped)
 
-    def weigh(self, term: Term, value: Operand) -> None:
-        if self.leaks:
-            self._use(Op.WEIGH, term, ZERO, value)
-
-    def latch(self, term: Term, value: Operand) -> None:
-        if self.leaks:
-            self.overwrite(term, LATCHES + term * STRIDE, value)
-
-    def overwrite(self, term: Term, row: int, value: Operand) -> None:
-        self._use(Op.LATCH, term, row, value)
-
-    def _use(self, op: Op, term: Term, row: int, value: Operand) -> None:
-        self.emit(op, row, self._uses[term], value, term)
-        self._uses[term] += 1
-
-    def read_operands(self, instruction: Instruction) -> None:
+    def leak(self, datum: Datum, value: Operand, replaced: Lanes | None = None) -> None:
+        """Show a word to the terms that the instruction table names for it."""
         if not self.leaks:
             return
-        for number in instruction.latch_a:
-            self.latch(Term.OPERAND_A, self.register(instruction, number))
-        for number in instruction.latch_b:
-            self.latch(Term.OPERAND_B, self.register(instruction, number))
+        for term in self._instruction.opcode.effects[datum]:
+            if term in VALUE_TERMS:
+                op, old = Op.WEIGH, ZERO
+            elif term in LATCH_TERMS:
+                op, old = Op.LATCH, LATCHES + term * STRIDE
+            elif replaced is not None:
+                op, old = Op.LATCH, replaced.offset
+            else:
+                continue
+            self.emit(op, old, self._uses[term], value, term)
+            self._uses[term] += 1
 
-    def write_register(self, number: int, value: Operand) -> None:
+    def read_operands(self) -> None:
+        if not self.leaks:
+            return
+        for datum in (Datum.FIRST, Datum.SECOND):
+            for number in self._instruction.registers(datum):
+                self.leak(datum, self.register(number))
+
+    def write(self, datum: Datum, value: Operand, number: int) -> None:
+        """Put a word in a register."""
         if number == SP:
             self.check_stack(self.value(value))
-        self.overwrite(Term.REGISTER, REGISTERS + number * STRIDE, value)
-
-    def result(self, value: Operand, register: int | None) -> None:
-        """A value leaves the ALU, for a register or for nowhere."""
-        self.weigh(Term.RESULT, value)
-        self.latch(Term.ALU, value)
-        if register is not None:
-            self.write_register(register, value)
+        register = self.register(number)
+        self.leak(datum, value, register)
+        if not (self.leaks and Term.REGISTER in self._instruction.opcode.effects[datum]):
+            self.copy(register.offset, value)  # otherwise that term's latch is the register

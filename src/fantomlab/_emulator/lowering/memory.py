@@ -3,11 +3,22 @@
 from contextlib import AbstractContextManager
 
 from fantomlab._emulator.faults import Fault
-from fantomlab._emulator.leakage.model import Term
-from fantomlab._emulator.lowering.emitter import Emitter, Value
+from fantomlab._emulator.lowering.emitter import Emitter, Lanes
 from fantomlab._emulator.lowering.microcode import CACHE_TAGS, NEXT_PC, STRIDE, Op
-from fantomlab._isa import CACHE_LINE_BITS, CACHE_LINES, PC, SP, Instruction, Kind, Timing, Transfer
+from fantomlab._isa import (
+    CACHE_LINE_BITS,
+    CACHE_LINES,
+    PC,
+    SP,
+    Datum,
+    Instruction,
+    Kind,
+    Timing,
+    Transfer,
+)
 from fantomlab._target import FLASH_BASE
+
+_FLASH_WINDOW_BITS = 24  # nothing else is mapped in the 16 MB from the flash's base
 
 
 class TransferLowering:
@@ -16,18 +27,18 @@ class TransferLowering:
     ) -> None:
         self._out, self._instruction, self._transfer = out, instruction, transfer
         self._timing = timing
-        self._misaligned: Value | None = None
+        self._misaligned: Lanes | None = None
 
     def lower(self, cycles: int) -> None:
         out, instruction, transfer = self._out, self._instruction, self._transfer
         first = self._first_address()
         updated = None
         if transfer.writeback is not None and instruction.rn is not None:
-            updated = out.register(instruction, instruction.rn) + transfer.writeback
+            updated = out.register(instruction.rn) + transfer.writeback
             if instruction.rn == SP and transfer.writeback < 0:
                 out.check_stack(updated)  # before the stores, to name the real cause
         if transfer.multiple:
-            out.read_operands(instruction)
+            out.read_operands()
         for index, register in enumerate(transfer.registers):
             with out.scope():
                 address = first + 4 * index if index else first
@@ -35,20 +46,20 @@ class TransferLowering:
                     self._load(register, address, cycles, index)
                 else:
                     self._store(register, address, cycles)
-        if updated is not None:
-            out.result(updated, instruction.rn)
+        if updated is not None and instruction.rn is not None:
+            out.write(Datum.RESULT, updated, instruction.rn)
         out.cycles()
 
-    def _first_address(self) -> Value:
+    def _first_address(self) -> Lanes:
         out, instruction, transfer = self._out, self._instruction, self._transfer
         if instruction.rn is None:
             address = out.value(transfer.offset)
         else:
-            address = out.register(instruction, instruction.rn)
+            address = out.register(instruction.rn)
             # Adding even zero makes a copy, which survives a load into the base register.
             address = address if instruction.rm is not None else address + transfer.offset
         if instruction.rm is not None:
-            address = address + (out.register(instruction, instruction.rm) << instruction.shift[1])
+            address = address + (out.register(instruction.rm) << instruction.shift[1])
         fixed_alignment = instruction.rn in (SP, None) and instruction.rm is None
         if transfer.width > 1 and not (fixed_alignment and transfer.offset % transfer.width == 0):
             misaligned = address & transfer.width - 1
@@ -58,9 +69,10 @@ class TransferLowering:
                 self._misaligned = misaligned
         return address
 
-    def _address_phase(self, address: Value, cycles: int) -> None:
+    def _address_phase(self, address: Lanes, cycles: int) -> None:
         out = self._out
-        out.cycles(self._transfer.multiple)
+        if self._transfer.multiple:
+            out.cycles()
         if self._misaligned is not None:
             with out.only_where(self._misaligned):
                 out.cycles()
@@ -69,14 +81,14 @@ class TransferLowering:
                         out.cycles()
         if self._timing.wait_states and self._instruction.kind is Kind.LOAD:
             self._wait_for_flash(address)
-        out.latch(Term.ADDRESS, address)
+        out.leak(Datum.ADDRESS, address)
         if not self._transfer.multiple:
-            out.read_operands(self._instruction)
+            out.read_operands()
             out.cycles(cycles - 1)
 
-    def _wait_for_flash(self, address: Value) -> None:
+    def _wait_for_flash(self, address: Lanes) -> None:
         out, uncached = self._out, self._timing.uncached
-        through_cache = (address >> 24).equal(FLASH_BASE >> 24)
+        through_cache = (address >> _FLASH_WINDOW_BITS).equal(FLASH_BASE >> _FLASH_WINDOW_BITS)
         if uncached:
             bypasses = (address - uncached.start).below(len(uncached))
             with out.only_where(bypasses):
@@ -94,62 +106,58 @@ class TransferLowering:
             with out.only_where(missing):
                 out.cycles(self._timing.wait_states)
 
-    def _load(self, register: int, address: Value, cycles: int, index: int) -> None:
+    def _load(self, register: int, address: Lanes, cycles: int, index: int) -> None:
         out, width = self._out, self._transfer.width
         self._address_phase(address, cycles)
         word = out.temporary()
         elapsed = index + 1 if self._transfer.multiple else cycles - 1
-        out.emit(Op.LOAD, word.row, address.row, extra=elapsed)
-        out.latch(Term.READ_BUS, word)
+        out.emit(Op.LOAD, word.offset, address.offset, extra=elapsed)
+        out.leak(Datum.WORD_READ, word)
         value = word if width == 4 else word >> _bit_offset(address)
         if self._misaligned is not None:
             with out.only_where(self._misaligned):
                 next_word = (address + (width - 1)).apply(Op.LOAD)
                 with self._where_two_words(address):
-                    out.latch(Term.READ_BUS, next_word)
+                    out.leak(Datum.WORD_READ, next_word)
                 offset = _bit_offset(address)
-                out.copy(value.row, word >> offset | next_word << (out.value(32) - offset))
+                out.copy(value.offset, word >> offset | next_word << (out.value(32) - offset))
         value = value.field(0, 8 * width, self._transfer.signed)
-        out.weigh(Term.LOAD, value)
         if register != PC:
-            out.write_register(register, value)
-        elif width == 4:
+            out.write(Datum.LOADED, value, register)
+            return
+        out.leak(Datum.LOADED, value)
+        if width == 4:
             out.copy(NEXT_PC, value)
         else:
             out.copy(NEXT_PC, (value << 1) + (self._instruction.address + 4 | 1))
 
-    def _store(self, register: int, address: Value, cycles: int) -> None:
+    def _store(self, register: int, address: Lanes, cycles: int) -> None:
         out, width = self._out, self._transfer.width
-        source = out.register(self._instruction, register)
+        source = out.register(register)
         data, mask = source.field(0, 8 * width), out.value((1 << 8 * width) - 1)
         offset = 0 if width == 4 and self._misaligned is None else _bit_offset(address)
         # The store comes first: if it moves the trigger, that decides whether it is recorded.
         old, new = self._merge(address, data << offset, mask << offset)
         self._address_phase(address, cycles)
-        out.latch(Term.OPERAND_B, source)
-        out.weigh(Term.STORE, data)
-        self._leak_write(old, new)
+        out.leak(Datum.STORED_REGISTER, source)
+        out.leak(Datum.STORED, data)
+        out.leak(Datum.WORD_WRITTEN, new, old)
         if self._misaligned is not None:
             with out.only_where(self._misaligned):
                 rest = out.value(32) - offset
                 old, new = self._merge(address + (width - 1), data >> rest, mask >> rest)
                 with self._where_two_words(address):
-                    self._leak_write(old, new)
+                    out.leak(Datum.WORD_WRITTEN, new, old)
 
-    def _where_two_words(self, address: Value) -> AbstractContextManager[None]:
+    def _where_two_words(self, address: Lanes) -> AbstractContextManager[None]:
         """An unaligned halfword may still lie inside one word."""
         return self._out.only_where((address ^ address + (self._transfer.width - 1)) & 4)
 
-    def _merge(self, address: Value, value: Value, mask: Value) -> tuple[Value, Value]:
+    def _merge(self, address: Lanes, value: Lanes, mask: Lanes) -> tuple[Lanes, Lanes]:
         old = self._out.temporary()
-        self._out.emit(Op.STORE, old.row, address.row, value, mask.row)
+        self._out.emit(Op.STORE, old.offset, address.offset, value, mask.offset)
         return old, mask.choose(value, old) if self._out.leaks else old
 
-    def _leak_write(self, old: Value, new: Value) -> None:
-        if self._out.leaks:
-            self._out.latch(Term.WRITE_BUS, new)
-            self._out.overwrite(Term.MEMORY, old.row, new)
 
-
-def _bit_offset(address: Value) -> Value:
+def _bit_offset(address: Lanes) -> Lanes:
     return address << 3 & 24

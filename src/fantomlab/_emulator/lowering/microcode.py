@@ -7,14 +7,12 @@ The kernel's state is one array of rows, each with one 32-bit lane per job. A mi
 from enum import IntEnum
 from itertools import count, islice
 
-from fantomlab._emulator.leakage.model import Term
-from fantomlab._isa import CACHE_LINES
+from fantomlab._isa import CACHE_LINES, REGISTER_COUNT, Term
 
 LANES = 256
 # The padding keeps rows from competing for the same cache sets.
 STRIDE = LANES + 16
 IMMEDIATE = -1
-FIELDS = 6
 
 
 class Op(IntEnum):
@@ -67,7 +65,7 @@ def _allocate(rows: int = 1) -> int:
     return min(islice(_rows, rows)) * STRIDE
 
 
-REGISTERS = _allocate(15)
+REGISTERS = _allocate(REGISTER_COUNT)
 # N, C and V are their row's top bit. Z is set where its row is zero.
 FLAG_N, FLAG_Z, FLAG_C, FLAG_V = (_allocate() for _ in range(4))
 NEXT_PC = _allocate()

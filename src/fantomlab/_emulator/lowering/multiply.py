@@ -1,27 +1,29 @@
-"""Multiplication, division and saturation as micro-operations."""
+"""Multiplication and division as micro-operations."""
 
-import re
+from collections.abc import Callable
+from functools import partial
 
-from fantomlab._emulator.lowering.emitter import Emitter, Value
+from fantomlab._emulator.lowering.emitter import Emitter, Lanes, Operand
 from fantomlab._emulator.lowering.microcode import Op
-from fantomlab._isa import EARLY_TERMINATING, Instruction, Timing
+from fantomlab._isa import Instruction, Timing
 
-_Long = tuple[Value, Value]
+_Long = tuple[Lanes, Lanes]
 """The low and the high word."""
+Computation = Callable[..., Operand | _Long]
+"""From rn, rm after its shift, the accumulators and the immediates: those that there are."""
 
 
 def stall(out: Emitter, instruction: Instruction, timing: Timing) -> None:
     """Emit the cycles that depend on the operands' sizes."""
-    op = instruction.op
-    divides = op in ("udiv", "sdiv")
-    if not divides and not (timing.core == "m3" and op in EARLY_TERMINATING):
+    if timing.core not in instruction.opcode.variable_on:
         return
+    assert instruction.rn is not None
+    assert instruction.rm is not None
     with out.scope():
-        a = out.register(instruction, instruction.latch_a[0])
-        b = out.register(instruction, instruction.latch_b[0])
-        if op.startswith("s"):
+        a, b = out.register(instruction.rn), out.register(instruction.rm)
+        if instruction.opcode.signed:
             a, b = a.magnitude(), b.magnitude()
-        if divides:
+        if instruction.op in ("udiv", "sdiv"):
             with out.only_where(~(b.equal(0) | a.below(b))):
                 out.cycles(3)
                 quotient_bits = b.apply(Op.LEADING_ZEROS) - a.apply(Op.LEADING_ZEROS)
@@ -31,41 +33,19 @@ def stall(out: Emitter, instruction: Instruction, timing: Timing) -> None:
         else:
             with out.only_where(a >> 16):
                 out.cycles()
-                with out.only_where(b >> 16):
-                    out.cycles(op.endswith("lal"))
+                if instruction.accumulators:
+                    with out.only_where(b >> 16):
+                        out.cycles()
             with out.only_where(b >> 16):
                 out.cycles()
 
 
-def multiply_or_divide(op: str, sources: list[Value], b: Value) -> tuple[Value, ...]:
-    a, *addends = sources
-    if op == "udiv":
-        return (a.apply(Op.DIVIDE, b),)
-    if op == "sdiv":
-        sign = (a ^ b).negative()
-        return ((a.magnitude().apply(Op.DIVIDE, b.magnitude()) ^ sign) - sign,)
-    if op in ("mul", "mla", "mls"):
-        return (
-            a * b if op == "mul" else addends[0] + a * b if op == "mla" else addends[0] - a * b,
-        )
-    if op == "umaal":
-        zero = a & 0
-        return _add(_add(_product(a, b, signed=False), (addends[0], zero)), (addends[1], zero))
-    if op in EARLY_TERMINATING:
-        product = _product(a, b, signed=op[0] == "s")
-        return _add(product, (addends[0], addends[1])) if addends else product
-    if op.startswith("smm"):
-        return (_most_significant(op, _product(a, b, signed=True), addends),)
-    terms = _halfword_products(op, a, b)
-    if len(addends) == 2:
-        total = addends[0], addends[1]
-        for term in terms:
-            total = _add(total, (term, term.negative()))
-        return total
-    return (sum(terms[1:] + addends, terms[0]),)
+def _signed_quotient(a: Lanes, b: Lanes) -> Lanes:
+    sign = (a ^ b).negative()
+    return (a.magnitude().apply(Op.DIVIDE, b.magnitude()) ^ sign) - sign
 
 
-def _product(a: Value, b: Value, *, signed: bool) -> _Long:
+def _product(a: Lanes, b: Lanes, *, signed: bool = False) -> _Long:
     high = a.apply(Op.MULTIPLY_HIGH, b)
     return a * b, high - (a.negative() & b) - (b.negative() & a) if signed else high
 
@@ -75,53 +55,67 @@ def _add(a: _Long, b: _Long) -> _Long:
     return low, a[1] + b[1] - low.below(b[0])
 
 
-def _most_significant(op: str, product: _Long, addends: list[Value]) -> Value:
-    low, high = product
-    if op.startswith("smmls"):
+def _product_and_two_words(a: Lanes, b: Lanes, first: Lanes, second: Lanes) -> _Long:
+    zero = a & 0
+    return _add(_add(_product(a, b), (first, zero)), (second, zero))
+
+
+def _most_significant(
+    a: Lanes, b: Lanes, *addends: Lanes, rounds: bool = False, subtracts: bool = False
+) -> Lanes:
+    low, high = _product(a, b, signed=True)
+    if subtracts:
         low, high = ~low + 1, ~high - low.equal(0)
-    if op.endswith("r"):
+    if rounds:
         high = high + (low >> 31)
-    return high + addends[0] if addends else high
+    return sum(addends, high)
 
 
-def _halfword_products(op: str, a: Value, b: Value) -> list[Value]:
-    def half(value: Value, which: str) -> Value:
-        return value.field(16 if which == "t" else 0, 16, signed=True)
-
-    if op[-2] == "w":
-        low, high = _product(a, half(b, op[-1]), signed=True)
-        return [high << 16 | low >> 16]
-    pairs = {"d": ["bb", "tt"], "x": ["bt", "tb"]}.get(op[-1], [op[-2:]])
-    return [half(a, pair[0]) * half(b, pair[1]) for pair in pairs]
+def _half(value: Lanes, which: str) -> Lanes:
+    """The bottom or the top one."""
+    return value.field({"b": 0, "t": 16}[which], 16, signed=True)
 
 
-def saturating(instruction: Instruction, sources: list[Value], b: Value) -> Value:
-    """The Q flag is not kept: only MRS reads it, and that goes to the reference engine."""
-    op = instruction.op
-    if op.endswith("sat"):
-        return _clamp(b, instruction.immediates[0], signed=op == "ssat")
-    a, subtracts = sources[0], "sub" in op
-    lanes = re.search(r"\d+", op)
-    if lanes is None:
-        return _saturated_sum(a, _saturated_sum(b, b, False) if op[1] == "d" else b, subtracts)
-    bits, signed = int(lanes[0]), op[0] == "q"
-    packed = a & 0
-    for low in range(0, 32, bits):
-        x, y = a.field(low, bits, signed), b.field(low, bits, signed)
-        lane = _clamp(x - y if subtracts else x + y, bits, signed=signed)
-        packed = packed | lane.field(0, bits) << low
-    return packed
+def _word_by_half(which: str, a: Lanes, b: Lanes, *addends: Lanes) -> Lanes:
+    low, high = _product(a, _half(b, which), signed=True)
+    return sum(addends, high << 16 | low >> 16)
 
 
-def _clamp(value: Value, bits: int, *, signed: bool) -> Value:
-    sign = value.negative()
-    if signed:
-        fits = value.shift_signed(bits - 1).equal(sign)
-        return fits.choose(value, sign ^ (1 << bits - 1) - 1)
-    return (value >> bits).equal(0).choose(value, ~sign & (1 << bits) - 1)
+def _halves(pairs: list[str], a: Lanes, b: Lanes, *addends: Lanes) -> Lanes:
+    first, *others = (_half(a, of_a) * _half(b, of_b) for of_a, of_b in map(tuple, pairs))
+    return sum([*others, *addends], first)
 
 
-def _saturated_sum(a: Value, b: Value, subtracts: bool) -> Value:
-    total = a - b if subtracts else a + b
-    overflow = ((a ^ total) & (a ^ b if subtracts else b ^ total)).negative()
-    return overflow.choose(a.negative() ^ 0x7FFFFFFF, total)
+def _halves_long(pairs: list[str], a: Lanes, b: Lanes, low: Lanes, high: Lanes) -> _Long:
+    total = low, high
+    for pair in pairs:
+        product = _halves([pair], a, b)
+        total = _add(total, (product, product.negative()))
+    return total
+
+
+_PAIRS = ("bb", "bt", "tb", "tt")
+PRODUCTS: dict[str, Computation] = {
+    "udiv": lambda a, b: a.apply(Op.DIVIDE, b),
+    "sdiv": _signed_quotient,
+    "mul": lambda a, b: a * b,
+    "mla": lambda a, b, addend: addend + a * b,
+    "mls": lambda a, b, minuend: minuend - a * b,
+    "umull": _product,
+    "smull": partial(_product, signed=True),
+    "umlal": lambda a, b, low, high: _add(_product(a, b), (low, high)),
+    "smlal": lambda a, b, low, high: _add(_product(a, b, signed=True), (low, high)),
+    "umaal": _product_and_two_words,
+    **dict.fromkeys(("smmul", "smmla"), _most_significant),
+    **dict.fromkeys(("smmulr", "smmlar"), partial(_most_significant, rounds=True)),
+    "smmls": partial(_most_significant, subtracts=True),
+    "smmlsr": partial(_most_significant, subtracts=True, rounds=True),
+    **dict.fromkeys(("smulwb", "smlawb"), partial(_word_by_half, "b")),
+    **dict.fromkeys(("smulwt", "smlawt"), partial(_word_by_half, "t")),
+    **{op + pair: partial(_halves, [pair]) for op in ("smul", "smla") for pair in _PAIRS},
+    **dict.fromkeys(("smuad", "smlad"), partial(_halves, ["bb", "tt"])),
+    **dict.fromkeys(("smuadx", "smladx"), partial(_halves, ["bt", "tb"])),
+    **{f"smlal{pair}": partial(_halves_long, [pair]) for pair in _PAIRS},
+    "smlald": partial(_halves_long, ["bb", "tt"]),
+    "smlaldx": partial(_halves_long, ["bt", "tb"]),
+}

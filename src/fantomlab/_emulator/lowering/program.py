@@ -7,7 +7,7 @@ import numpy as np
 
 from fantomlab._emulator.faults import Fault
 from fantomlab._emulator.lowering.data import lower_data
-from fantomlab._emulator.lowering.emitter import Emitter, Operand, Value
+from fantomlab._emulator.lowering.emitter import Emitter, Lanes, Operand
 from fantomlab._emulator.lowering.memory import TransferLowering
 from fantomlab._emulator.lowering.microcode import (
     CALL_DEPTH,
@@ -20,7 +20,18 @@ from fantomlab._emulator.lowering.microcode import (
     Status,
 )
 from fantomlab._emulator.memory_map import stack_floor, whole_flash
-from fantomlab._isa import ALWAYS, LR, SP, Decoder, Instruction, Kind, Timing
+from fantomlab._isa import (
+    ALWAYS,
+    CONDITIONS,
+    LR,
+    SP,
+    Datum,
+    Decoder,
+    Form,
+    Instruction,
+    Kind,
+    Timing,
+)
 from fantomlab._target import FLASH_BASE, Image
 
 
@@ -69,22 +80,22 @@ class Program:
                 with self._out.scope():
                     self._lower(instruction)
             address = instruction.end
-            if _branches(instruction) or instruction.kind is Kind.UNDEFINED:
+            if instruction.branches or instruction.kind is Kind.UNDEFINED:
                 self._out.emit(Op.JUMP)
                 targets = list(instruction.immediates) if instruction.kind is Kind.BRANCH else []
-                returns = instruction.condition != ALWAYS or instruction.op in _MAY_CONTINUE
-                return targets + [address] * returns
+                calls_or_tests = instruction.opcode.form in (Form.CALL, Form.COMPARE)
+                if calls_or_tests or instruction.condition != ALWAYS:
+                    targets.append(address)
+                return targets
         self._out.copy(NEXT_PC, address | 1)
         self._out.emit(Op.JUMP)
         return []
 
     def _lower(self, instruction: Instruction) -> None:
         out = self._out
-        # Waiting lanes never join inside an IT block.
-        joins_at = 0 if instruction.in_it_block else instruction.address | 1
-        out.begin(len(self.instructions), joins_at)
+        out.begin(instruction, len(self.instructions))
         self.instructions.append(instruction)
-        if _branches(instruction) or instruction.kind is Kind.UNDEFINED:
+        if instruction.branches or instruction.kind is Kind.UNDEFINED:
             out.copy(NEXT_PC, instruction.end | 1)
         with ExitStack() as conditional:
             if instruction.condition != ALWAYS:
@@ -117,43 +128,40 @@ class Program:
 
     def _lower_branch(self, instruction: Instruction) -> None:
         out, op = self._out, instruction.op
-        out.read_operands(instruction)
+        out.read_operands()
         target: Operand
         if instruction.rm is None:
             target = instruction.immediates[0] | 1
         else:
-            target = out.register(instruction, instruction.rm)
-            if op not in ("bx", "blx"):
+            target = out.register(instruction.rm)
+            if instruction.opcode.kind is Kind.DATA:
                 target = target + (instruction.address + 4 if op == "add" else 0) | 1
         if instruction.rn is not None:
             out.cycles()
-            tested = out.register(instruction, instruction.rn)
+            tested = out.register(instruction.rn)
             with out.only_where(tested.equal(0) if op == "cbz" else tested):
                 out.copy(NEXT_PC, target)
                 out.cycles(self._timing.idle_cycles(instruction))
             return
         out.copy(NEXT_PC, target)
         if instruction.outputs:
-            out.result(instruction.end | 1, LR)
+            out.write(Datum.RESULT, instruction.end | 1, LR)
             out.copy(CALL_DEPTH, out.row(CALL_DEPTH) + 1)
         elif instruction.rm == LR:
             out.copy(CALL_DEPTH, out.row(CALL_DEPTH) - 1)
         out.cycles(1 + self._timing.idle_cycles(instruction))
 
-    def _condition(self, condition: int) -> Value:
+    def _condition(self, condition: int) -> Lanes:
         n, z, c, v = map(self._out.row, (FLAG_N, FLAG_Z, FLAG_C, FLAG_V))
-        test = condition // 2
-        if test == 0:
-            holds = z.equal(0)
-        else:
-            holds = (~(n ^ v) if test > 4 else (c, n, v, c)[test - 1]).negative()
-            if test in (4, 6):
-                holds = holds & ~z.equal(0)
+        match CONDITIONS[condition & ~1]:  # an odd one is the opposite of the one before it
+            case "eq":
+                holds = z.equal(0)
+            case "hi":
+                holds = c.negative() & ~z.equal(0)
+            case "ge":
+                holds = (~(n ^ v)).negative()
+            case "gt":
+                holds = (~(n ^ v)).negative() & ~z.equal(0)
+            case name:
+                holds = {"hs": c, "mi": n, "vs": v}[name].negative()
         return ~holds if condition & 1 else holds
-
-
-_MAY_CONTINUE = ("bl", "blx", "cbz", "cbnz")
-
-
-def _branches(instruction: Instruction) -> bool:
-    return instruction.kind is Kind.BRANCH or instruction.loads_pc

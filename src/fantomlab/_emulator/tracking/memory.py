@@ -38,7 +38,10 @@ class TaintedMemory:
 
     def write(self, address: int, word: Tainted, *, pushed: bool) -> None:
         self._words[address] = word
-        (self._saved_registers.add if pushed else self._saved_registers.discard)(address)
+        if pushed:
+            self._saved_registers.add(address)
+        else:
+            self._saved_registers.discard(address)
 
     def peek(self, address: int, size: int) -> bytes:
         words = (self.read(address + offset) or (0, 0) for offset in range(0, size, 4))

@@ -6,7 +6,6 @@ Tracking runs the same lowering as the engine, so it knows every instruction tha
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fantomlab._emulator.leakage.model import Term
 from fantomlab._emulator.lowering.microcode import (
     BUFFER,
     FLAG_C,
@@ -22,7 +21,7 @@ from fantomlab._emulator.lowering.microcode import (
 )
 from fantomlab._emulator.lowering.program import Program
 from fantomlab._emulator.tracking.rules import RULES
-from fantomlab._isa import ALWAYS, Instruction, Kind, Timing
+from fantomlab._isa import ALWAYS, REGISTER_COUNT, Instruction, Kind, Timing
 from fantomlab._target import FLASH_BASE, Image
 
 # A cell is a row of the engine, numbered; constants get the cells after the last row.
@@ -33,23 +32,23 @@ ROW_CELLS = BUFFER // STRIDE
 UNKNOWN = -1
 """In place of an operation that tracking has no rule for."""
 
-_STATE = frozenset([*range(R0, R0 + 15), N, Z, C, V, TARGET])
+_STATE = frozenset([*range(R0, R0 + REGISTER_COUNT), N, Z, C, V, TARGET])
 _CANCELLING = ("eor", "teq", "sub", "sbc", "rsb", "cmp")
 
 
-class Operation(NamedTuple):
+class MicroOperation(NamedTuple):
     op: int
     target: int
     a: int
     b: int
     extra: int
-    body: tuple["Operation", ...] = ()
+    body: tuple["MicroOperation", ...] = ()
     """What `Op.NARROW` guards."""
 
 
-class Step(NamedTuple):
+class TaintInstruction(NamedTuple):
     instruction: Instruction
-    operations: tuple[Operation, ...]
+    operations: tuple[MicroOperation, ...]
     timed_operands: tuple[int, ...]
     """The cells whose values decide how long it takes."""
     branches: bool
@@ -57,11 +56,11 @@ class Step(NamedTuple):
     """It takes one cycle and stays off the bus, whether its condition holds or not."""
 
 
-class TaintProgram:
+class TaintCode:
     def __init__(self, image: Image) -> None:
         # Without wait states: those follow from the addresses, which are judged themselves.
-        self._program = Program(image, Timing(image.core))
-        self._runs: dict[int, list[Step]] = {}
+        self._program = Program(image, Timing(image.core), leaks=False)
+        self._runs: dict[int, list[TaintInstruction]] = {}
         self._constants: dict[int, int] = {}
 
     @property
@@ -73,15 +72,15 @@ class TaintProgram:
     def cells(self) -> int:
         return ROW_CELLS + len(self._constants)
 
-    def run_at(self, address: int) -> list[Step] | None:
+    def run_at(self, address: int) -> list[TaintInstruction] | None:
         """The instructions from `address` to the next branch; None outside the flash."""
         if address not in self._runs:
             if not self._program.covers(address):
                 return None
-            self._runs[address] = list(self._steps(address))
+            self._runs[address] = list(self._instructions(address))
         return self._runs[address]
 
-    def _steps(self, address: int) -> Iterator[Step]:
+    def _instructions(self, address: int) -> Iterator[TaintInstruction]:
         halfword = (address - FLASH_BASE) // 2
         if self._program.arrays[1][halfword] < 0:
             self._program.lower_from(address)
@@ -91,10 +90,10 @@ class TaintProgram:
             stop += 1
             if int(code[stop, 0]) in (Op.BEGIN, Op.JUMP):
                 instruction = self._program.instructions[code[start, -1]]
-                yield self._step(instruction, code[start + 1 : stop].tolist())
+                yield self._instruction(instruction, code[start + 1 : stop].tolist())
                 start = stop
 
-    def _step(self, instruction: Instruction, rows: list[list[int]]) -> Step:
+    def _instruction(self, instruction: Instruction, rows: list[list[int]]) -> TaintInstruction:
         cancels = instruction.op in _CANCELLING and instruction.rn == instruction.rm
         # As in `sbc r0, r0, r0`, whose result does not depend on r0.
         ignored = R0 + (instruction.rn or 0) if cancels and not instruction.shift[1] else None
@@ -103,36 +102,32 @@ class TaintProgram:
             body = [guard for guard in operations if guard.op == Op.NARROW][-1].body
         cycles = sum(operation.op == Op.CYCLE for operation in body)
         stalls = instruction.kind is Kind.DATA and any(_takes_time(each.body) for each in body)
-        operands = (*instruction.latch_a[:1], *instruction.latch_b)
-        return Step(
+        timed = (instruction.rn, instruction.rm) if stalls else ()
+        return TaintInstruction(
             instruction,
             _live(operations, set(_STATE)),
-            tuple(R0 + number for number in operands if stalls),
-            branches=instruction.kind is Kind.BRANCH or instruction.loads_pc,
+            tuple(R0 + number for number in timed if number is not None),
+            branches=instruction.branches,
             selects=instruction.kind in (Kind.DATA, Kind.HINT) and cycles == 1 and not stalls,
         )
 
-    def _nest(self, rows: Iterator[list[int]], ignored: int | None) -> tuple[Operation, ...]:
+    def _nest(self, rows: Iterator[list[int]], ignored: int | None) -> tuple[MicroOperation, ...]:
         operations = []
         for op, target, a, b, immediate, extra in rows:
             if op == Op.WIDEN:
                 break
-            if op == Op.LATCH and extra == Term.REGISTER:
-                op = Op.COPY
-            elif op in (Op.LATCH, Op.WEIGH):
-                continue
             sources = [a // STRIDE, self._constant(immediate) if b == IMMEDIATE else b // STRIDE]
             a, b = (self._constant(0) if cell == ignored else cell for cell in sources)
             body = self._nest(rows, ignored) if op == Op.NARROW else ()
             extra = extra // STRIDE if op == Op.STORE else extra
-            operations.append(Operation(int(op), target // STRIDE, a, b, extra, body))
+            operations.append(MicroOperation(int(op), target // STRIDE, a, b, extra, body))
         return tuple(operations)
 
     def _constant(self, value: int) -> int:
         return self._constants.setdefault(value, self.cells)
 
 
-def written(operations: tuple[Operation, ...]) -> set[int]:
+def written(operations: tuple[MicroOperation, ...]) -> set[int]:
     """The cells that keep their old value if `operations` are skipped."""
     cells = set()
     for operation in operations:
@@ -144,12 +139,12 @@ def written(operations: tuple[Operation, ...]) -> set[int]:
     return cells
 
 
-def _takes_time(operations: tuple[Operation, ...]) -> bool:
+def _takes_time(operations: tuple[MicroOperation, ...]) -> bool:
     return any(each.op == Op.CYCLE or _takes_time(each.body) for each in operations)
 
 
-def _live(operations: tuple[Operation, ...], needed: set[int]) -> tuple[Operation, ...]:
-    """Drop what only the leakage model and the engine's fault checks read."""
+def _live(operations: tuple[MicroOperation, ...], needed: set[int]) -> tuple[MicroOperation, ...]:
+    """Drop what only the engine's cycle counts and fault checks read."""
     kept = []
     for operation in reversed(operations):
         op, target, a, b, extra, body = operation

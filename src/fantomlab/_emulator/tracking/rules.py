@@ -67,20 +67,22 @@ def _moving(move: Callable[[int, int], int]) -> Rule:
     def rule(a: int, s: int, b: int, t: int) -> Tainted:
         if t:
             return move(a, b), spread(WORD, s | t)
-        return move(a, b), s and move(s & WORD, b) | move(s >> 32, b) << 32
+        if not s:
+            return move(a, b), 0
+        return move(a, b), move(s & WORD, b) | move(s >> 32, b) << 32
 
     return rule
 
 
 def _equal(a: int, s: int, b: int, t: int) -> Tainted:
     settled = (a ^ b) & ~(s | t)
-    return WORD * (a == b), 0 if settled else spread(WORD, s | t)
+    return (WORD if a == b else 0), 0 if settled else spread(WORD, s | t)
 
 
 def _below(a: int, s: int, b: int, t: int) -> Tainted:
     (a_least, a_most), (b_least, b_most) = bounds(a, s), bounds(b, t)
     settled = a_most < b_least or a_least >= b_most
-    return WORD * (a < b), 0 if settled else spread(WORD, s | t)
+    return (WORD if a < b else 0), 0 if settled else spread(WORD, s | t)
 
 
 def _multiply(a: int, s: int, b: int, t: int) -> Tainted:

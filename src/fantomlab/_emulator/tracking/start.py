@@ -10,7 +10,7 @@ from fantomlab._emulator.machine import Machine
 from fantomlab._emulator.memory_map import ram_regions
 from fantomlab._emulator.tracking.rules import SECRET, VARIES
 from fantomlab._emulator.unicorn.board import EmulatedBoard
-from fantomlab._isa import WORD
+from fantomlab._isa import REGISTER_COUNT, WORD
 from fantomlab._target import RAM_BASE, Role
 
 _PROBES = 24
@@ -21,7 +21,7 @@ class Start:
     snapshot: Snapshot
     memory: dict[int, int]
     """Taints, by the address of their word."""
-    registers: tuple[int, ...] = (0,) * 15
+    registers: tuple[int, ...] = (0,) * REGISTER_COUNT
     flags: int = 0
     """The bits of the APSR that are secret."""
     gaps: tuple[str, ...] = ()

@@ -8,7 +8,7 @@ from fantomlab._core import Bytes
 from fantomlab._emulator.engine import Buffers
 from fantomlab._emulator.lowering.microcode import Op
 from fantomlab._emulator.machine import Machine
-from fantomlab._emulator.memory_map import is_peripheral, whole_flash
+from fantomlab._emulator.memory_map import CORE_PERIPHERALS, is_peripheral, whole_flash
 from fantomlab._emulator.peripherals import RNG_DR, Peripherals, rng_states
 from fantomlab._emulator.tracking.memory import TaintedMemory
 from fantomlab._emulator.tracking.program import (
@@ -16,10 +16,10 @@ from fantomlab._emulator.tracking.program import (
     ROW_CELLS,
     TARGET,
     C,
+    MicroOperation,
     N,
-    Operation,
-    Step,
-    TaintProgram,
+    TaintCode,
+    TaintInstruction,
     V,
     Z,
     written,
@@ -34,11 +34,9 @@ from fantomlab._emulator.tracking.rules import (
     spread,
 )
 from fantomlab._emulator.tracking.start import Start, Starts
-from fantomlab._isa import ALWAYS, SP, WORD, Instruction
+from fantomlab._isa import ALWAYS, REGISTER_COUNT, SP, WORD, Instruction
 
 ADDRESS, BRANCH, LATENCY, SELECT = "address", "branch", "latency", "select"
-
-_CORE_PERIPHERALS = 0xE000_0000  # with the counters
 
 # Plain integers, which the inner loop compares much faster than members of an enumeration.
 _ADD, _COPY, _ADD_FLAGS, _LOAD, _STORE, _NARROW = map(
@@ -73,7 +71,7 @@ class Trail:
 class Tracker:
     def __init__(self, machine: Machine) -> None:
         self._launch = machine.launch
-        self._program = TaintProgram(machine.image)
+        self._code = TaintCode(machine.image)
         self._starts = Starts(machine)
         self._flash = whole_flash(machine.image)
 
@@ -84,7 +82,7 @@ class Tracker:
         peripherals.registers = dict(start.snapshot.peripherals)
         if isinstance(route, Buffers):
             peripherals.rng_state = int(rng_states(job))
-        run = _Run(self._program, start, memory, peripherals)
+        run = _Follower(self._code, start, memory, peripherals)
         try:
             run.execute(start.snapshot.pc, self._launch.max_cycles)
         except _TriggerFellError:
@@ -105,22 +103,22 @@ class _LostError(Exception):
     """Tracking cannot go on."""
 
 
-class _Run:
-    _step: Step
+class _Follower:
+    _current: TaintInstruction
 
     def __init__(
-        self, program: TaintProgram, start: Start, memory: TaintedMemory, peripherals: Peripherals
+        self, code: TaintCode, start: Start, memory: TaintedMemory, peripherals: Peripherals
     ) -> None:
         self.trail = Trail()
         self.gaps: dict[tuple[str, int], None] = {}
-        self._program, self._memory, self._peripherals = program, memory, peripherals
+        self._code, self._memory, self._peripherals = code, memory, peripherals
         self._values, self._taints = [0] * ROW_CELLS, [0] * ROW_CELLS
-        self._values[R0 : R0 + 15] = start.snapshot.registers
-        self._taints[R0 : R0 + 15] = start.registers
+        self._values[R0 : R0 + REGISTER_COUNT] = start.snapshot.registers
+        self._taints[R0 : R0 + REGISTER_COUNT] = start.registers
         for place, flag in enumerate((N, Z, C, V)):
-            bit = start.snapshot.flags >> 31 - place & 1
-            self._values[flag] = (bit ^ (flag == Z)) << 31
+            self._values[flag] = start.snapshot.flags << place & 1 << 31
             self._taints[flag] = (start.flags << place & 1 << 31) * SECRET
+        self._values[Z] ^= 1 << 31  # Z is set where its cell is zero
         self._address = start.snapshot.pc
         self._doubt = 0
         """The taint of the condition under which the present operations run."""
@@ -135,18 +133,19 @@ class _Run:
     def execute(self, address: int, most_instructions: int) -> None:
         values, taints, trail = self._values, self._taints, self.trail
         while trail.instructions < most_instructions:
-            steps = self._program.run_at(address)
-            if steps is None:
+            block = self._code.run_at(address)
+            if block is None:
                 raise _LostError("code outside the flash is not followed")
-            if len(values) < self._program.cells:
-                values[ROW_CELLS:] = self._program.constants
+            if len(values) < self._code.cells:
+                values[ROW_CELLS:] = self._code.constants
                 taints += [0] * (len(values) - len(taints))
-            trail.instructions += len(steps)
-            for step in steps:
-                self._step, self._address = step, step.instruction.address
-                if step.timed_operands and any(is_secret(taints[i]) for i in step.timed_operands):
+            trail.instructions += len(block)
+            for current in block:
+                self._current, self._address = current, current.instruction.address
+                timed = current.timed_operands
+                if timed and any(is_secret(taints[cell]) for cell in timed):
                     self._report(LATENCY)
-                self._apply(step.operations)
+                self._apply(current.operations)
             address = values[TARGET] & ~1
             if is_secret(self._fork | taints[TARGET]):
                 self._report(BRANCH)
@@ -156,9 +155,9 @@ class _Run:
         raise _LostError(f"the trigger is still high after {most_instructions:,} instructions")
 
     def _report(self, kind: str) -> None:
-        self.trail.uses[kind, self._step.instruction] += 1
+        self.trail.uses[kind, self._current.instruction] += 1
 
-    def _apply(self, operations: tuple[Operation, ...]) -> None:
+    def _apply(self, operations: tuple[MicroOperation, ...]) -> None:
         values, taints = self._values, self._taints
         for op, target, a, b, extra, body in operations:
             if op == _COPY:
@@ -183,21 +182,21 @@ class _Run:
                 (values[C], taints[C]), (values[V], taints[V]) = flags
                 values[N], taints[N] = values[Z], taints[Z] = total
             else:
-                raise _LostError(f"`{self._step.instruction.text}` is not followed")
+                raise _LostError(f"`{self._current.instruction.text}` is not followed")
 
-    def _apply_in_doubt(self, body: tuple[Operation, ...], holds: bool, cause: int) -> None:
+    def _apply_in_doubt(self, body: tuple[MicroOperation, ...], holds: bool, cause: int) -> None:
         """The condition could be otherwise, so it taints all that the two outcomes differ in."""
-        step, values, taints = self._step, self._values, self._taints
-        if step.branches:
+        current, values, taints = self._current, self._values, self._taints
+        if current.branches:
             self._fork |= cause
             if holds:
                 self._apply(body)
             return
-        is_condition = step.instruction.condition != ALWAYS and any(
-            body is operation.body for operation in step.operations
+        is_condition = current.instruction.condition != ALWAYS and any(
+            body is operation.body for operation in current.operations
         )
         if is_condition and is_secret(cause):
-            self._report(SELECT if step.selects else BRANCH)
+            self._report(SELECT if current.selects else BRANCH)
         before = {cell: (values[cell], taints[cell]) for cell in written(body)}
         outer = self._doubt, self._real
         self._doubt, self._real = self._doubt | cause, self._real and holds
@@ -222,12 +221,12 @@ class _Run:
         if word is None:
             if not is_peripheral(address):
                 raise _LostError(f"a read of {address:#010x} leaves the memory")
-            varies = address & ~3 == RNG_DR or address >= _CORE_PERIPHERALS
-            word = self._peripherals.read(address & ~3), WORD * VARIES * varies
+            varies = address & ~3 == RNG_DR or address >= CORE_PERIPHERALS
+            word = self._peripherals.read(address & ~3), WORD * VARIES if varies else 0
         return (word[0], spread(WORD, taint | word[1])) if taint else word
 
     def _store(self, pointer: Tainted, data: Tainted, mask: int) -> None:
-        address, instruction = pointer[0] & ~3, self._step.instruction
+        address, instruction = pointer[0] & ~3, self._current.instruction
         self._note_address(pointer[1])
         old = self._memory.read(address)
         if old is None:

@@ -16,6 +16,7 @@ from fantomlab._emulator.unicorn.recorder import CORE_REGISTERS, Recorder, Windo
 from fantomlab._isa import (
     SP,
     WORD,
+    Datum,
     Instruction,
     Timing,
     chunk_parities,
@@ -37,6 +38,7 @@ _ACCESS_FAULTS = {
 _DATA_ABORT = 4
 _PREFETCH_ABORT = 3
 _NO_COPROCESSOR = 17
+_THUMB_STATE = 1 << 24
 _IT_STATE = 0x0600FC00
 
 
@@ -164,7 +166,7 @@ class EmulatedBoard:
 
     def restore(self, snapshot: Snapshot) -> None:
         # The program counter goes last: its low bit selects Thumb state.
-        self._cpu.reg_write(arm_const.UC_ARM_REG_XPSR, snapshot.flags | 1 << 24)
+        self._cpu.reg_write(arm_const.UC_ARM_REG_XPSR, snapshot.flags | _THUMB_STATE)
         self._cpu.reg_write_batch(list(zip(CORE_REGISTERS, snapshot.registers, strict=True)))
         self._cpu.reg_write(arm_const.UC_ARM_REG_PC, snapshot.pc | 1)
         start = 0
@@ -222,7 +224,8 @@ class EmulatedBoard:
         in_it_block = cpu.reg_read(arm_const.UC_ARM_REG_XPSR) & _IT_STATE
         if not found or in_it_block or not self.image.has_parity_instruction:
             return False
-        a, b = (cpu.reg_read(CORE_REGISTERS[number]) for number in found.latch_a + found.latch_b)
+        sources = found.registers(Datum.FIRST) + found.registers(Datum.SECOND)
+        a, b = (cpu.reg_read(CORE_REGISTERS[number]) for number in sources)
         cpu.reg_write(CORE_REGISTERS[found.outputs[0]], chunk_parities(a & b, found.immediates[0]))
         cpu.reg_write(arm_const.UC_ARM_REG_PC, found.end | 1)
         return True
@@ -231,6 +234,7 @@ class EmulatedBoard:
         stack = self._cpu.reg_read(CORE_REGISTERS[SP])
         if stack < stack_floor(self.image):
             fault, detail = Fault.STACK, stack
-        jumped = fault is Fault.FETCH and self._recorder
-        address = jumped.last_address if jumped else self.pc
+        address = self.pc
+        if fault is Fault.FETCH and self._recorder:
+            address = self._recorder.last_address
         self._fault = self._fault or fault_error(self.image, fault, address, detail)

@@ -5,9 +5,8 @@ from collections import Counter
 import numpy as np
 
 from fantomlab._core import Array, Bytes
-from fantomlab._emulator.leakage.model import Term
 from fantomlab._emulator.observation import ROW, Observation, Selection
-from fantomlab._isa import Instruction
+from fantomlab._isa import Instruction, Term
 
 
 class Observer:

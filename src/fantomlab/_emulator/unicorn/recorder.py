@@ -1,9 +1,11 @@
 """The reference engine's leakage: watches Unicorn, one instruction at a time.
 
 Every value comes from Unicorn's registers and memory, and none from the batch engine's
-arithmetic. That is what makes comparing the two worth something.
+arithmetic. Nor does it read the instruction table's effects. That is what makes comparing the
+two worth something.
 """
 
+import operator
 from collections import deque
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +16,7 @@ from unicorn import UcError, arm_const
 from fantomlab._core import Array
 from fantomlab._emulator.engine import Cycle
 from fantomlab._emulator.faults import Fault, fault_error
-from fantomlab._emulator.leakage.model import Term, Weights
+from fantomlab._emulator.leakage.model import Weights
 from fantomlab._emulator.memory_map import in_flash, is_peripheral, stack_floor
 from fantomlab._emulator.peripherals import Peripherals
 from fantomlab._emulator.unicorn.observer import Observer
@@ -22,24 +24,27 @@ from fantomlab._isa import (
     ALWAYS,
     CACHE_LINE_BITS,
     CACHE_LINES,
-    COMPARISONS,
-    EARLY_TERMINATING,
     PC,
     SP,
     WORD,
     Decoder,
     Instruction,
     Kind,
+    Term,
     Timing,
     Transfer,
 )
 from fantomlab._target import Image
 
 CORE_REGISTERS = (
-    *(arm_const.UC_ARM_REG_R0 + number for number in range(13)),
+    *(arm_const.UC_ARM_REG_R0 + number for number in range(SP)),
     arm_const.UC_ARM_REG_SP,
     arm_const.UC_ARM_REG_LR,
 )
+
+_COMPARISONS = {"cmp": operator.sub, "cmn": operator.add, "tst": operator.and_, "teq": operator.xor}
+_DIVISIONS = ("udiv", "sdiv")
+_EARLY_TERMINATING = ("umull", "smull", "umlal", "smlal")
 
 Window = list[tuple[Cycle, list[int]]]
 """For each cycle, its instruction and the bit count of each `Term`."""
@@ -166,7 +171,7 @@ class Recorder:
             self._emit(instruction, self._arithmetic_stalls(instruction, before))
             self._read_operands(started)
             self._emit(instruction, cycles - 1)
-            if instruction.op in COMPARISONS:
+            if instruction.op in _COMPARISONS:
                 self._result(_compared(instruction, before, started.flags))
             for register in instruction.outputs:
                 self._write_result(before[register], after[register])
@@ -183,7 +188,9 @@ class Recorder:
         if transfer.multiple:
             self._read_operands(started)
         for register, address in zip(transfer.registers, started.addresses, strict=True):
-            self._emit(instruction, transfer.multiple + self._memory_stalls(instruction, address))
+            if transfer.multiple:
+                self._emit(instruction)
+            self._emit(instruction, self._memory_stalls(instruction, address))
             self._latch(Term.ADDRESS, address)
             if not transfer.multiple:
                 self._read_operands(started)
@@ -233,22 +240,26 @@ class Recorder:
 
     def _arithmetic_stalls(self, instruction: Instruction, registers: list[int]) -> int:
         op = instruction.op
-        divides = op in ("udiv", "sdiv")
-        if not divides and not (self._timing.core == "m3" and op in EARLY_TERMINATING):
+        early = self._timing.core == "m3" and op in _EARLY_TERMINATING
+        if not early and op not in _DIVISIONS:
             return 0
-        a, b = (registers[number] for number in (instruction.latch_a[0], instruction.latch_b[0]))
-        if op.startswith("s"):
+        assert instruction.rn is not None
+        assert instruction.rm is not None
+        a, b = registers[instruction.rn], registers[instruction.rm]
+        if op in ("sdiv", "smull", "smlal"):
             a, b = abs(_signed(a)), abs(_signed(b))
-        if divides:
+        if op in _DIVISIONS:
             return 0 if b == 0 or a < b else 3 + (a.bit_length() - b.bit_length()) // 4
-        long_operands = (a > 0xFFFF) + (b > 0xFFFF)
-        return long_operands + (long_operands == 2 and op.endswith("lal"))
+        long_operands = sum(operand > 0xFFFF for operand in (a, b))
+        return 3 if long_operands == 2 and instruction.accumulators else long_operands
 
     def _read_operands(self, started: _Started) -> None:
-        for register in started.instruction.latch_a:
-            self._latch(Term.OPERAND_A, started.registers[register])
-        for register in started.instruction.latch_b:
-            self._latch(Term.OPERAND_B, started.registers[register])
+        instruction = started.instruction
+        for register in (instruction.rn, *instruction.accumulators):
+            if register is not None:
+                self._latch(Term.OPERAND_A, started.registers[register])
+        if instruction.rm is not None:
+            self._latch(Term.OPERAND_B, started.registers[instruction.rm])
 
     def _result(self, value: int) -> None:
         self._count(Term.RESULT, 0, value)
@@ -268,7 +279,9 @@ class Recorder:
         self._latches[term] = value
 
     def _emit(self, instruction: Instruction, cycles: int = 1, *, executed: bool = True) -> None:
-        for _ in range(cycles if self._recording else 0):
+        if not self._recording:
+            return
+        for _ in range(cycles):
             self.windows[-1].append((Cycle(instruction, executed), self._terms))
             self._terms = [0] * len(self._terms)
             self._peripherals.cycles += 1
@@ -290,7 +303,8 @@ def _holds(condition: int, flags: int) -> bool:
 
 def _compared(instruction: Instruction, registers: list[int], flags: int) -> int:
     """The result that a comparison computes and throws away."""
-    a = registers[instruction.latch_a[0]]
+    assert instruction.rn is not None
+    a = registers[instruction.rn]
     if instruction.rm is None:
         b = instruction.immediates[0]
     else:
@@ -302,4 +316,4 @@ def _compared(instruction: Instruction, registers: list[int], flags: int) -> int
             "ror": (value << 32 | value) >> by,
             "rrx": (flags & 2) << 30 | value >> 1,
         }[kind]
-    return {"cmp": a - b, "cmn": a + b, "tst": a & b, "teq": a ^ b}[instruction.op] & WORD
+    return int(_COMPARISONS[instruction.op](a, b)) & WORD

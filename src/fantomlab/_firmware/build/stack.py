@@ -5,6 +5,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+from fantomlab._isa import MNEMONICS, OPCODES, SP, Disassembler, Disassembly, Form
+
 _CALL, _TAIL_CALL = 10, 30  # R_ARM_THM_CALL and R_ARM_THM_JUMP24
 _EXECUTABLE = 4  # SHF_EXECINSTR
 _MARGIN = 768
@@ -26,29 +28,39 @@ def _stem(function: str) -> str:
 
 def assembly_stack_use(elf: Any) -> StackUse:
     """No compiler reports on assembly, so its pushes and subtractions from sp are added up."""
-    import capstone
-
-    decoder = capstone.Cs(capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB | capstone.CS_MODE_MCLASS)
-    decoder.skipdata = True
+    disassembler = Disassembler()
     # A large frame takes several subtractions in a row.
     frame = deepest = total = 0
     unbounded = False
     for section in elf.iter_sections("SHT_PROGBITS"):
         if not section["sh_flags"] & _EXECUTABLE:
             continue
-        for _, _, mnemonic, operands in decoder.disasm_lite(section.data(), 0):
-            step = 0
-            if mnemonic.startswith("push"):
-                step = 4 * (operands.count(",") + 1)
-            elif match := re.search(r"\[sp, #-(\w+)\]!", operands):
-                step = int(match[1], 0)
-            elif match := re.fullmatch(r"sp, (?:sp, )?#(\w+)", operands):
-                step = int(match[1], 0) if mnemonic.startswith("sub") else 0
-            elif operands.startswith("sp,"):
-                unbounded = True
+        for found in disassembler.sweep(section.data()):
+            step = _growth(found) if found else 0
+            if step is None:
+                step, unbounded = 0, True
             frame = frame + step if step else 0
             deepest, total = max(deepest, frame), total + step
     return StackUse(deepest, None if unbounded else total + _MARGIN)
+
+
+def _growth(found: Disassembly) -> int | None:
+    """The bytes by which an instruction lowers sp. None if it may set it to anything."""
+    op = MNEMONICS[found.mnemonic].op if found.mnemonic in MNEMONICS else None
+    form = OPCODES[op].form if op else None
+    if form is Form.STACK:
+        return 4 * len(found.registers) if op == "push" else 0
+    if found.base == SP and found.writes_back and found.offset < 0:
+        return -found.offset
+    if found.first_register != SP or len(found.registers) + len(found.immediates) == 1:
+        return 0
+    if found.base is None and found.writes_back:  # a list of registers
+        return 0
+    if found.base is None and set(found.registers) == {SP} and len(found.immediates) == 1:
+        if found.immediates[0] < 0:
+            return None
+        return found.immediates[0] if op == "sub" else 0
+    return None
 
 
 def stack_use(elf: Any, report: str) -> StackUse:
@@ -74,7 +86,8 @@ def stack_use(elf: Any, report: str) -> StackUse:
         if section not in depths:
             own = depths[section] = frame_of[section]  # Set first, which ends a recursion.
             below = [
-                depth(callee) + own * (kind == _CALL) for callee, kind in sorted(calls[section])
+                depth(callee) + (own if kind == _CALL else 0)
+                for callee, kind in sorted(calls[section])
             ]
             depths[section] = max([own, *below])
         return depths[section]

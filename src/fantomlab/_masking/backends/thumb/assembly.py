@@ -5,20 +5,13 @@ from contextlib import contextmanager
 
 from fantomlab._masking.backends.thumb.operations import PUBLIC, Place, size_of
 from fantomlab._masking.backends.thumb.pipeline import (
-    ALU,
     PUBLIC_REGISTER,
     RNG,
-    A,
-    B,
-    Frame,
     Pipeline,
+    StackFrame,
 )
 from fantomlab._masking.graph.circuit import Circuit
 from fantomlab._masking.graph.gates import Gate, Loop, byte_tables
-
-ARITHMETIC = {A: PUBLIC, ALU: PUBLIC}
-"""What arithmetic on a public register and an immediate leaves in the core."""
-COMPARISON = ARITHMETIC | {B: PUBLIC}
 
 _ARGUMENTS = ("out", "block", "key", "tweak")
 _SAVED = "r3-r11"  # r3 keeps the stack aligned to 8 bytes
@@ -60,7 +53,9 @@ _FILE = """\
 
 
 class Assembly:
-    def __init__(self, circuit: Circuit, shares: int, pipeline: Pipeline, frame: Frame) -> None:
+    def __init__(
+        self, circuit: Circuit, shares: int, pipeline: Pipeline, frame: StackFrame
+    ) -> None:
         self._circuit, self._shares = circuit, shares
         self._pipeline, self._frame = pipeline, frame
         self._tables: dict[tuple[int, ...], str] = {}
@@ -69,16 +64,16 @@ class Assembly:
     def keep_arguments(self) -> None:
         pipeline = self._pipeline
         pipeline.set_constant(PUBLIC_REGISTER, 0)
-        pipeline.store(PUBLIC_REGISTER, PUBLIC, Place("sp", 0))
+        pipeline.store(PUBLIC_REGISTER, Place("sp", 0))
         for number, name in enumerate(_ARGUMENTS):
             if name == "out" or name in self._circuit._inputs:
                 pipeline.pointers[name] = self._frame.reserve()
-                pipeline.store(f"r{number}", PUBLIC, pipeline.pointers[name], name)
+                pipeline.store(f"r{number}", pipeline.pointers[name], name)
 
     def find_rng(self) -> None:
         self._pipeline.pointers[RNG] = self._frame.reserve()
-        self._pipeline.emit("bl harness_rng", {})
-        self._pipeline.store("r0", PUBLIC, self._pipeline.pointers[RNG], "the RNG")
+        self._pipeline.emit("bl harness_rng")
+        self._pipeline.store("r0", self._pipeline.pointers[RNG], "the RNG")
 
     @contextmanager
     def loop(self, name: str, loop: Loop, *, is_round: bool) -> Iterator[None]:
@@ -92,16 +87,17 @@ class Assembly:
             self._add_data(start, 4, [constant for row in rows for constant in row])
             self.data.append(f"{end}:")
         pipeline.set_constant("r0", start)
-        pipeline.store("r0", PUBLIC, cursor)
+        pipeline.store("r0", cursor)
         pipeline.label(f".L{name}")
-        pipeline.lines += ["    ROUND_MARK()"] * is_round
+        if is_round:
+            pipeline.lines.append("    ROUND_MARK()")
         yield
         pipeline.load("r0", PUBLIC, cursor, "next pass")
-        pipeline.emit(f"addw r0, r0, #{stride}", ARITHMETIC)
-        pipeline.store("r0", PUBLIC, cursor)
+        pipeline.emit(f"addw r0, r0, #{stride}")
+        pipeline.store("r0", cursor)
         pipeline.set_constant("r1", end)
-        pipeline.emit("cmp r0, r1", COMPARISON)
-        pipeline.emit(f"bne .L{name}", {})
+        pipeline.emit("cmp r0, r1")
+        pipeline.emit(f"bne .L{name}")
         pipeline.label(f".L{name}_done")
 
     def table(self, gate: Gate) -> str:
@@ -128,7 +124,7 @@ class Assembly:
             name=self._circuit.name,
             shares=self._shares,
             public=PUBLIC_REGISTER,
-            entry="target_encrypt" + "_masked" * masked,
+            entry="target_encrypt_masked" if masked else "target_encrypt",
             code="\n".join(code),
             data="\n".join(self.data),
             **self._circuit._sizes(),

@@ -7,28 +7,17 @@ instruction passes through `Pipeline`, which refuses one that would put two shar
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from fantomlab._masking.backends.thumb.assembly import ARITHMETIC, COMPARISON
+from fantomlab._isa import Term
 from fantomlab._masking.backends.thumb.operations import (
     PUBLIC,
     Place,
-    Value,
+    Variable,
     covered,
     is_immediate,
     of_share,
     size_suffix,
 )
-from fantomlab._masking.backends.thumb.pipeline import (
-    ADDRESS,
-    ALU,
-    CALLER_SAVED,
-    LATCHES,
-    PUBLIC_REGISTER,
-    READ,
-    WRITE,
-    A,
-    B,
-    Pipeline,
-)
+from fantomlab._masking.backends.thumb.pipeline import PUBLIC_REGISTER, Pipeline
 
 TABLE = "r10"
 """Points at the next gate: its result's cell, counted from sp, and for a product the distances
@@ -71,31 +60,31 @@ class Routine:
     def write(self, op: str) -> list[str]:
         core = self._core
         core.label(self.name)
-        core.store("lr", PUBLIC, self.return_address)
+        core.store("lr", self.return_address)
         if self.rng:
             self._public_load(PUBLIC_REGISTER, core.address(self.rng), "the RNG")
         self._public_load(_AT_0, f"[{TABLE}], #4", "the first gate")
         core.label("2")
-        core.emit(f"add {_AT_0}, sp", COMPARISON)
+        core.emit(f"add {_AT_0}, sp")
         if op == "and":
-            distances = ", ".join([_TO_A, _TO_B] + [PUBLIC_REGISTER] * (not self.rng))
-            core.emit(f"ldm {TABLE}!, {{{distances}}}", dict.fromkeys((A, ADDRESS, READ), PUBLIC))
+            distances = [_TO_A, _TO_B] if self.rng else [_TO_A, _TO_B, PUBLIC_REGISTER]
+            core.emit(f"ldm {TABLE}!, {{{', '.join(distances)}}}")
             self._product()
         else:
             self._zero()
         self._public_load(_AT_0, f"[{TABLE}], #4", "the next gate")
         self._clear_write_bus()
         core.scrub()
-        core.emit(f"cmp {_AT_0}, #0", ARITHMETIC)
-        core.emit("bne 2b", {})
+        core.emit(f"cmp {_AT_0}, #0")
+        core.emit("bne 2b")
         core.load("lr", PUBLIC, self.return_address)
-        core.emit("bx lr", {})
+        core.emit("bx lr")
         return core.lines
 
     def _product(self) -> None:
         """Ishai, Sahai and Wagner's. Row j finishes the cross terms of share j with each i < j."""
         core = self._core
-        core.emit(f"mov {_AT_J}, {_AT_0}", {B: PUBLIC, ALU: PUBLIC})
+        core.emit(f"mov {_AT_J}, {_AT_0}")
         if self._unrolled:
             for j in range(self.shares):
                 self._row(j)
@@ -103,10 +92,10 @@ class Routine:
         self._row(0)
         core.label("3")
         self._row(2)
-        core.emit(f"sub {_A_I}, {_AT_J}, {_AT_0}", COMPARISON)
+        core.emit(f"sub {_A_I}, {_AT_J}, {_AT_0}")
         core.set_constant(_B_I, self.shares * self.stride)
-        core.emit(f"cmp {_A_I}, {_B_I}", COMPARISON)
-        core.emit("bne 3b", {})
+        core.emit(f"cmp {_A_I}, {_B_I}")
+        core.emit("bne 3b")
         self._check_again(lambda: self._row(3))
 
     def _row(self, j: int) -> None:
@@ -125,18 +114,18 @@ class Routine:
         self._store(_Z_J, f"[{_AT_J}]", "z[j]")
         self._clear(_B_J)
         self._clear(_Z_J)
-        core.emit(f"add {_AT_J}, {_AT_J}, #{self.stride}", ARITHMETIC)
+        core.emit(f"add {_AT_J}, {_AT_J}, #{self.stride}")
 
     def _for_each_earlier(self, j: int, step: Callable[[int], None], *, unrolled: bool) -> None:
         """`step` moves on to the next share. Its last instruction is a comparison with row j."""
-        self._core.emit(f"mov {_AT_I}, {_AT_0}", {B: PUBLIC, ALU: PUBLIC})
+        self._core.emit(f"mov {_AT_I}, {_AT_0}")
         if unrolled:
             for i in range(j):
                 step(i)
         else:
             self._core.label("4")
             step(0)
-            self._core.emit("bne 4b", {})
+            self._core.emit("bne 4b")
             self._check_again(lambda: step(1))
 
     def _check_again(self, body: Callable[[], None]) -> None:
@@ -162,44 +151,45 @@ class Routine:
         self._compute("eor", _Z_I, _Z_I, _MASK, of_share(i))
         self._store(_Z_I, f"[{_AT_I}]", "z[i] ^= r")
         self._clear(_Z_I)
-        self._compute("and", _A_I, _A_I, _B_J, covered(Value(), holds[_A_I], holds[_B_J]))
-        self._compute("eor", _MASK, _MASK, _A_I, covered(Value(), holds[_MASK], holds[_A_I]))
+        self._compute("and", _A_I, _A_I, _B_J, covered(Variable(), holds[_A_I], holds[_B_J]))
+        self._compute("eor", _MASK, _MASK, _A_I, covered(Variable(), holds[_MASK], holds[_A_I]))
         self._clear(_A_I)
-        self._compute("and", _B_I, _B_I, _A_J, covered(Value(), holds[_B_I], holds[_A_J]))
-        core.emit(f"add {_AT_I}, {_AT_I}, #{self.stride}", ARITHMETIC)
+        self._compute("and", _B_I, _B_I, _A_J, covered(Variable(), holds[_B_I], holds[_A_J]))
+        core.emit(f"add {_AT_I}, {_AT_I}, #{self.stride}")
         self._compute("eor", _MASK, _MASK, _B_I, covered(of_share(j), holds[_MASK], holds[_B_I]))
         self._clear(_B_I)
         self._compute("eor", _Z_J, _Z_J, _MASK, of_share(j))
-        core.emit(f"cmp {_AT_I}, {_AT_J}", COMPARISON)
+        core.emit(f"cmp {_AT_I}, {_AT_J}")
 
     def _fetch_mask(self, i: int) -> None:
         """With no share in a register, since the generator saves registers in a row."""
-        self._call_generator(of_share(i))
+        self._core.call_generator(of_share(i))
         self._store("r0", f"[{_AT_I}, {PUBLIC_REGISTER}]", "r")
         self._core.scrub()
-        self._core.emit(f"add {_AT_I}, {_AT_I}, #{self.stride}", ARITHMETIC)
-        self._core.emit(f"cmp {_AT_I}, {_AT_J}", COMPARISON)
+        self._core.emit(f"add {_AT_I}, {_AT_I}, #{self.stride}")
+        self._core.emit(f"cmp {_AT_I}, {_AT_J}")
 
     def _zero(self) -> None:
         core, begun = self._core, set()
         for pair in zero_sharing_pairs(range(self.shares)):
-            mask = Value(set(pair))
+            mask = Variable(set(pair))
             if self.rng:
                 register = self._draw(mask)
             else:
                 core.scrub()
-                register = self._call_generator(mask)
+                core.call_generator(mask)
+                register = "r0"
             for share in pair:
                 address, total = self._address(share), register
                 if share in begun:
-                    if core.clashes(dict.fromkeys((READ, _Z_I), of_share(share))):
+                    if core.clashes(dict.fromkeys((Term.READ_BUS, _Z_I), of_share(share))):
                         self._public_load(_Z_I, "[sp]", "clear read bus")
                     self._load(_Z_I, of_share(share), address, f"z[{share}]")
-                if core.clashes({WRITE: of_share(share), B: of_share(share)}):
+                if core.clashes(dict.fromkeys((Term.WRITE_BUS, Term.OPERAND_B), of_share(share))):
                     self._clear_write_bus()
                 if share in begun:
-                    effects = {A: core.holds[_Z_I], B: mask, ALU: core.holds[_Z_I]}
-                    core.issue(f"eor {_Z_I}, {_Z_I}, {register}", effects, "", None)
+                    text = f"eor {_Z_I}, {_Z_I}, {register}"
+                    core.issue(text, "", core.changes(text, core.holds[_Z_I]), None)
                     total = _Z_I
                 self._store(total, address, f"z[{share}] ^= r", of_share(share))
                 begun.add(share)
@@ -209,49 +199,42 @@ class Routine:
         if not page:
             return f"[{_AT_0}, #{offset}]"
         assert is_immediate(4096 * page)
-        self._core.emit(f"add {_AT_I}, {_AT_0}, #{4096 * page}", ARITHMETIC)
+        self._core.emit(f"add {_AT_I}, {_AT_0}, #{4096 * page}")
         return f"[{_AT_I}, #{offset}]"
 
-    def _draw(self, mask: Value) -> str:
+    def _draw(self, mask: Variable) -> str:
         core = self._core
         if self.generator == "rng-polled":
             core.label("1")
             self._public_load(_MASK, f"[{PUBLIC_REGISTER}]", "the RNG's status")
-            core.emit(f"lsls {_MASK}, {_MASK}, #31", {B: PUBLIC, ALU: PUBLIC})
-            core.emit("beq 1b", {})
+            core.emit(f"lsls {_MASK}, {_MASK}, #31")
+            core.emit("beq 1b")
         else:
             self._public_load(_MASK, "[sp]", "clear read bus")
-        effects = {A: PUBLIC, ADDRESS: PUBLIC, READ: mask, _MASK: mask}
-        core.emit(f"ldr {_MASK}, [{PUBLIC_REGISTER}, #4]", effects, "r")
+        text = f"ldr {_MASK}, [{PUBLIC_REGISTER}, #4]"
+        core.emit(text, "r", core.changes(text, mask, word=mask))
         return _MASK
 
-    def _call_generator(self, mask: Value) -> str:
-        self._core.emit("bl random_word", dict.fromkeys((*LATCHES, *CALLER_SAVED), mask))
-        return "r0"
-
     def _public_load(self, register: str, address: str, note: str) -> None:
-        places = {A, ADDRESS, READ, register} - {PUBLIC_REGISTER}
-        self._core.emit(f"ldr {register}, {address}", dict.fromkeys(places, PUBLIC), note)
+        self._core.emit(f"ldr {register}, {address}", note)
 
-    def _load(self, register: str, value: Value, address: str, note: str) -> None:
+    def _load(self, register: str, value: Variable, address: str, note: str) -> None:
+        text = f"ldr{size_suffix(self.size)} {register}, {address}"
         # A narrow load moves its neighbours too, which belong to the same share.
-        effects = {A: PUBLIC, ADDRESS: PUBLIC, READ: of_share(value.share), register: value}
-        index = {B: PUBLIC} if ", r" in address else {}
-        self._core.emit(f"ldr{size_suffix(self.size)} {register}, {address}", effects | index, note)
+        self._core.emit(text, note, self._core.changes(text, value, word=of_share(value.share)))
 
-    def _store(self, register: str, address: str, note: str, word: Value | None = None) -> None:
-        value = self._core.holds[register]
-        effects = {A: PUBLIC, B: value, ADDRESS: PUBLIC, WRITE: word or of_share(value.share)}
-        self._core.emit(f"str{size_suffix(self.size)} {register}, {address}", effects, note)
+    def _store(self, register: str, address: str, note: str, word: Variable | None = None) -> None:
+        text = f"str{size_suffix(self.size)} {register}, {address}"
+        word = word or of_share(self._core.holds[register].share)
+        self._core.emit(text, note, self._core.changes(text, word=word))
 
-    def _compute(self, name: str, target: str, a: str, b: str, result: Value) -> None:
-        effects = {A: self._core.holds[a], B: self._core.holds[b], ALU: result, target: result}
-        self._core.emit(f"{name} {target}, {a}, {b}", effects)
+    def _compute(self, name: str, target: str, a: str, b: str, result: Variable) -> None:
+        text = f"{name} {target}, {a}, {b}"
+        self._core.emit(text, "", self._core.changes(text, result))
 
     def _clear(self, register: str) -> None:
         text = f"eor {register}, {PUBLIC_REGISTER}, {PUBLIC_REGISTER}"
-        self._core.emit(text, COMPARISON | {register: PUBLIC}, f"clear {register}")
+        self._core.emit(text, f"clear {register}")
 
     def _clear_write_bus(self) -> None:
-        effects = dict.fromkeys((A, B, ADDRESS, WRITE), PUBLIC)
-        self._core.emit(f"str {PUBLIC_REGISTER}, [sp]", effects, "clear write bus")
+        self._core.emit(f"str {PUBLIC_REGISTER}, [sp]", "clear write bus")

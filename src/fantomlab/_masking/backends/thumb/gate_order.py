@@ -41,11 +41,11 @@ def _with_followers(gates: Sequence[Gate]) -> Iterator[Gate]:
         freed = sum(wire in recent and len(readers[wire]) == 1 for wire in wires)
         return loads - freed, loads
 
-    in_order = (gate for gate in gates if gate.output in pending)
+    waiting = (gate for gate in gates if gate.output in pending)
     while pending:
         near = (gate for wire in reversed(recent) for gate in readers[wire])
         best = min((g for g in near if pending.isdisjoint(g.inputs)), key=price, default=None)
-        gate = best if best and price(best)[0] <= 0 else next(in_order)
+        gate = best if best and price(best)[0] <= 0 else next(waiting)
         yield gate
         pending.remove(gate.output)
         for wire in (*gate.inputs, gate.output):

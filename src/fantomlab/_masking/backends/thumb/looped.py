@@ -6,7 +6,7 @@ leaves nothing secret in the core between two of them. Shares meet only in the g
 
 from collections import defaultdict
 
-from fantomlab._masking.backends.thumb.assembly import ARITHMETIC, COMPARISON, Assembly
+from fantomlab._masking.backends.thumb.assembly import Assembly
 from fantomlab._masking.backends.thumb.gadgets import TABLE, Routine
 from fantomlab._masking.backends.thumb.gate_order import in_order
 from fantomlab._masking.backends.thumb.one_share import OneShare
@@ -14,11 +14,11 @@ from fantomlab._masking.backends.thumb.operations import (
     PUBLIC,
     Arithmetic,
     Place,
-    Value,
+    Variable,
     of_share,
     size_of,
 )
-from fantomlab._masking.backends.thumb.pipeline import RNG, Frame, Pipeline
+from fantomlab._masking.backends.thumb.pipeline import RNG, Pipeline, StackFrame
 from fantomlab._masking.backends.thumb.scheduler import Scheduler
 from fantomlab._masking.backends.thumb.stages import Cell, Gadgets, Repeat, Segment, Stage, Stages
 from fantomlab._masking.graph.circuit import Circuit
@@ -32,10 +32,10 @@ _SHARE = "r10"
 
 def looped_source(circuit: Circuit, shares: int, generator: str | None = None) -> str:
     """From a rewritten circuit, which has no calls. With one share, an unmasked target."""
-    return _Writer(circuit, shares, generator).write()
+    return _LoopedWriter(circuit, shares, generator).write()
 
 
-class _Frames(Frame):
+class _Frames(StackFrame):
     """The public part of the stack, and after it the frames of the shares."""
 
     def __init__(self, share_size: int) -> None:
@@ -55,7 +55,7 @@ class _Frames(Frame):
         return -(-self.share_size // step) * step
 
 
-class _Writer:
+class _LoopedWriter:
     def __init__(self, circuit: Circuit, shares: int, generator: str | None) -> None:
         self._circuit, self._shares, self._generator = circuit, shares, generator
         block, size = circuit._body, circuit.bits // 8
@@ -84,8 +84,8 @@ class _Writer:
             return self._file.text(frame.size)
 
         core.set_constant("r0", ".Lframes_end")
-        core.emit("add r0, sp", COMPARISON)
-        core.store("r0", PUBLIC, self._end)
+        core.emit("add r0, sp")
+        core.store("r0", self._end)
         if self._generator in INLINE_GENERATORS:
             self._file.find_rng()
         self._write_stages(self._plan.stages, outermost=True)
@@ -118,7 +118,7 @@ class _Writer:
             elif stage.secret:
                 self._write_each_share(stage)
             else:
-                self._schedule(stage, first=True, label=", public" * (self._shares > 1))
+                self._schedule(stage, first=True, label=", public" if self._shares > 1 else "")
 
     def _label(self, stem: str) -> str:
         self._labels += 1
@@ -131,28 +131,29 @@ class _Writer:
         self._file.data += ["    .balign 4", f"{table}:"]
         for gate in gates:
             result, *others = (self._place(self._plan.homes[w]) for w in gate.outputs + gate.inputs)
-            others += [self._masks] * (op == "and" and self._generator not in INLINE_GENERATORS)
+            if op == "and" and self._generator not in INLINE_GENERATORS:
+                others.append(self._masks)
             distances = "".join(f", {place.offset - result.offset}" for place in others)
             row = f".Lframes + {result.offset}{distances}"
             self._file.data.append(f"    .word {row:<34}/* {gate.source} */")
         self._file.data.append("    .word 0")
         self._core.set_constant(TABLE, table)
-        self._core.emit(f"bl {name}", {}, ", ".join(dict.fromkeys(str(g.source) for g in gates)))
+        self._core.emit(f"bl {name}", ", ".join(dict.fromkeys(str(g.source) for g in gates)))
         self._core.forget_pointer()
 
     def _write_each_share(self, segment: Segment) -> None:
         core = self._core
         if self._plan.is_idle(segment):
             return
-        core.emit(f"movw {_SHARE}, #.Lframes", ARITHMETIC)
-        core.emit(f"add {_SHARE}, sp", COMPARISON)
+        core.emit(f"movw {_SHARE}, #.Lframes")
+        core.emit(f"add {_SHARE}, sp")
         self._write_share(segment, first=True)
         label = self._label("shares")
         core.label(label)
         self._write_share(segment, first=False)
         if self._shares > 2:
-            core.emit(f"cmp {_SHARE}, r0", COMPARISON)
-            core.emit(f"bne {label}", {})
+            core.emit(f"cmp {_SHARE}, r0")
+            core.emit(f"bne {label}")
 
     def _write_share(self, segment: Segment, *, first: bool) -> None:
         """Ends with the core clear, the next frame in hand, and the frames' end in r0."""
@@ -162,9 +163,9 @@ class _Writer:
         core.scrub()
         for name, size in buffers.items():
             core.load("r1", PUBLIC, core.pointers[name], name)
-            core.emit(f"addw r1, r1, #{size}", ARITHMETIC)
-            core.store("r1", PUBLIC, core.pointers[name])
-        core.emit(f"add {_SHARE}, {_SHARE}, #.Lstride", ARITHMETIC)
+            core.emit(f"addw r1, r1, #{size}")
+            core.store("r1", core.pointers[name])
+        core.emit(f"add {_SHARE}, {_SHARE}, #.Lstride")
         core.forget_pointer()
 
     def _schedule(self, segment: Segment, first: bool, label: str) -> dict[str, int]:
@@ -172,9 +173,10 @@ class _Writer:
         stores: dict[Wire, list[Place]] = defaultdict(list)
         for wire, place in segment.stores:
             stores[wire].append(self._place(place))
-        big, bases = self._circuit.byte_order == "big", {p.base for s in stores.values() for p in s}
+        big = self._circuit.byte_order == "big"
+        bases = {place.base for places in stores.values() for place in places}
 
-        def fetch(arithmetic: Arithmetic, wire: Wire) -> Value:
+        def fetch(arithmetic: Arithmetic, wire: Wire) -> Variable:
             maker = self._plan.makers.get(wire)
             place = self._arguments[wire] if maker is segment else self._plan.homes[wire]
             place = self._place(place)
@@ -187,7 +189,11 @@ class _Writer:
             return value
 
         lowering = OneShare(
-            table=self._file.table, fetch=fetch, first=first, label=label, swapped_base="out" * big
+            table=self._file.table,
+            fetch=fetch,
+            first=first,
+            label=label,
+            swapped_base="out" if big else None,
         )
         operations = lowering.lower(in_order(segment.gates, list(stores)), stores)
         Scheduler(self._core, self._frame, operations, _LOADS_AHEAD).run()

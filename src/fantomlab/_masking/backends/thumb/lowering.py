@@ -7,7 +7,7 @@ from fantomlab._masking.backends.thumb.operations import (
     Arithmetic,
     Operation,
     Place,
-    Value,
+    Variable,
     covered,
     of_share,
     size_of,
@@ -20,21 +20,20 @@ class Lowering(Arithmetic):
     """Turns one run of gates into `operations`, in an order that stays long in one share."""
 
     shares: int
-    fetch: Callable[["Lowering", Wire, int], Value]
+    fetch: Callable[["Lowering", Wire, int], Variable]
     """Gives a share of a wire that this run does not compute."""
     destinations: dict[Wire, list[list[Place]]]
     """For each copy of a wire that the run must leave in memory, the place of each share."""
     random_place: Callable[[int, int], Place]
     """From the owning share and a size, a place that will hold fresh random bytes."""
-    swapped_base: str | None
-    """Stores through this pointer reverse their bytes."""
-    _values: dict[tuple[Wire, int], Value] = field(default_factory=dict)
-    _masks: dict[tuple[int, int], Value] = field(default_factory=dict)
+    _values: dict[tuple[Wire, int], Variable] = field(default_factory=dict)
+    _masks: dict[tuple[int, int], Variable] = field(default_factory=dict)
 
     def lower(self, gates: list[Gate]) -> list[Operation]:
         groups: list[list[Gate]] = [[]]
         for gate in gates:
-            groups += [[]] * gate.is_gadget
+            if gate.is_gadget:
+                groups.append([])
             groups[-1].append(gate)
         for group in groups:
             for share in range(self.shares):
@@ -54,14 +53,9 @@ class Lowering(Arithmetic):
 
     def _deliver(self, wire: Wire, share: int) -> None:
         for places in self.destinations.get(wire, ()):
-            value, place = self._value(wire, share), places[share]
-            if place.base == self.swapped_base:
-                value = self.reverse_bytes(value, place.size)
-            if value.home != place:
-                store = Operation("", None, None, value, self._note, "store", place=place)
-                self.operations.append(store)
+            self.store(self._value(wire, share), places[share])
 
-    def _value(self, wire: Wire, share: int) -> Value:
+    def _value(self, wire: Wire, share: int) -> Variable:
         if wire.constant is not None:
             return self._constant(wire.constant)
         key = (wire, share if wire.secret else 0)
@@ -69,7 +63,7 @@ class Lowering(Arithmetic):
             self._values[key] = self.fetch(self, *key)
         return self._values[key]
 
-    def _gate(self, gate: Gate, share: int) -> Value:
+    def _gate(self, gate: Gate, share: int) -> Variable:
         if gate.is_product:
             return self._product(gate, share)
         first, *others = sorted(gate.inputs, key=lambda w: (not w.secret, w.constant is not None))
@@ -99,26 +93,26 @@ class Lowering(Arithmetic):
                 return self._look_up(gate, x)
         return self._refresh(gate, x, share)
 
-    def _product(self, gate: Gate, j: int) -> Value:
+    def _product(self, gate: Gate, j: int) -> Variable:
         """Share j of the product of Ishai, Sahai and Wagner. It needs shares 0 to j alone."""
         left, right = gate.inputs
 
-        def cross(i: int, k: int) -> Value:
+        def cross(i: int, k: int) -> Variable:
             a, b = self._value(left, i), self._value(right, k)
-            return self._binary("and", a, b, covered(Value(), a, b))
+            return self._binary("and", a, b, covered(Variable(), a, b))
 
-        def add(x: Value, y: Value, result: Value) -> Value:
+        def add(x: Variable, y: Variable, result: Variable) -> Variable:
             return self._binary("eor", x, y, covered(result, x, y))
 
         total = self._binary("and", self._value(left, j), self._value(right, j))
         for i in range(j):
-            blinded = add(self._masks[i, j], cross(i, j), Value())
+            blinded = add(self._masks[i, j], cross(i, j), Variable())
             total = self._binary("eor", total, add(blinded, cross(j, i), of_share(j)))
         for k in range(j + 1, self.shares):
             total = self._binary("eor", total, self._new_mask(j, k, gate.output))
         return total
 
-    def _refresh(self, gate: Gate, total: Value, j: int) -> Value:
+    def _refresh(self, gate: Gate, total: Variable, j: int) -> Variable:
         for i in range(j):
             self._masks[i, j].probes.add(j)
             total = self._binary("eor", total, self._masks[i, j])
@@ -126,7 +120,7 @@ class Lowering(Arithmetic):
             total = self._binary("eor", total, self._new_mask(j, k, gate.output))
         return total
 
-    def _new_mask(self, i: int, j: int, wire: Wire) -> Value:
+    def _new_mask(self, i: int, j: int, wire: Wire) -> Variable:
         size = size_of(wire.bits)
         mask = of_share(i, self.random_place(i, size))
         self._masks[i, j] = mask if wire.bits == 8 * size else self.bit_field(mask, 0, wire.bits)

@@ -11,7 +11,7 @@ from fantomlab._masking.backends.thumb.operations import (
     Arithmetic,
     Operation,
     Place,
-    Value,
+    Variable,
     is_immediate,
     of_share,
 )
@@ -23,7 +23,7 @@ _WORD = 0xFFFF_FFFF
 class _View(NamedTuple):
     """`value`, moved by a Thumb-2 shift, and then with the bits of `flipped` inverted."""
 
-    value: Value
+    value: Variable
     shift: str = "ror"
     amount: int = 0
     flipped: int = 0
@@ -35,15 +35,13 @@ class _View(NamedTuple):
 
 @dataclass(kw_only=True)
 class OneShare(Arithmetic):
-    fetch: Callable[[Arithmetic, Wire], Value]
+    fetch: Callable[[Arithmetic, Wire], Variable]
     """Gives a wire that these gates do not compute."""
     first: bool
     """Whether this is the share that takes the public terms of a sum."""
     label: str
-    swapped_base: str | None
-    """Stores through this pointer reverse their bytes."""
     _views: dict[Wire, _View] = field(default_factory=dict)
-    _settled: dict[_View, Value] = field(default_factory=dict)
+    _settled: dict[_View, Variable] = field(default_factory=dict)
 
     def lower(self, gates: Iterable[Gate], stores: dict[Wire, list[Place]]) -> list[Operation]:
         waiting = dict(stores)
@@ -58,12 +56,7 @@ class OneShare(Arithmetic):
 
     def _store(self, wire: Wire, places: list[Place]) -> None:
         for place in places:
-            value = self._settle(self._view(wire))
-            if place.base == self.swapped_base:
-                value = self.reverse_bytes(value, place.size)
-            if value.home != place:
-                store = Operation("", None, None, value, self._note, "store", place=place)
-                self.operations.append(store)
+            self.store(self._settle(self._view(wire)), place)
 
     def _view(self, wire: Wire) -> _View:
         if wire.constant is not None:
@@ -72,7 +65,7 @@ class OneShare(Arithmetic):
             self._views[wire] = _View(self.fetch(self, wire))
         return self._views[wire]
 
-    def _settle(self, view: _View) -> Value:
+    def _settle(self, view: _View) -> Variable:
         if view not in self._settled:
             value = view.value
             if view.flipped == _WORD:
@@ -133,7 +126,8 @@ class OneShare(Arithmetic):
         x, y = (view._replace(flipped=0) for view in (x, y))
         x, y = (_View(self._settled[view]) if view in self._settled else view for view in (x, y))
         number = y.value.constant
-        if name != "bic" and x.amount and not y.amount and not is_immediate(number or 0x101):
+        takes_immediate = bool(number and is_immediate(number))
+        if name != "bic" and x.amount and not y.amount and not takes_immediate:
             x, y, number = y, x, None
         turn = 0
         if x.amount and x.shift == y.shift == "ror" and number is None:

@@ -23,7 +23,7 @@ class Place(NamedTuple):
 
 
 @dataclass(eq=False)
-class Value:
+class Variable:
     probes: set[object] = field(default_factory=set)
     """Empty for a public value."""
     share: int | None = None
@@ -31,33 +31,34 @@ class Value:
     home: Place | None = None
     """Where memory holds a copy."""
 
-    def may_meet(self, other: "Value") -> bool:
+    def may_meet(self, other: "Variable") -> bool:
         return not (self.probes and other.probes and self.probes.isdisjoint(other.probes))
 
 
-PUBLIC = Value()
+PUBLIC = Variable()
 """As an operand, the register that never holds a secret."""
 
 
-def of_share(share: int | None, home: Place | None = None) -> Value:
-    return Value(set() if share is None else {share}, share, home=home)
+def of_share(share: int | None, home: Place | None = None) -> Variable:
+    return Variable(set() if share is None else {share}, share, home=home)
 
 
 @dataclass(eq=False)
 class Operation:
     text: str
-    """With {d} for the result's register, and {a} and {b} for those of the two operand latches."""
-    result: Value | None
-    a: Value | None
-    b: Value | None
+    """With {d} for the result's register, and {a} and {b} for those of its two sources."""
+    result: Variable | None
+    a: Variable | None
+    b: Variable | None
     note: str
-    kind: Literal["alu", "commuting", "lookup", "store"] = "alu"
+    kind: Literal["alu", "commuting", "lookup"] = "alu"
     pointer: str | None = None
     """What the public register must point to."""
     place: Place | None = None
+    """Where a store puts `b`."""
 
     @property
-    def operands(self) -> list[Value]:
+    def operands(self) -> list[Variable]:
         return [value for value in (self.a, self.b) if value is not None and value is not PUBLIC]
 
 
@@ -76,7 +77,7 @@ def is_immediate(value: int) -> bool:
     return value in repeated or value // (value & -value) < 0x100
 
 
-def covered(result: Value, *operands: Value) -> Value:
+def covered(result: Variable, *operands: Variable) -> Variable:
     """Put a result and its operands under one probe."""
     probe = object()
     for value in (result, *operands):
@@ -89,24 +90,34 @@ class Arithmetic:
     """Collects `operations` that stay in one share."""
 
     table: Callable[[Gate], str]
+    swapped_base: str | None
+    """Stores through this pointer reverse their bytes."""
     operations: list[Operation] = field(default_factory=list)
-    _constants: dict[int, Value] = field(default_factory=dict)
+    _constants: dict[int, Variable] = field(default_factory=dict)
     _note: str = ""
 
-    def reverse_bytes(self, value: Value, size: int) -> Value:
-        return value if size == 1 else self._unary(f"rev{'16' * (size == 2)} {{d}}, {{b}}", value)
+    def reverse_bytes(self, value: Variable, size: int) -> Variable:
+        if size == 1:
+            return value
+        return self._unary("rev16 {d}, {b}" if size == 2 else "rev {d}, {b}", value)
 
-    def _constant(self, number: int) -> Value:
-        return self._constants.setdefault(number, Value(constant=number))
+    def store(self, value: Variable, place: Place) -> None:
+        if place.base == self.swapped_base:
+            value = self.reverse_bytes(value, place.size)
+        if value.home != place:
+            self.operations.append(Operation("", None, None, value, self._note, place=place))
 
-    def _move_left(self, gate: Gate, x: Value) -> Value:
+    def _constant(self, number: int) -> Variable:
+        return self._constants.setdefault(number, Variable(constant=number))
+
+    def _move_left(self, gate: Gate, x: Variable) -> Variable:
         bits, moved = gate.output.bits, self._unary(f"lsl {{d}}, {{b}}, #{gate.amount}", x)
         if gate.op == "rotate":
             text = f"orr {{d}}, {{a}}, {{b}}, lsr #{bits - gate.amount}"
             moved = self._add(Operation(text, of_share(x.share), moved, x, self._note))
         return moved if bits == 32 else self.bit_field(moved, 0, bits)
 
-    def _look_up(self, gate: Gate, x: Value) -> Value:
+    def _look_up(self, gate: Gate, x: Variable) -> Variable:
         bits, size, table = gate.output.bits, size_of(gate.output.bits), self.table(gate)
         load, scaled = f"ldr{size_suffix(size)}", f"{{b}}, lsl #{size // 2}"
         total = None
@@ -124,13 +135,15 @@ class Arithmetic:
         assert total is not None
         return total
 
-    def bit_field(self, x: Value, start: int, bits: int) -> Value:
+    def bit_field(self, x: Variable, start: int, bits: int) -> Variable:
         return self._unary(f"ubfx {{d}}, {{b}}, #{start}, #{bits}", x)
 
-    def _unary(self, text: str, x: Value) -> Value:
+    def _unary(self, text: str, x: Variable) -> Variable:
         return self._add(Operation(text, of_share(x.share), None, x, self._note))
 
-    def _binary(self, name: str, x: Value, y: Value, result: Value | None = None) -> Value:
+    def _binary(
+        self, name: str, x: Variable, y: Variable, result: Variable | None = None
+    ) -> Variable:
         result = result or of_share(x.share)
         if y.constant is not None and is_immediate(y.constant):
             text = f"{name} {{d}}, {{a}}, #{y.constant:#x}"
@@ -138,7 +151,7 @@ class Arithmetic:
         text = f"{name} {{d}}, {{a}}, {{b}}"
         return self._add(Operation(text, result, x, y, self._note, "commuting"))
 
-    def _add(self, operation: Operation) -> Value:
+    def _add(self, operation: Operation) -> Variable:
         self.operations.append(operation)
         assert operation.result is not None
         return operation.result

@@ -3,16 +3,12 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from fantomlab._masking.backends.thumb.operations import PUBLIC, Operation, Value, of_share
+from fantomlab._masking.backends.thumb.operations import PUBLIC, Operation, Variable, of_share
 from fantomlab._masking.backends.thumb.pipeline import (
-    ADDRESS,
-    ALU,
     PUBLIC_REGISTER,
-    READ,
-    A,
-    B,
-    Frame,
+    Changes,
     Pipeline,
+    StackFrame,
 )
 
 _MOST_HELD = 8
@@ -27,13 +23,13 @@ class Scheduler:
     """
 
     def __init__(
-        self, pipeline: Pipeline, frame: Frame, operations: list[Operation], ahead: int = 0
+        self, pipeline: Pipeline, frame: StackFrame, operations: list[Operation], ahead: int = 0
     ) -> None:
         self._pipeline, self._frame, self._ahead = pipeline, frame, ahead
         self._operations = operations
-        self._registers: dict[Value, str] = {}
-        self._spilled: set[Value] = set()
-        self._uses: dict[Value, list[int]] = defaultdict(list)
+        self._registers: dict[Variable, str] = {}
+        self._spilled: set[Variable] = set()
+        self._uses: dict[Variable, list[int]] = defaultdict(list)
         for position, operation in enumerate(operations):
             for value in operation.operands:
                 self._uses[value].append(position)
@@ -46,19 +42,37 @@ class Scheduler:
                 wanted = self._soon(position)
             for value in wanted:
                 self._fetch(value, wanted)
-            forms = [operation]
-            if operation.kind == "commuting":
-                forms.append(replace(operation, a=operation.b, b=operation.a))
-            self._carry_out(min(forms, key=lambda f: len(self._pipeline.clashes(_effects(f)))))
+            self._carry_out(self._better_order(operation))
 
-    def _soon(self, position: int) -> list[Value]:
+    def _better_order(self, operation: Operation) -> Operation:
+        if operation.kind != "commuting" or not (clashes := self._clashes(operation)):
+            return operation
+        swapped = replace(operation, a=operation.b, b=operation.a)
+        return swapped if self._clashes(swapped) < clashes else operation
+
+    def _clashes(self, operation: Operation) -> int:
+        """Before its result has a register."""
+        _, changes = self._instruction(operation, PUBLIC_REGISTER)
+        return len(self._pipeline.clashes(changes))
+
+    def _instruction(self, operation: Operation, target: str) -> tuple[str, Changes]:
+        assert operation.result
+        a, b = (
+            self._registers.get(v or PUBLIC, PUBLIC_REGISTER) for v in (operation.a, operation.b)
+        )
+        text = operation.text.format(d=target, a=a, b=b)
+        if operation.kind != "lookup":
+            return text, self._pipeline.changes(text, operation.result)
+        entry = of_share(operation.result.share)
+        return text, self._pipeline.changes(text, operation.result, word=entry, address=entry)
+
+    def _soon(self, position: int) -> list[Variable]:
         now, *later = self._operations[position : position + 1 + self._ahead]
         values = [v for other in later for v in other.operands if v.home or v in self._registers]
         return list(dict.fromkeys(now.operands + values))[:_MOST_HELD]
 
     def _carry_out(self, operation: Operation) -> None:
         operands = operation.operands
-        names = {PUBLIC: PUBLIC_REGISTER, None: ""} | {v: self._registers[v] for v in operands}
         for value in operands:
             self._uses[value].pop(0)
         if operation.place:
@@ -70,27 +84,26 @@ class Scheduler:
             target = self._allocate(operation.result, operands, reuse=reusable)
             if operation.pointer:
                 self._pipeline.point_at(operation.pointer)
-            text = operation.text.format(d=target, a=names[operation.a], b=names[operation.b])
-            effects = _effects(operation) | {target: operation.result}
-            spare = None if target in names.values() else target
-            self._pipeline.issue(text, effects, operation.note, spare)
+            text, changes = self._instruction(operation, target)
+            is_operand = any(self._registers[value] == target for value in operands)
+            self._pipeline.issue(text, operation.note, changes, None if is_operand else target)
             self._registers[operation.result] = target
             operands.append(operation.result)
         for value in operands:
             if not self._uses[value]:
                 self._release(value)
 
-    def _store(self, operation: Operation, value: Value) -> None:
+    def _store(self, operation: Operation, value: Variable) -> None:
         assert operation.place
         resident = self._residents.get(operation.place)
         if resident and self._uses[resident]:  # a loop's old state, which is still needed
             self._fetch(resident, [value])
             resident.home = None
-        self._pipeline.store(self._registers[value], value, operation.place, operation.note)
+        self._pipeline.store(self._registers[value], operation.place, operation.note)
         if value.home is None and operation.place.base in self._pipeline.bases:
             value.home = operation.place
 
-    def _fetch(self, value: Value, keep: list[Value]) -> None:
+    def _fetch(self, value: Variable, keep: list[Variable]) -> None:
         if value in self._registers:
             return
         register = self._allocate(value, keep, reuse=False)
@@ -101,7 +114,7 @@ class Scheduler:
             self._pipeline.load(register, value, value.home)
         self._registers[value] = register
 
-    def _allocate(self, value: Value, keep: list[Value], *, reuse: bool) -> str:
+    def _allocate(self, value: Variable, keep: list[Variable], *, reuse: bool) -> str:
         """Best is a register that holds something of the same share; then a clean one."""
         holds, taken = self._pipeline.holds, set(self._registers.values())
         free = [register for register in self._pipeline.registers if register not in taken]
@@ -112,13 +125,16 @@ class Scheduler:
             return self._evict(keep, value)
         return min(free, key=lambda name: (not value.may_meet(holds[name]), not holds[name].probes))
 
-    def _evict(self, keep: list[Value], newcomer: Value) -> str:
-        def can_leave(value: Value) -> bool:  # a cross term has no share whose cells it could use
+    def _evict(self, keep: list[Variable], newcomer: Variable) -> str:
+        def can_leave(
+            value: Variable,
+        ) -> bool:  # a cross term has no share whose cells it could use
             return value not in keep and (value.share is not None or not value.probes)
 
-        def gain(value: Value) -> int:
+        def gain(value: Variable) -> int:
             needs_store = value.home is None and value.constant is None
-            cycles = needs_store + (not value.may_meet(newcomer))
+            needs_clear = not value.may_meet(newcomer)
+            cycles = [needs_store, needs_clear].count(True)
             return self._uses[value][0] - _PLACES_PER_CYCLE * cycles
 
         victim = max(filter(can_leave, self._registers), key=gain)
@@ -126,20 +142,11 @@ class Scheduler:
         if victim.home is None and victim.constant is None:
             victim.home = self._frame.borrow(victim.share)
             self._spilled.add(victim)
-            self._pipeline.store(register, victim, victim.home)
+            self._pipeline.store(register, victim.home)
         return register
 
-    def _release(self, value: Value) -> None:
+    def _release(self, value: Variable) -> None:
         self._registers.pop(value, None)
         if value in self._spilled and value.home:
             self._spilled.remove(value)
             self._frame.give_back(value.share, value.home)
-
-
-def _effects(operation: Operation) -> dict[str, Value]:
-    effects = {name: value for name, value in ((A, operation.a), (B, operation.b)) if value}
-    if operation.result is None:
-        return effects
-    if operation.kind == "lookup":
-        return effects | dict.fromkeys((ADDRESS, READ), of_share(operation.result.share))
-    return effects | {ALU: operation.result}

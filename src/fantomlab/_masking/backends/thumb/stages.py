@@ -122,7 +122,8 @@ class Stages:
 
     def _repeat(self, loop: Loop, before: list[Stage]) -> Repeat:
         start, name = len(self._times), f"loop{len(self._times)}"
-        cells = [self._new_cell(wire, start - 1 - self._masked) for wire in loop.outputs]
+        written = start - 2 if self._masked else start - 1
+        cells = [self._new_cell(wire, written) for wire in loop.outputs]
         state: list[Cell | Place] = list(cells)
         columns = [Place(name, 4 * column) for column in range(len(loop.rows[0]))]
         self.homes.update(zip(loop.body.inputs, [*state, *columns], strict=True))
@@ -180,7 +181,7 @@ def _layers(gates: list[Gate]) -> list[Segment | Gadgets]:
     depths: dict[Wire, int] = {}
     for gate in gates:
         deepest = max((depths.get(wire, 0) for wire in gate.inputs), default=0)
-        depths[gate.output] = deepest + gate.is_product
+        depths[gate.output] = deepest + 1 if gate.is_product else deepest
     last = max(depths.values(), default=0)
     needed: dict[Wire, int] = {}
     segments = [Segment(True) for _ in range(last + 1)]
@@ -188,8 +189,9 @@ def _layers(gates: list[Gate]) -> list[Segment | Gadgets]:
     for gate in reversed(gates):
         depth = depths[gate.output] if gate.is_product else needed.get(gate.output, last)
         (layers[depth] if gate.is_gadget else segments[depth].gates).append(gate)
+        deadline = depth - 1 if gate.is_product else depth
         for wire in gate.inputs:
-            needed[wire] = min(needed.get(wire, last), depth - gate.is_product)
+            needed[wire] = min(needed.get(wire, last), deadline)
 
     def routine(gate: Gate) -> tuple[str, int]:
         return gate.op, size_of(gate.output.bits)

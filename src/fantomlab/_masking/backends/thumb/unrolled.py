@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 
 from fantomlab._masking.backends.thumb.assembly import Assembly
 from fantomlab._masking.backends.thumb.lowering import Lowering
-from fantomlab._masking.backends.thumb.operations import Place, Value, of_share
-from fantomlab._masking.backends.thumb.pipeline import Frame, Pipeline
+from fantomlab._masking.backends.thumb.operations import Place, Variable, of_share
+from fantomlab._masking.backends.thumb.pipeline import Pipeline, StackFrame
 from fantomlab._masking.backends.thumb.scheduler import Scheduler
 from fantomlab._masking.graph.circuit import Circuit
 from fantomlab._masking.graph.gates import Block, Gate, Loop, Wire
@@ -20,7 +20,7 @@ _MASKS_PER_RUN = 512
 
 
 @dataclass(eq=False)
-class _Run:
+class _GateRun:
     gates: list[Gate] = field(default_factory=list)
     destinations: dict[Wire, list[list[Place]]] = field(default_factory=lambda: defaultdict(list))
 
@@ -29,18 +29,18 @@ class _Run:
 class _Repeat:
     loop: Loop
     name: str
-    parts: "list[_Run | _Repeat]"
+    parts: "list[_GateRun | _Repeat]"
 
 
 def unrolled_source(circuit: Circuit, shares: int, *, fast_rng: bool = False) -> str:
     """From a rewritten circuit, which has no calls."""
-    return _Writer(circuit, shares, fast_rng).write(circuit._body)
+    return _UnrolledWriter(circuit, shares, fast_rng).write(circuit._body)
 
 
-class _Writer:
+class _UnrolledWriter:
     def __init__(self, circuit: Circuit, shares: int, fast_rng: bool) -> None:
         self._circuit, self._shares, self._fast_rng = circuit, shares, fast_rng
-        self._pipeline, self._frame = Pipeline(), Frame()
+        self._pipeline, self._frame = Pipeline(), StackFrame()
         self._homes: dict[Wire, list[Place]] = {}
         self._arguments: dict[Wire, list[Place]] = {}
         self._file = Assembly(circuit, shares, self._pipeline, self._frame)
@@ -68,24 +68,25 @@ class _Writer:
     def _new_home(self, wire: Wire) -> list[Place]:
         return [self._frame.reserve() for _ in range(self._shares if wire.secret else 1)]
 
-    def _split(self, block: Block, results: list[list[Place]]) -> list[_Run | _Repeat]:
-        run, masks = _Run(), 0
-        parts: list[_Run | _Repeat] = [run]
+    def _split(self, block: Block, results: list[list[Place]]) -> list[_GateRun | _Repeat]:
+        run, masks = _GateRun(), 0
+        parts: list[_GateRun | _Repeat] = [run]
         for step in block.steps:
             if isinstance(step, Loop):
-                parts += [self._repeat(step, run), run := _Run()]
+                parts += [self._repeat(step, run), run := _GateRun()]
                 masks = 0
             elif isinstance(step, Gate):
                 if step.is_gadget and masks >= _MASKS_PER_RUN:
-                    parts.append(run := _Run())
+                    parts.append(run := _GateRun())
                     masks = 0
-                masks += step.is_gadget * self._shares * (self._shares - 1) // 2
+                if step.is_gadget:
+                    masks += self._shares * (self._shares - 1) // 2
                 run.gates.append(step)
         for wire, places in zip(block.outputs, results, strict=True):
             run.destinations[wire].append(places)
         return parts
 
-    def _repeat(self, loop: Loop, before: _Run) -> _Repeat:
+    def _repeat(self, loop: Loop, before: _GateRun) -> _Repeat:
         self._loops += 1
         name, state = f"loop{self._loops}", [self._new_home(wire) for wire in loop.inputs]
         self._pipeline.pointers[name] = self._frame.reserve()
@@ -96,7 +97,7 @@ class _Writer:
             before.destinations[wire].append(places)
         return _Repeat(loop, name, self._split(loop.body, state))
 
-    def _house_shared_wires(self, runs: list[_Run]) -> None:
+    def _house_shared_wires(self, runs: list[_GateRun]) -> None:
         """A wire that another run reads is stored by the run that makes it."""
         makers = dict.fromkeys(self._arguments, runs[0])
         makers |= {gate.output: run for run in runs for gate in run.gates}
@@ -106,15 +107,15 @@ class _Writer:
                     self._homes[wire] = self._new_home(wire)
                     makers[wire].destinations[wire].append(self._homes[wire])
 
-    def _write_parts(self, parts: list[_Run | _Repeat], *, outermost: bool) -> None:
+    def _write_parts(self, parts: list[_GateRun | _Repeat], *, outermost: bool) -> None:
         for part in parts:
-            if isinstance(part, _Run):
+            if isinstance(part, _GateRun):
                 self._write_run(part)
             else:
                 with self._file.loop(part.name, part.loop, is_round=outermost):
                     self._write_parts(part.parts, outermost=False)
 
-    def _write_run(self, run: _Run) -> None:
+    def _write_run(self, run: _GateRun) -> None:
         masks: dict[int, list[Place]] = defaultdict(list)
         unused: dict[tuple[int, int], list[Place]] = defaultdict(list)
 
@@ -132,14 +133,13 @@ class _Writer:
             self._fetch,
             run.destinations,
             random_place,
-            "out" * big,
+            swapped_base="out" if big else None,
             table=self._file.table,
         )
         operations = lowering.lower(run.gates)
-        draw = self._pipeline.read_rng if self._fast_rng else self._pipeline.call_generator
         for share, words in masks.items():
             for word in words:
-                draw(share, word)
+                self._pipeline.fetch_mask(share, word, from_rng=self._fast_rng)
         Scheduler(self._pipeline, self._frame, operations).run()
         self._pipeline.scrub()
         for share, words in masks.items():
@@ -147,7 +147,7 @@ class _Writer:
                 self._frame.give_back(share, word)
         self._arguments = {}  # the first run has copied those that others need
 
-    def _fetch(self, lowering: Lowering, wire: Wire, share: int) -> Value:
+    def _fetch(self, lowering: Lowering, wire: Wire, share: int) -> Variable:
         place = (self._arguments.get(wire) or self._homes[wire])[share]
         value = of_share(share if wire.secret else None, place)
         if wire in self._arguments and self._circuit.byte_order == "big":
@@ -155,6 +155,6 @@ class _Writer:
         return value
 
 
-def _runs(parts: list[_Run | _Repeat]) -> Iterator[_Run]:
+def _runs(parts: list[_GateRun | _Repeat]) -> Iterator[_GateRun]:
     for part in parts:
-        yield from [part] if isinstance(part, _Run) else _runs(part.parts)
+        yield from [part] if isinstance(part, _GateRun) else _runs(part.parts)
