@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fantomlab import FantomlabError
-from fantomlab._assessment.inspect.cost import cost, count_cycles
+from fantomlab._assessment.inspect.cost import cost
 from fantomlab._emulator.batch.counter import CountingEngine
 from fantomlab._emulator.batch.engine import BatchEngine
 from fantomlab._emulator.faults import EmulationError, UnsupportedError
@@ -52,17 +52,17 @@ def test_random_bytes_fault_as_on_the_batch_engine():
 
 
 def test_a_run_past_the_limit_for_traces(tmp_path):
-    long = count_cycles(write_target(tmp_path, SPIN))
-    short = count_cycles(write_target(tmp_path, SPIN.replace("2000000", "1000000")))
-    assert long - short == 4 * 1_000_000  # a subtraction and a taken branch
+    long = cost(write_target(tmp_path, SPIN))
+    short = cost(write_target(tmp_path, SPIN.replace("2000000", "1000000")))
+    assert long.cycles - short.cycles == 4 * 1_000_000  # a subtraction and a taken branch
     with pytest.raises(FantomlabError, match=r"endless loop.*1,000,000") as fault:
-        count_cycles(path := write_target(tmp_path, SPIN), max_cycles=1_000_000)
+        cost(path := write_target(tmp_path, SPIN), max_cycles=1_000_000)
     assert f"own.c:{line_of(path, 'subs')}" in str(fault.value)
 
 
 def test_a_wrong_output_is_no_count(tmp_path):
     with pytest.raises(FantomlabError, match="where aes128 gives"):
-        count_cycles(write_target(tmp_path, "out[0] = in[0];"), cipher="aes128")
+        cost(write_target(tmp_path, "out[0] = in[0];"), cipher="aes128")
 
 
 def test_what_it_cannot_run_goes_to_the_other_engines(tmp_path):

@@ -5,7 +5,7 @@ import pytest
 
 import fantomlab
 from fantomlab import FantomlabError, InputError
-from fantomlab._assessment.inspect.cost import cost, count_cycles
+from fantomlab._assessment.inspect.cost import cost
 from fantomlab._emulator.splitmix import STEP, mix
 from fantomlab._firmware.build.load import load_target
 from support.scope_targets import boot, random_job, run
@@ -79,7 +79,7 @@ def test_words_are_fresh_and_the_engines_agree(targets, style, generator, caplog
 
 def test_waiting_takes_the_cycles_worked_out_by_hand(targets):
     def cycles(generator, **options):
-        return count_cycles(targets["inline"], generator=generator, **F4 | options)
+        return cost(targets["inline"], generator=generator, **F4 | options).cycles
 
     at_once = cycles("rng-polled", rng_period=0)
     assert at_once == cycles("rng-fast") + 4 * 4  # a load, a shift and a branch not taken
@@ -93,7 +93,7 @@ def test_waiting_takes_the_cycles_worked_out_by_hand(targets):
 def test_a_read_one_cycle_early_is_a_fault(targets, engine):
     def attempt(period):
         if engine == "counting":
-            return count_cycles(targets["inline"], generator="rng-fast", rng_period=period, **F4)
+            return cost(targets["inline"], generator="rng-fast", rng_period=period, **F4).cycles
         return simulate(
             targets["inline"], 2, generator="rng-fast", rng_period=period, engine=engine
         )
@@ -130,7 +130,7 @@ def test_what_no_board_has_is_refused(targets, tmp_path):
     with pytest.raises(InputError, match="stm32f3 has none"):
         load_target(targets["inline"], generator="rng-polled")
     with pytest.raises(InputError, match="choose board stm32f4"):
-        count_cycles("fantomas/table", rng_period=64)
+        cost("fantomas/table", rng_period=64)
     image = load_target(targets["inline"], generator="rng-fast", **F4)
     with pytest.raises(InputError, match="rng-fast, which only the emulator"):
         fantomlab.record(

@@ -10,8 +10,11 @@ from fantomlab._isa.instruction import Instruction, Transfer
 from fantomlab._isa.parity import decode_parity
 from fantomlab._isa.registers import ALWAYS, CONDITIONS, PC, WORD
 from fantomlab._isa.table import MNEMONICS, OPCODES, UNLISTED, Form, Kind, Mnemonic, Opcode
+from fantomlab._target import CORES
 
 _Fields = dict[str, Any]
+_BY_ENCODING: dict[str, dict[bytes, _Fields]] = {core: {} for core in CORES}
+"""Instructions that mean the same at any address. Capstone's operands are slow to get."""
 _MAY_NAME_PC = ("addw", "subw", "adr")
 
 
@@ -22,8 +25,7 @@ class Decoder:
         self._core = core
         self._read = read
         self._disassembler = Disassembler()
-        self._by_encoding: dict[bytes, _Fields] = {}
-        """Instructions that mean the same at any address. Unrolled code repeats them."""
+        self._by_encoding = _BY_ENCODING[core]
 
     def decode(self, address: int) -> Instruction:
         code = self._read(address, 4)
