@@ -166,7 +166,7 @@ def test_a_file_that_does_not_build_gets_one_clear_line(
         ("fantomas/table", {"board": "host"}, "board must be"),
         ("fantomas/table", {"core": "m7"}, "core must be"),
         ("fantomas/table", {"opt": "fast"}, "opt must be"),
-        ("fantomas/table", {"toolchain": "icc"}, "zig or gcc"),
+        ("fantomas/table", {"toolchain": "icc"}, "one of zig, gcc"),
     ],
 )
 def test_bad_options(target, options, message):
