@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from fantomlab import InputError, analysis, ciphers, masking
-from fantomlab._core import Bytes, BytesLike
 
 TRACES = np.random.default_rng(0).normal(size=(40, 3))
 GROUPS = np.arange(40) % 2
@@ -152,8 +151,7 @@ def test_an_argument_of_the_wrong_type_is_named(call, good, parameter):
     right = [parameter.default, *RIGHT.get(name, [])]
     if (call, name) == (analysis.TimingTest, "source"):
         right.append("x")
-    takes_bytes = parameter.annotation in (Bytes, BytesLike, BytesLike | None)
-    for value in WRONG if takes_bytes else [*WRONG, RAGGED]:
+    for value in [*WRONG, RAGGED]:
         if value not in right:
             with pytest.raises(InputError, match=NAMED_AS.get(name, name)):
                 call(**{**good, name: value})

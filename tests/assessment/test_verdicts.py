@@ -35,7 +35,7 @@ def test_one_unmasked_byte_is_found_whatever_the_seed(tmp_path, seed):
     (leak,) = assess(source, seed=seed).leaks
     assert (leak.line, leak.instruction) == (line_of(source, "planted"), "eors r4, r5")
     assert leak.file.endswith("own.c")
-    assert leak.cause == "weight of a result: r4"
+    assert (leak.cause, leak.partner) == ("weight of a result: r4", None)
 
 
 def test_an_unmasked_key_needs_the_key_test(tmp_path):
@@ -52,6 +52,7 @@ def test_shares_in_one_latch_leak_only_in_the_pipeline_model(tmp_path):
     (leak,) = assess(source, weights={"operand_b": 2}).leaks
     assert (leak.instruction, leak.terms) == ("ands r3, r5", ["operand_b"])
     assert leak.cause == "operand latch B: r5, after r4 of the previous instruction `ands r3, r4`"
+    assert (leak.partner.instruction, leak.partner.address + 2) == ("ands r3, r4", leak.address)
 
 
 def test_portable_masked_fantomas_passes_value_and_fails_pipeline(tmp_path, cli):

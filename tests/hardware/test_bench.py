@@ -6,7 +6,7 @@ import pytest
 
 from fantomlab._capture.bench import Stimuli, TransientFaultError
 from fantomlab._capture.chipwhisperer.bench import ChipWhispererBench
-from fantomlab._capture.chipwhisperer.scope import MODELS
+from fantomlab._capture.chipwhisperer.scope import SCOPE_MODELS
 from fantomlab._core.errors import FantomlabError, InputError
 from fantomlab._firmware.build.load import load_target
 from support.scope import ScopeDouble
@@ -46,7 +46,7 @@ def assert_right(bench, scope, inputs):
 
 def shrink(monkeypatch, scope, samples):
     scope.buffer = samples
-    monkeypatch.setitem(MODELS, scope.kind, replace(MODELS[scope.kind], buffer=samples))
+    monkeypatch.setitem(SCOPE_MODELS, scope.kind, replace(SCOPE_MODELS[scope.kind], buffer=samples))
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_each_model_records_the_whole_pulse(small, capsys, kind, board, protocol
     bench = ChipWhispererBench(image, scope=scope.device)
     assert_right(bench, scope, stimuli(shares=shares))
     assert bench.signal.limits == (0, top)
-    assert json.loads(json.dumps(bench.settings()))["scope"] == MODELS[kind].name
+    assert json.loads(json.dumps(bench.settings()))["scope"] == SCOPE_MODELS[kind].name
     assert capsys.readouterr().out == ""
 
 

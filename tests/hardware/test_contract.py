@@ -7,7 +7,7 @@ import re
 import pytest
 
 from fantomlab._capture.chipwhisperer.bench import ChipWhispererBench
-from fantomlab._capture.chipwhisperer.scope import MODELS
+from fantomlab._capture.chipwhisperer.scope import SCOPE_MODELS
 from support.scope import ScopeDouble
 from support.scope_targets import vendor_library
 
@@ -85,7 +85,7 @@ def test_our_calls_fit_the_signatures(kind):
 
 def test_the_model_names_are_the_librarys():
     source = "".join(inspect.getsource(real_class(kind, "scope")._getCWType) for kind in CLASSES)
-    assert set(MODELS) <= set(re.findall(r"""['"](cw\w+)['"]""", source))
+    assert set(SCOPE_MODELS) <= set(re.findall(r"""['"](cw\w+)['"]""", source))
 
 
 def test_the_programmer_takes_our_arguments_and_reads_our_hex(small):

@@ -3,7 +3,7 @@ import pytest
 
 import fantomlab
 from fantomlab import InputError
-from fantomlab._emulator.leakage.model import MODELS
+from fantomlab._emulator.leakage.model import LEAKAGE_MODELS
 from fantomlab._firmware.build.load import load_target
 from fantomlab.ciphers import get_cipher
 from fantomlab.masking import circuit, emit_assembly, emit_c, load_circuit, repeat
@@ -99,7 +99,7 @@ def test_without_clearing_the_transitions_leak(tmp_path):
     for leak in result.leaks:
         assert leak.file.endswith("flawed.S")
         assert leak.source.split()[0] in leak.instruction
-        assert set(leak.terms) <= MODELS["pipeline"].keys() - MODELS["value"].keys()
+        assert set(leak.terms) <= LEAKAGE_MODELS["pipeline"].keys() - LEAKAGE_MODELS["value"].keys()
 
 
 def test_one_missing_clear_is_traced_to_the_next_line(tmp_path):

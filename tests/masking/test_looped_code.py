@@ -10,6 +10,7 @@ from fantomlab._masking.backends.emit import for_registers
 from fantomlab._masking.backends.thumb.gadgets import zero_sharing_pairs
 from fantomlab._masking.backends.thumb.looped import looped_source
 from fantomlab._masking.graph.bitslice import to_bits, to_lanes
+from fantomlab._masking.graph.circuit import input_sizes
 from fantomlab._masking.graph.narrow import narrow
 from fantomlab.masking import circuit, emit_assembly, prove, repeat
 from support.generated import ONE_RUN, assorted, check_encrypts, write
@@ -65,7 +66,7 @@ def scrambled(seed, bits, words=8, gates=250):
 @pytest.mark.parametrize("seed", range(40 if EVERYTHING else 8))
 def test_rewriting_keeps_the_function(seed):
     cipher = scrambled(seed, (8, 16, 32, 64)[seed % 4], words=3 + seed % 2, gates=60)
-    sizes = cipher._sizes().values()
+    sizes = input_sizes(cipher).values()
     inputs = [np.random.default_rng(seed).integers(0, 256, (8, n), np.uint8) for n in sizes]
     expected = cipher.encrypt(*inputs)
     assert np.array_equal(narrow(cipher).encrypt(*inputs), expected)

@@ -3,6 +3,7 @@
 import numpy as np
 
 import fantomlab
+from fantomlab._masking.graph.circuit import input_sizes
 from fantomlab.masking import circuit, function, repeat
 
 QUIET = {"noise": 0, "looks": 1, "seed": 1, "progress": False}
@@ -42,7 +43,7 @@ def write(folder, name, text):
 
 
 def check_encrypts(target, model, lanes=1, **options):
-    random, sizes = np.random.default_rng(0), model._sizes()
+    random, sizes = np.random.default_rng(0), input_sizes(model)
     plaintexts, keys, (tweak, *_) = (
         random.integers(0, 256, (16, lanes * size), np.uint8) for size in sizes.values()
     )

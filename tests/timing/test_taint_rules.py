@@ -10,7 +10,7 @@ from fantomlab._emulator.batch.engine import BatchEngine
 from fantomlab._emulator.leakage.model import NO_LEAKAGE
 from fantomlab._emulator.lowering.microcode import Op
 from fantomlab._emulator.tracking import tracker
-from fantomlab._emulator.tracking.rules import RULES, SECRET, VARIES, carry_and_overflow
+from fantomlab._emulator.tracking.rules import SECRET, TAINT_RULES, VARIES, carry_and_overflow
 from fantomlab._emulator.tracking.start import Start
 from fantomlab._target.boards import RAM_BASE
 from support.thumb import EDGES, JOB_SIZE, STACK, launch, random_jobs, random_program
@@ -19,11 +19,11 @@ WORD = 0xFFFFFFFF
 
 
 def test_every_arithmetic_operation_has_a_rule():
-    assert set(RULES) == {op for op in Op if op < Op.COPY}
+    assert set(TAINT_RULES) == {op for op in Op if op < Op.COPY}
 
 
 def flags(a, s, b, t):
-    carry, overflow = carry_and_overflow((a, s), (b, t), RULES[Op.ADD](a, s, b, t))
+    carry, overflow = carry_and_overflow((a, s), (b, t), TAINT_RULES[Op.ADD](a, s, b, t))
     top = 1 << 31
     return carry[0] & top | (overflow[0] & top) >> 1, (
         carry[1] & top * SECRET | (overflow[1] & top * SECRET) >> 1
@@ -31,7 +31,7 @@ def flags(a, s, b, t):
 
 
 @pytest.mark.parametrize(
-    "rule", [*RULES.values(), flags], ids=[*(op.name for op in RULES), "flags"]
+    "rule", [*TAINT_RULES.values(), flags], ids=[*(op.name for op in TAINT_RULES), "flags"]
 )
 def test_no_bit_changes_outside_its_taint(rule):
     rng = random.Random(1)
@@ -55,10 +55,10 @@ def test_no_bit_changes_outside_its_taint(rule):
 
 def test_taint_stays_narrow_where_bits_are_settled():
     byte = 0xFF * SECRET
-    assert RULES[Op.AND](0x5A, byte, 0x0F, 0) == (0x0A, 0x0F * SECRET)
-    assert RULES[Op.ADD](0x5A, byte, 0x2000_0100, 0)[1] == byte
-    assert RULES[Op.BELOW](0x5A, byte, 0x100, 0) == (WORD, 0)
-    assert RULES[Op.EQUAL](0x5A, byte, 0x15A, 0) == (0, 0)
+    assert TAINT_RULES[Op.AND](0x5A, byte, 0x0F, 0) == (0x0A, 0x0F * SECRET)
+    assert TAINT_RULES[Op.ADD](0x5A, byte, 0x2000_0100, 0)[1] == byte
+    assert TAINT_RULES[Op.BELOW](0x5A, byte, 0x100, 0) == (WORD, 0)
+    assert TAINT_RULES[Op.EQUAL](0x5A, byte, 0x15A, 0) == (0, 0)
 
 
 @pytest.mark.parametrize(("core", "programs"), [("m4", 60)])

@@ -2,8 +2,9 @@
 
 from fantomlab._capture.schedule import Schedule
 from fantomlab._core import Bytes, BytesLike, as_bytes
-from fantomlab._emulator import HIGHEST_MAX_CYCLES, MAX_CYCLES, EmulatedBoard
+from fantomlab._emulator import EmulatedBoard
 from fantomlab._firmware import connect
+from fantomlab._options import HIGHEST_MAX_CYCLES, MAX_CYCLES
 from fantomlab._target import Image, recombine
 
 

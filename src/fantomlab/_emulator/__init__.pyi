@@ -1,15 +1,11 @@
 from .batch.counter import CountingEngine as CountingEngine, Usage as Usage
 from .batch.simd import WIDTH as WIDTH
 from .engine import Buffers as Buffers, Cycle as Cycle, Launch as Launch
-from .faults import (
-    HIGHEST_MAX_CYCLES as HIGHEST_MAX_CYCLES,
-    MAX_CYCLES as MAX_CYCLES,
-    UnsupportedError as UnsupportedError,
-)
-from .leakage.causes import describe_cause as describe_cause
+from .faults import UnsupportedError as UnsupportedError
+from .leakage.causes import describe_cause as describe_cause, find_partner as find_partner
 from .leakage.model import NO_LEAKAGE as NO_LEAKAGE, model_weights as model_weights
-from .leakage.probe import Probe as Probe
 from .leakage.sample_map import Region as Region, SampleMap as SampleMap
+from .leakage.sensor import Sensor as Sensor
 from .lowering.microcode import LANES as LANES
 from .machine import Machine as Machine, run_to_trigger as run_to_trigger
 from .observation import MAX_OBSERVED_BYTES as MAX_OBSERVED_BYTES

@@ -5,9 +5,6 @@ from enum import IntEnum
 from fantomlab._core import FantomlabError
 from fantomlab._target import Image
 
-MAX_CYCLES = 5_000_000
-HIGHEST_MAX_CYCLES = 1 << 30
-
 
 class Fault(IntEnum):
     READ = 1

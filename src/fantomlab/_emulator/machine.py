@@ -9,7 +9,7 @@ from typing import TypeVar
 from fantomlab._core import Bytes, FantomlabError, InputError
 from fantomlab._emulator.batch.engine import BatchEngine
 from fantomlab._emulator.engine import Buffers, Cycle, Engine, Execution, Launch, Serial, Snapshot
-from fantomlab._emulator.faults import MAX_CYCLES, Fault, UnsupportedError, fault_error
+from fantomlab._emulator.faults import Fault, UnsupportedError, fault_error
 from fantomlab._emulator.leakage.model import Weights, model_weights
 from fantomlab._emulator.observation import MAX_OBSERVED_BYTES, Observation, Selection
 from fantomlab._emulator.peripherals import rng_states
@@ -17,6 +17,7 @@ from fantomlab._emulator.unicorn.board import EmulatedBoard
 from fantomlab._emulator.unicorn.engine import ReferenceEngine
 from fantomlab._firmware import Client, connect, parse_stock_reply, stock_request
 from fantomlab._isa import Term, Timing
+from fantomlab._options import MAX_CYCLES
 from fantomlab._target import Calls, Image
 
 _Result = TypeVar("_Result")

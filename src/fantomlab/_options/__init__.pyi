@@ -17,6 +17,8 @@ from .option import (
     settle as settle,
 )
 from .setup import (
+    HIGHEST_MAX_CYCLES as HIGHEST_MAX_CYCLES,
+    MAX_CYCLES as MAX_CYCLES,
     BenchChoice as BenchChoice,
     BuildOptions as BuildOptions,
     EmulatorOptions as EmulatorOptions,

@@ -19,12 +19,7 @@ from .descriptor import (
     read_descriptor as read_descriptor,
     stamp as stamp,
 )
-from .formats import (
-    Executable as Executable,
-    read_elf as read_elf,
-    read_hex as read_hex,
-    write_hex as write_hex,
-)
+from .formats import Executable as Executable, read_elf as read_elf, read_hex as read_hex
 from .image import Image as Image, Target as Target
 from .signature import (
     SEED_SIZE as SEED_SIZE,

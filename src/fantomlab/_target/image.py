@@ -6,9 +6,10 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
-from fantomlab._core import Site
+from fantomlab._core import Site, store
 from fantomlab._target.boards import INLINE_GENERATORS, RAM_BASE, Board
 from fantomlab._target.dwarf import SourceMap
+from fantomlab._target.formats import write_hex
 from fantomlab._target.signature import Signature
 
 _source_map = lru_cache(maxsize=8)(SourceMap)
@@ -33,8 +34,6 @@ class Image(Target):
     flash: bytes = field(repr=False)
     """The contents of flash, from FLASH_BASE."""
     elf: Path | None = field(compare=False)
-    hex: Path = field(compare=False)
-    """Intel HEX of exactly `flash`, as the programmer wants it."""
     symbols: dict[str, int] = field(default_factory=dict, repr=False, compare=False)
     """Addresses, with the Thumb bit cleared."""
     round_marks: frozenset[int] = field(default=frozenset(), repr=False)
@@ -51,6 +50,11 @@ class Image(Target):
     @cached_property
     def sha256(self) -> str:
         return hashlib.sha256(self.flash).hexdigest()
+
+    @cached_property
+    def hex(self) -> Path:
+        """Intel HEX of exactly `flash`, as the programmer wants it."""
+        return store(f"{self.sha256[:32]}.hex", write_hex(self.flash))
 
     @cached_property
     def has_parity_instruction(self) -> bool:

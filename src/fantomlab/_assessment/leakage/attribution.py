@@ -13,7 +13,7 @@ from fantomlab._assessment.leakage.labels import SpecificClasses
 from fantomlab._assessment.plan.runs import Run
 from fantomlab._capture import Campaign, EmulatedBench
 from fantomlab._core import Array, Floats, Record, Site, ordered_map, ranges
-from fantomlab._emulator import SampleMap, describe_cause
+from fantomlab._emulator import SampleMap, describe_cause, find_partner
 from fantomlab._isa import Term
 
 _TRACE_COUNTS = (2_048, 8_192, 32_768)
@@ -34,6 +34,8 @@ class Leak(Site, Record):
     """The text of the line."""
     cause: str
     terms: list[str]
+    partner: Site | None = None
+    """The instruction that left the word which this one's replaced, if the cause names one."""
     test: str
     samples: list[int]
     t: float
@@ -59,9 +61,9 @@ def attribute(
 ) -> list[Leak]:
     """Group the leaking points by line. `timing_t` is None if time does not leak."""
     campaign = Campaign(bench, run.schedule)
-    probe = run.schedule.draw(range(64))
-    row = 0 if probe.groups is None else int(probe.groups.argmin())
-    sample_map = bench.sample_map(probe, row)
+    examples = run.schedule.draw(range(64))
+    row = 0 if examples.groups is None else int(examples.groups.argmin())
+    sample_map = bench.sample_map(examples, row)
 
     def cycle_of(sample: int) -> int:
         cycle = sample_map.cycle(sample - bench.options["jitter"] // 2)
@@ -89,6 +91,7 @@ def attribute(
                 at[-1],
                 cause=_in_words(sample_map, at[-1], terms),
                 terms=[term.label for _, term in terms],
+                partner=find_partner(sample_map, *terms[-1]) if terms else None,
                 test=f"order {point.order}" if point.test == "t-test" else point.test,
                 samples=list(point.samples),
                 t=point.t,

@@ -56,11 +56,13 @@ def plan_passes(
         passes[0].append(TupleTTest(chosen, limits=limits, threads=threads))
     if options["chi_squared"]:
         parts = spans(span[1], _HISTOGRAMS_PER_PASS, span[0])
-        spread(passes, [ChiSquared(window=(p.start, p.stop), threads=threads) for p in parts])
+        add_to_passes(
+            passes, [ChiSquared(window=(p.start, p.stop), threads=threads) for p in parts]
+        )
     return passes
 
 
-def spread(passes: list[list[Statistic]], parts: Sequence[Statistic]) -> None:
+def add_to_passes(passes: list[list[Statistic]], parts: Sequence[Statistic]) -> None:
     """The first part joins the first pass over the traces; each other one gets its own."""
     passes[0].append(parts[0])
     passes += [[part] for part in parts[1:]]

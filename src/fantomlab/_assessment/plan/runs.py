@@ -5,7 +5,12 @@ from dataclasses import dataclass
 
 from fantomlab._analysis import PairTTest, TTest, traces_needed
 from fantomlab._assessment.leakage.labels import SpecificClasses
-from fantomlab._assessment.leakage.two_class import Statistic, declared_effect, plan_passes, spread
+from fantomlab._assessment.leakage.two_class import (
+    Statistic,
+    add_to_passes,
+    declared_effect,
+    plan_passes,
+)
 from fantomlab._assessment.plan.plan import Plan, input_kinds
 from fantomlab._capture import Bench, Campaign, Schedule
 from fantomlab._core import InputError
@@ -89,7 +94,7 @@ def plan_runs(plan: Plan, bench: Bench) -> PlannedRuns:
     if options["pairs"]:
         _check_pair_count(span[1] - span[0], options["max_distance"])
         parts = PairTTest.split(span, max_distance=options["max_distance"], memory=_PAIR_MEMORY)
-        spread(passes, parts)
+        add_to_passes(passes, parts)
     single = passes[0][0]
 
     campaigns: list[tuple[str, Schedule, str | None]] = []

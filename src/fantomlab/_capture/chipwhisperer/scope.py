@@ -60,7 +60,7 @@ _OPENADC: dict[str, Any] = {
     "gain_db": (-6.5, 56),
     "fastest": 105e6,
 }
-MODELS = {
+SCOPE_MODELS = {
     "cwlite": Model(name="Lite", buffer=24_400, **_OPENADC),
     "cw1200": Model(name="Pro", buffer=96_000, fastest_stream=10e6, **_OPENADC),
     "cwhusky": _husky("Husky", 131_070),
@@ -118,9 +118,9 @@ def open_device(serial_number: str | None = None) -> Any:
 
 def model_of(device: Any) -> Model:
     kind = device._getCWType()
-    if kind not in MODELS:
+    if kind not in SCOPE_MODELS:
         raise FantomlabError(f"the scope is a {kind!r}; Lite, Pro, Husky and Nano are supported")
-    return MODELS[kind]
+    return SCOPE_MODELS[kind]
 
 
 class Scope:

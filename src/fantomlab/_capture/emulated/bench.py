@@ -15,8 +15,8 @@ from fantomlab._emulator import (
     NO_LEAKAGE,
     WIDTH,
     Machine,
-    Probe,
     SampleMap,
+    Sensor,
     model_weights,
 )
 from fantomlab._isa import Term, Timing, default_rng_period
@@ -65,7 +65,7 @@ class EmulatedBench:
             max_cycles=options["max_cycles"],
             batch=options["engine"] == "batch",
         )
-        self._probe = probe = Probe(
+        self._sensor = sensor = Sensor(
             noise=options["noise"],
             adc_bits=options["adc_bits"],
             gain=options["gain"],
@@ -75,13 +75,13 @@ class EmulatedBench:
             largest_sum=32 * sum(self.weights),
         )
         self.signal = Signal(
-            scale=probe.scale,
-            offset=probe.offset,
-            limits=probe.limits,
-            samples_per_cycle=probe.samples_per_cycle,
+            scale=sensor.scale,
+            offset=sensor.offset,
+            limits=sensor.limits,
+            samples_per_cycle=sensor.samples_per_cycle,
         )
         self.trace_bytes = 2 * (
-            self.machine.typical_cycles * probe.samples_per_cycle + probe.jitter
+            self.machine.typical_cycles * sensor.samples_per_cycle + sensor.jitter
         )
         tiles = max(1, _BATCH_BYTES // (LANES * self.trace_bytes))
         fitting = max(1, _LARGEST_BATCH_BYTES // self.trace_bytes)
@@ -106,7 +106,7 @@ class EmulatedBench:
 
     def acquire(self, stimuli: Stimuli) -> Acquisition:
         execution = self.machine.run(stimuli, self.weights)
-        traces, lengths = self._probe.measure(
+        traces, lengths = self._sensor.measure(
             execution.traces, execution.cycles, stimuli.noise_seed, stimuli.first
         )
         return Acquisition(

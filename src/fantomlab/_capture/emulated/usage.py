@@ -11,7 +11,6 @@ from fantomlab._capture.oracle import cipher_oracle
 from fantomlab._capture.setup import emulator_options, open_emulator
 from fantomlab._core import Bytes
 from fantomlab._emulator import (
-    HIGHEST_MAX_CYCLES,
     Buffers,
     CountingEngine,
     Cycle,
@@ -22,6 +21,7 @@ from fantomlab._emulator import (
     run_to_trigger,
 )
 from fantomlab._firmware import connect
+from fantomlab._options import HIGHEST_MAX_CYCLES
 from fantomlab._target import Calls, Image
 
 MOST_CALLS = 16

@@ -65,7 +65,7 @@ def _without_padding(traces: Array, lengths: Array) -> Array:
     return traces
 
 
-def check_alike(rows: Rows, kinds: dict[str, tuple[np.dtype[Any], tuple[int, ...]]]) -> None:
+def check_same_kinds(rows: Rows, kinds: dict[str, tuple[np.dtype[Any], tuple[int, ...]]]) -> None:
     """Refuse rows whose arrays differ in name, type or row shape from the dataset's."""
     if rows.keys() != kinds.keys():
         raise InputError(

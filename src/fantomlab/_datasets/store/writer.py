@@ -33,7 +33,13 @@ from fantomlab._datasets.batch import Batch
 from fantomlab._datasets.store.chunks import METADATA, ChunkedArray, checksum
 from fantomlab._datasets.store.dataset import Dataset
 from fantomlab._datasets.store.header import Header
-from fantomlab._datasets.store.layout import Rows, check_alike, chunks_of, plan_layout, stored_rows
+from fantomlab._datasets.store.layout import (
+    Rows,
+    check_same_kinds,
+    chunks_of,
+    plan_layout,
+    stored_rows,
+)
 
 _COMMIT_BYTES = 64 << 20
 _COMMIT_SECONDS = 1.0
@@ -155,9 +161,9 @@ class DatasetWriter:
         state = self._state
         if state.layout:
             kinds = {name: (a.dtype, a.chunk_shape[1:]) for name, a in state.layout.items()}
-            check_alike(rows, kinds)
+            check_same_kinds(rows, kinds)
         elif state.pending:
-            check_alike(rows, {n: (a.dtype, a.shape[1:]) for n, a in state.pending[0].items()})
+            check_same_kinds(rows, {n: (a.dtype, a.shape[1:]) for n, a in state.pending[0].items()})
         state = self._state = replace(
             state,
             pending=(*state.pending, rows),

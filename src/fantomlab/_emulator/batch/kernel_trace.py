@@ -4,9 +4,9 @@ from fantomlab._core import Array
 from fantomlab._emulator.batch.simd import (
     BLOCK,
     WIDTH,
+    add_halves,
     any_set,
     complement,
-    fold,
     helper,
     load,
     splat,
@@ -36,11 +36,11 @@ def emit_shared(work: Array, slots: Array) -> None:
     row = BUFFER + (buffered >> 1) * STRIDE
     if buffered & 1:
         for i in range(0, slots[Slot.WIDTH.value], WIDTH):
-            store(work, row + i, load(work, row + i) | fold(load(work, SAMPLE + i)) << 16)
+            store(work, row + i, load(work, row + i) | add_halves(load(work, SAMPLE + i)) << 16)
             store(work, SAMPLE + i, splat(0))
     else:
         for i in range(0, slots[Slot.WIDTH.value], WIDTH):
-            store(work, row + i, fold(load(work, SAMPLE + i)))
+            store(work, row + i, add_halves(load(work, SAMPLE + i)))
             store(work, SAMPLE + i, splat(0))
     slots[Slot.BUFFERED.value] += 1
 
@@ -54,7 +54,9 @@ def emit_partial(work: Array, slots: Array) -> None:
         present = active & load(work, RECORDING + i)
         recorded = recorded | present
         store(work, ELAPSED + i, load(work, ELAPSED + i) - active)
-        store(work, SAMPLE + i, (fold(load(work, SAMPLE + i)) | complement(present)) & _ABSENT)
+        store(
+            work, SAMPLE + i, (add_halves(load(work, SAMPLE + i)) | complement(present)) & _ABSENT
+        )
     emit_shared(work, slots)
     if any_set(recorded):
         slots[Slot.RAGGED.value] = 1

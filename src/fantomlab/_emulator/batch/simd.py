@@ -142,7 +142,7 @@ def _smallest(builder: Any, value: Any) -> Any:
 
 
 def _weigh(builder: Any, value: Any, weight: Any) -> Any:
-    """The weighted bit count of each half of each lane; `fold` adds the halves."""
+    """The weighted bit count of each half of each lane; `add_halves` adds the halves."""
     octets, halves = ir.VectorType(ir.IntType(8), 4 * WIDTH), ir.VectorType(_I16, 2 * WIDTH)
     if "+avx2" not in _CPU_FEATURES:
         count = _call(builder, "ctpop", builder.bitcast(value, halves), returns=halves)
@@ -168,7 +168,7 @@ def _weigh(builder: Any, value: Any, weight: Any) -> Any:
     return builder.bitcast(parts[0], _VECTOR)
 
 
-def _fold(builder: Any, value: Any) -> Any:
+def _add_halves(builder: Any, value: Any) -> Any:
     return builder.lshr(builder.add(value, builder.shl(value, _constant(16))), _constant(16))
 
 
@@ -196,7 +196,7 @@ divide = _operation(_divide)
 leading_zeros = _operation(lambda builder, value: _call(builder, "ctlz", value, cgutils.false_bit))
 reverse_bits = _operation(lambda builder, value: _call(builder, "bitreverse", value))
 weigh = _operation(_weigh)
-fold = _operation(_fold)
+add_halves = _operation(_add_halves)
 any_set = _operation(_any, types.boolean)
 smallest = _operation(_smallest, types.int64)
 

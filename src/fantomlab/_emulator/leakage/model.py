@@ -21,7 +21,7 @@ _TRANSITIONS = {
     "write_bus": 1,
     "memory": 1,
 }
-MODELS = {"value": _VALUE, "pipeline": _VALUE | _TRANSITIONS}
+LEAKAGE_MODELS = {"value": _VALUE, "pipeline": _VALUE | _TRANSITIONS}
 
 # Keeps the busiest cycle's sum inside an int16.
 _MAX_WEIGHT = 50
@@ -29,12 +29,12 @@ _MAX_WEIGHT = 50
 
 def model_weights(model: str, changes: Mapping[str, int] | None = None) -> Weights:
     """The weights of a named model, with some of them changed. Zero drops a term."""
-    check_choice("model", model, MODELS)
+    check_choice("model", model, LEAKAGE_MODELS)
     labels = [term.label for term in Term]
     check_known("leakage term", changes or {}, labels)
     for name, weight in (changes or {}).items():
         check_whole(f"the weight of {name}", weight, 0, _MAX_WEIGHT)
-    chosen = {**MODELS[model], **(changes or {})}
+    chosen = {**LEAKAGE_MODELS[model], **(changes or {})}
     if not any(chosen.values()):
         raise InputError("every leakage term has weight 0, so nothing could ever leak")
     return tuple(int(chosen.get(label, 0)) for label in labels)

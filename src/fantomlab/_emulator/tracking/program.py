@@ -20,7 +20,7 @@ from fantomlab._emulator.lowering.microcode import (
     Status,
 )
 from fantomlab._emulator.lowering.program import Program
-from fantomlab._emulator.tracking.rules import RULES
+from fantomlab._emulator.tracking.rules import TAINT_RULES
 from fantomlab._isa import ALWAYS, REGISTER_COUNT, Instruction, Kind, Timing
 from fantomlab._target import FLASH_BASE, Image
 
@@ -148,7 +148,7 @@ def _live(operations: tuple[MicroOperation, ...], needed: set[int]) -> tuple[Mic
     kept = []
     for operation in reversed(operations):
         op, target, a, b, extra, body = operation
-        if op in RULES or op == Op.COPY:
+        if op in TAINT_RULES or op == Op.COPY:
             if target not in needed:
                 continue
             if op != Op.COPY:

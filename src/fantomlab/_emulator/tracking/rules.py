@@ -110,7 +110,7 @@ def carry_and_overflow(a: Tainted, b: Tainted, total: Tainted) -> tuple[Tainted,
     return carry, _and(a[0] ^ b[0] ^ WORD, a[1] | b[1], *_xor(*a, *total))
 
 
-RULES: dict[int, Rule] = {
+TAINT_RULES: dict[int, Rule] = {
     Op.AND: _and,
     Op.OR: _or,
     Op.XOR: _xor,

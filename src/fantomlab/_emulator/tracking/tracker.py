@@ -25,8 +25,8 @@ from fantomlab._emulator.tracking.program import (
     written,
 )
 from fantomlab._emulator.tracking.rules import (
-    RULES,
     SECRET,
+    TAINT_RULES,
     VARIES,
     Tainted,
     carry_and_overflow,
@@ -42,7 +42,7 @@ ADDRESS, BRANCH, LATENCY, SELECT = "address", "branch", "latency", "select"
 _ADD, _COPY, _ADD_FLAGS, _LOAD, _STORE, _NARROW = map(
     int, (Op.ADD, Op.COPY, Op.ADD_FLAGS, Op.LOAD, Op.STORE, Op.NARROW)
 )
-_RULES = {int(op): rule for op, rule in RULES.items()}
+_RULES = {int(op): rule for op, rule in TAINT_RULES.items()}
 
 
 class Load(NamedTuple):

@@ -7,12 +7,12 @@ from unicorn import arm_const
 
 from fantomlab._core import Array
 from fantomlab._emulator.engine import Snapshot
-from fantomlab._emulator.faults import MAX_CYCLES, EmulationError, Fault, fault_error
+from fantomlab._emulator.faults import EmulationError, Fault, fault_error
 from fantomlab._emulator.leakage.model import Weights, model_weights
 from fantomlab._emulator.memory_map import PERIPHERAL_WINDOWS, ram_regions, stack_floor, whole_flash
 from fantomlab._emulator.peripherals import IDLE_POLLS, Peripherals
 from fantomlab._emulator.unicorn.observer import Observer
-from fantomlab._emulator.unicorn.recorder import CORE_REGISTERS, Recorder, Window, window_samples
+from fantomlab._emulator.unicorn.recorder import CORE_REGISTERS, Recorder, Recording, window_samples
 from fantomlab._isa import (
     SP,
     WORD,
@@ -23,6 +23,7 @@ from fantomlab._isa import (
     decode_parity,
     default_rng_period,
 )
+from fantomlab._options import MAX_CYCLES
 from fantomlab._target import FLASH_BASE, Image
 
 _CPU_MODELS = {
@@ -73,7 +74,7 @@ class EmulatedBoard:
     def reset(self) -> None:
         """Power up again. Nothing runs until the port is used."""
         self.peripherals = Peripherals(self.image.board, self._rng_period)
-        self.last_windows: list[Window] = []
+        self.last_windows: list[Recording] = []
         self._stop_at_trigger: bool | None = None
         self._before_trigger: dict[int, int] | None = None
         self._fault: EmulationError | None = None

@@ -12,7 +12,7 @@ from fantomlab._emulator.observation import Observation, Selection
 from fantomlab._emulator.peripherals import rng_states
 from fantomlab._emulator.unicorn.board import EmulatedBoard
 from fantomlab._emulator.unicorn.observer import Observer
-from fantomlab._emulator.unicorn.recorder import Window, window_samples
+from fantomlab._emulator.unicorn.recorder import Recording, window_samples
 
 
 class ReferenceEngine:
@@ -50,7 +50,7 @@ class ReferenceEngine:
     def path(self, job: Bytes) -> list[Cycle]:
         return [cycle for cycle, _ in self._record(job)[0]]
 
-    def _record(self, job: Bytes, observer: Observer | None = None) -> tuple[Window, bytes]:
+    def _record(self, job: Bytes, observer: Observer | None = None) -> tuple[Recording, bytes]:
         # An endless loop shows at once at full speed. Other faults are named better when watched.
         try:
             self._play(self._unwatched, job)

@@ -46,11 +46,11 @@ _COMPARISONS = {"cmp": operator.sub, "cmn": operator.add, "tst": operator.and_, 
 _DIVISIONS = ("udiv", "sdiv")
 _EARLY_TERMINATING = ("umull", "smull", "umlal", "smlal")
 
-Window = list[tuple[Cycle, list[int]]]
+Recording = list[tuple[Cycle, list[int]]]
 """For each cycle, its instruction and the bit count of each `Term`."""
 
 
-def window_samples(window: Window, weights: Weights) -> Array:
+def window_samples(window: Recording, weights: Weights) -> Array:
     return np.array([terms for _, terms in window], np.int16) @ np.array(weights, np.int16)
 
 
@@ -80,7 +80,7 @@ class Recorder:
         decoded: dict[int, Instruction],
         observer: Observer | None,
     ) -> None:
-        self.windows: list[Window] = []
+        self.windows: list[Recording] = []
         self.last_address = 0
         self._cpu, self._image, self._timing, self._peripherals = cpu, image, timing, peripherals
         self._decoder = Decoder(image.core, self._code)

@@ -19,7 +19,7 @@ from fantomlab._catalogue import (
     is_masked,
     shipped_sources,
 )
-from fantomlab._core import InputError, check_known, check_type, store
+from fantomlab._core import InputError, check_known, check_type
 from fantomlab._firmware.build.compile import DEFAULT_SHARES, Recipe, compile_image
 from fantomlab._firmware.build.toolchains import find_toolchain
 from fantomlab._options import BuildOptions, declared, settle
@@ -41,7 +41,6 @@ from fantomlab._target import (
     read_descriptor,
     read_elf,
     read_hex,
-    write_hex,
 )
 
 _SOURCE_SUFFIXES = (".c", ".s")
@@ -188,7 +187,6 @@ def _read_image(
         flash=program.flash,
         elf=path if is_elf else None,
         elf_content=content if is_elf else None,
-        hex=store(f"{digest[:32]}.hex", write_hex(program.flash)),
         symbols=program.symbols,
         round_marks=program.round_marks,
         # Some programs put the stack below their variables, or in the other RAM.

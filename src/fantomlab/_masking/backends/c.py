@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Iterable
 
-from fantomlab._masking.graph.circuit import Circuit
+from fantomlab._masking.graph.circuit import Circuit, input_sizes
 from fantomlab._masking.graph.gates import Block, Call, Gate, Loop, Wire, byte_tables, walk
 
 _HEAD = """\
@@ -84,7 +84,7 @@ _LINE_WIDTH = 100
 
 
 def c_source(circuit: Circuit, shares: int | None) -> str:
-    sizes, block = circuit._sizes(), circuit._body
+    sizes, block = input_sizes(circuit), circuit._body
     steps = list(walk(block))
     wide = max(wire.bits for step in (block, *steps) for wire in step.outputs) > 32
     size = circuit.bits // 8

@@ -8,7 +8,7 @@ from fantomlab._masking.backends.c import c_source
 from fantomlab._masking.backends.thumb.looped import looped_source
 from fantomlab._masking.backends.thumb.unrolled import unrolled_source
 from fantomlab._masking.graph.bitslice import to_bits, to_lanes
-from fantomlab._masking.graph.circuit import Circuit
+from fantomlab._masking.graph.circuit import Circuit, input_sizes
 from fantomlab._masking.graph.gates import Gate, walk
 from fantomlab._masking.graph.narrow import narrow
 from fantomlab._masking.library import CircuitLike, load_circuit
@@ -56,7 +56,7 @@ def for_registers(
 def assembly_source(circuit: Circuit, shares: int, generator: str | None = None) -> str:
     """From `for_registers`. With one share, an unmasked target."""
     for name in ("block", "key"):
-        if 0 < (size := circuit._sizes()[name]) < 4 and shares > 1:
+        if 0 < (size := input_sizes(circuit)[name]) < 4 and shares > 1:
             raise InputError(
                 f"the {name} of {circuit.name} has {size} bytes, so two shares would meet "
                 "in one bus word; pad it to 4"
@@ -80,5 +80,5 @@ def proved(circuit: Circuit, model: Literal["bit", "register"], *, notice: bool 
 
 def _cipher(source: CircuitLike) -> Circuit:
     circuit = load_circuit(source)
-    circuit._sizes()
+    input_sizes(circuit)
     return circuit

@@ -8,7 +8,7 @@ import numpy as np
 from fantomlab._core import Array, InputError, check_choice
 from fantomlab._masking.design.branch_number import branch_number
 from fantomlab._masking.design.layers import LayerFunction, Layers
-from fantomlab._masking.graph.circuit import Circuit, circuit
+from fantomlab._masking.graph.circuit import Circuit, circuit, input_sizes
 from fantomlab._masking.library import circuit_module, circuit_names, load_circuit
 from fantomlab._masking.polynomial.field import degree
 
@@ -63,7 +63,7 @@ def _criteria(name: str) -> Criteria:
             notes.append("the branch number is an upper bound")
     return Criteria(
         name=name,
-        ands_per_byte=_ands(whole) / whole._sizes()["block"],
+        ands_per_byte=_ands(whole) / input_sizes(whole)["block"],
         s_box_bits=layers.slices * s_box.bits,
         s_box_ands=_ands(s_box),
         differential_uniformity=differential_uniformity(table),

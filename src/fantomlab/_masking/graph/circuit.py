@@ -78,7 +78,7 @@ class Circuit:
 
     def encrypt(self, blocks: BytesLike, keys: BytesLike = b"", tweaks: BytesLike = b"") -> Bytes:
         """`evaluate` on bytes, for a circuit with the parameters of a target."""
-        sizes = self._sizes()
+        sizes = input_sizes(self)
         layout = np.dtype(f"{'<' if self.byte_order == 'little' else '>'}u{self.bits // 8}")
         given = {
             name: as_bytes(value, name, sizes[name])
@@ -110,25 +110,22 @@ class Circuit:
     def _gates(self) -> list[Gate]:
         return self._flat.gates
 
-    def _sizes(self) -> dict[str, int]:
-        """Bytes of block, key and tweak. Refuses a circuit that cannot be a target."""
-        if "block" not in self._inputs or not set(self._inputs) <= set(CIPHER_INPUTS):
-            raise InputError(
-                f"{self.name} takes {', '.join(self._inputs)}; a cipher takes block, "
-                "and may take key and tweak"
-            )
-        if self.bits not in (8, 16, 32, 64):
-            raise InputError(f"a cipher's words have 8, 16, 32 or 64 bits, not {self.bits}")
-        words = len(self._inputs["block"])
-        if [(wire.bits, wire.secret) for wire in self._body.outputs] != [(self.bits, True)] * words:
-            raise InputError(
-                f"{self.name} must return {words} secret words, as wide as the block's"
-            )
-        return {name: len(self._inputs.get(name, ())) * self.bits // 8 for name in CIPHER_INPUTS}
-
 
 def input_sizes(circuit: Circuit) -> dict[str, int]:
-    return circuit._sizes()
+    """Bytes of block, key and tweak. Refuses a circuit that cannot be a target."""
+    if "block" not in circuit._inputs or not set(circuit._inputs) <= set(CIPHER_INPUTS):
+        raise InputError(
+            f"{circuit.name} takes {', '.join(circuit._inputs)}; a cipher takes block, "
+            "and may take key and tweak"
+        )
+    if circuit.bits not in (8, 16, 32, 64):
+        raise InputError(f"a cipher's words have 8, 16, 32 or 64 bits, not {circuit.bits}")
+    words = len(circuit._inputs["block"])
+    if [(wire.bits, wire.secret) for wire in circuit._body.outputs] != [
+        (circuit.bits, True)
+    ] * words:
+        raise InputError(f"{circuit.name} must return {words} secret words, as wide as the block's")
+    return {name: len(circuit._inputs.get(name, ())) * circuit.bits // 8 for name in CIPHER_INPUTS}
 
 
 def one_pass(circuit: Circuit) -> tuple[str, Block, dict[Wire, str]]:

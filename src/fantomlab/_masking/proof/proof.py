@@ -10,7 +10,7 @@ from fantomlab._masking.library import CircuitLike, load_circuit
 from fantomlab._masking.proof.prover import Attack, Probe, find_attacks, smallest
 from fantomlab._masking.proof.refreshes import repair
 
-MODELS = ("bit", "register")
+PROBING_MODELS = ("bit", "register")
 
 _WITNESSES_SHOWN = 3
 _PLACES_SHOWN = 10
@@ -68,7 +68,7 @@ def prove(circuit: CircuitLike, *, model: str = "register") -> Proof:
     >>> prove("fantomas").secure
     True
     """
-    check_choice("model", model, MODELS)
+    check_choice("model", model, PROBING_MODELS)
     given = load_circuit(circuit)
     start = time.perf_counter()
     attacks = list(map(smallest, find_attacks(given, model)))

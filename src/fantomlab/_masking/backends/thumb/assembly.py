@@ -10,7 +10,7 @@ from fantomlab._masking.backends.thumb.pipeline import (
     Pipeline,
     StackFrame,
 )
-from fantomlab._masking.graph.circuit import Circuit
+from fantomlab._masking.graph.circuit import Circuit, input_sizes
 from fantomlab._masking.graph.gates import Gate, Loop, byte_tables
 
 _ARGUMENTS = ("out", "block", "key", "tweak")
@@ -127,7 +127,7 @@ class Assembly:
             entry="target_encrypt_masked" if masked else "target_encrypt",
             code="\n".join(code),
             data="\n".join(self.data),
-            **self._circuit._sizes(),
+            **input_sizes(self._circuit),
         )
 
     def _add_data(self, label: str, size: int, entries: list[int]) -> None:

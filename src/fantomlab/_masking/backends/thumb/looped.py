@@ -21,7 +21,7 @@ from fantomlab._masking.backends.thumb.operations import (
 from fantomlab._masking.backends.thumb.pipeline import RNG, Pipeline, StackFrame
 from fantomlab._masking.backends.thumb.scheduler import Scheduler
 from fantomlab._masking.backends.thumb.stages import Cell, Gadgets, Repeat, Segment, Stage, Stages
-from fantomlab._masking.graph.circuit import Circuit
+from fantomlab._masking.graph.circuit import Circuit, input_sizes
 from fantomlab._masking.graph.gates import Gate, Wire
 from fantomlab._target import INLINE_GENERATORS
 
@@ -197,7 +197,7 @@ class _LoopedWriter:
         )
         operations = lowering.lower(in_order(segment.gates, list(stores)), stores)
         Scheduler(self._core, self._frame, operations, _LOADS_AHEAD).run()
-        sizes = self._circuit._sizes()
+        sizes = input_sizes(self._circuit)
         sizes = {"out": sizes["block"], "block": sizes["block"], "key": sizes["key"]}
         return {name: size for name, size in sizes.items() if name in bases}
 

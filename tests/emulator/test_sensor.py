@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import fantomlab
-from fantomlab._emulator.leakage.probe import DRIFT_PERIOD
+from fantomlab._emulator.leakage.sensor import DRIFT_PERIOD
 from support.targets import blocks, write_target
 
 

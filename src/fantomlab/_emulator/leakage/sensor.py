@@ -21,7 +21,7 @@ _mix = helper(mix)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Probe:
+class Sensor:
     """Noise and drift are in the leakage model's units, jitter in samples."""
 
     noise: float
