@@ -203,7 +203,8 @@ def test_processes_may_build_at_once_and_a_damaged_cache_heals(tmp_path, monkeyp
     image = load_target("fantomas/table")
     for path in (image.elf, image.hex):
         os.truncate(path, 300)
-    assert load_target("fantomas/table").sha256 == load_target(image.hex).sha256 == digest
+    again = load_target("fantomas/table")
+    assert again.sha256 == load_target(again.hex).sha256 == load_target(again.elf).sha256 == digest
 
 
 def test_built_files_are_recognised_again(cli, tmp_path):
