@@ -6,4 +6,11 @@ interface. They load on first use, so that importing the package costs nothing.
 
 import lazy_loader
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+from fantomlab._core import register_former_modules as _register_former_modules
+
+_MODULES = ("analysis", "capture", "ciphers", "datasets", "firmware", "masking")
+
+__getattr__, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)
+__all__ = [name for name in _names if name not in _MODULES]
+
+_register_former_modules()

@@ -1,3 +1,11 @@
+from . import (
+    analysis as analysis,
+    capture as capture,
+    ciphers as ciphers,
+    datasets as datasets,
+    firmware as firmware,
+    masking as masking,
+)
 from ._assessment import (
     assess as assess,
     cache_attack as cache_attack,

@@ -12,6 +12,7 @@ WESTERN = [
     "t (\u00b5s)\n",
     "t (\u00b5s),U\n0,1\n",
     "Zeit [\u00b5s];\u00b0C\n1;2\n\x1a",
+    "1;2\n3;4\n" + "\x1a" * 120,
     f"Time (\u00b5s),CH1\n{ROWS}",
     f"{ROWS}# \u00b5s\n",
     '# coding: latin-1\ntarget = "m\u00fcller.c"\n',

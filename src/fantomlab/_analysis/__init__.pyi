@@ -67,6 +67,7 @@ from .detection.snr import SNR as SNR, SnrResult as SnrResult
 from .detection.timing import (
     TimingResult as TimingResult,
     TimingTest as TimingTest,
+    check_timings as check_timings,
     timing_test as timing_test,
 )
 from .detection.ttest import TTest as TTest, TTestResult as TTestResult

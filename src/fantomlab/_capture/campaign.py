@@ -84,14 +84,14 @@ class Campaign(Source):
         if isinstance(self.bench, EmulatedBench):
             for name in self.bench.machine.unmodelled:
                 doubts.append(f"the leakage model does not see all the data that {name} moves")
-        return Batch(
-            traces=acquisition.traces,
-            lengths=acquisition.lengths,
-            cycles=acquisition.cycles,
-            groups=stimuli.groups,
-            fields=_recorded(self.schedule.signature, stimuli, acquisition.outputs),
-            info=replace(self.info, doubts=tuple(doubts), retries=retries),
-        )
+        arrays = {
+            "traces": acquisition.traces,
+            "lengths": acquisition.lengths,
+            "cycles": acquisition.cycles,
+            "groups": stimuli.groups,
+            **_recorded(self.schedule.signature, stimuli, acquisition.outputs),
+        }
+        return Batch.of(arrays, replace(self.info, doubts=tuple(doubts), retries=retries))
 
     def _persist(self, stimuli: Stimuli, retries: Counter[str]) -> Acquisition:
         for attempt in range(_ATTEMPTS):

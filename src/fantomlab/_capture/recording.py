@@ -77,7 +77,7 @@ def record(
             ) as bar:
                 for batch in campaign.read(range(len(writer), traces), bench.batch_size, threads):
                     writer.update_provenance({"retries": campaign.retries})
-                    for doubt in window_doubts(batch.lengths, batch.cycles, bench.signal):
+                    for doubt in window_doubts(batch.lengths, batch.fields["cycles"], bench.signal):
                         writer.update_provenance({"unfit_for_tvla": doubt})
                     writer.append(batch)
                     bar.update(len(batch))

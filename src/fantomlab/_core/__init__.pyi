@@ -28,6 +28,10 @@ from .files import (
     staging_folder as staging_folder,
     sync_folder as sync_folder,
 )
+from .pickles import (
+    RenamedAttributes as RenamedAttributes,
+    register_former_modules as register_former_modules,
+)
 from .progress import progress_bar as progress_bar
 from .resources import resource as resource, source_digest as source_digest
 from .result import (

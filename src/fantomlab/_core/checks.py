@@ -39,9 +39,9 @@ def check_type(name: str, value: object, kind: Any, expected: str) -> None:
 
 
 def check_flag(name: str, value: Any) -> bool:
-    """0, 1 and NumPy's booleans will do."""
+    """None, 0, 1 and NumPy's booleans will do."""
     plain = value.tolist() if hasattr(value, "tolist") else value
-    if not isinstance(plain, int) or plain not in (0, 1):
+    if not isinstance(plain, int | None) or plain not in (None, 0, 1):
         raise InputError(f"{name} must be true or false, not {value!r}")
     return bool(plain)
 

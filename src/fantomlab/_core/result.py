@@ -66,11 +66,12 @@ class Record:
     def to_json(self) -> dict[str, Any]:
         """Plain data, without curves and other long arrays."""
         names = " ".join(vars(kind).get("_json", "") for kind in reversed(type(self).__mro__))
-        data = {name: getattr(self, name) for name in names.split()} | self._more_json()
-        return dict(plain(data))
+        more = self._more_json()
+        data = {name: more[name] if name in more else getattr(self, name) for name in names.split()}
+        return dict(plain(data | more))
 
     def _more_json(self) -> dict[str, Any]:
-        """The fields that are no attribute of the same name."""
+        """The fields that are no attribute of the same name. They come last, or as in `_json`."""
         return {}
 
 
@@ -94,7 +95,7 @@ class Displayed:
         return {"text/plain": str(self), "text/html": render("notebook_html", self)}
 
 
-class Result(Record, Displayed):
+class Result(Displayed, Record):
     """What a test, an attack or a measurement gives. A test's also has a `verdict`."""
 
     def to_json(self) -> dict[str, Any]:

@@ -15,7 +15,7 @@ _DOS_END_OF_FILE = b"\x1a"
 def encoding_of(head: bytes, sample_bytes: int = _SAMPLE_BYTES) -> str | None:
     """The encoding of a file that starts so, or None if it is not text."""
     # One byte more tells the detector that the sample may end inside a character.
-    return _detect(head[: sample_bytes + 1].removesuffix(_DOS_END_OF_FILE), sample_bytes)
+    return _detect(head[: sample_bytes + 1].rstrip(_DOS_END_OF_FILE), sample_bytes)
 
 
 @lru_cache(maxsize=1)  # A file is first recognised, and then opened.

@@ -1,68 +1,75 @@
 """Some traces in memory, with everything that is known about each."""
 
+import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from fantomlab._core import Array, InputError, spans
-from fantomlab._datasets.source import Info, NamedField, Recorded, Source
+from fantomlab._core import Array, Bytes, InputError, spans
+from fantomlab._datasets.source import Info, Recorded, Source
 
 
-class _InfoPart(NamedField):
-    def __get__(self, batch: Any, owner: type) -> Any:
-        return self if batch is None else getattr(batch.info, self.name)
-
-
-@dataclass(frozen=True, kw_only=True, init=False, eq=False)
-class Batch(Recorded):
-    """Fields and the parts of `info` can be given by keyword, so also to `dataclasses.replace`.
-
-    These win over `fields` and `info`, and a field that is given as None is dropped.
-    """
-
+@dataclass(frozen=True, kw_only=True)
+class _Arrays:
     traces: Array
+    """(n, longest), in the ADC's own type. Samples past a trace's length are padding."""
     lengths: Array
     """(n,) samples in each trace."""
-    fields: Mapping[str, Array] = field(repr=False)
-    info: Info = field(repr=False)
+    plaintexts: Bytes | None = None
+    ciphertexts: Bytes | None = None
+    keys: Bytes | None = None
+    tweaks: Bytes | None = None
+    groups: Bytes | None = None
+    """(n,) 0 for the fixed class, 1 for the random one."""
+    cycles: Array | None = None
+    """(n,) clock cycles for which the trigger was high."""
+    plaintext_shares: Bytes | None = None
+    """(n, shares, block bytes)"""
+    key_shares: Bytes | None = None
+    """(n, shares, key bytes)"""
+    mask_seeds: Bytes | None = None
+    """(n, 16) seed of the target's mask generator."""
 
-    source: _InfoPart = _InfoPart()
-    cipher: _InfoPart = _InfoPart()
-    scale: _InfoPart = _InfoPart()
-    offset: _InfoPart = _InfoPart()
-    limits: _InfoPart = _InfoPart()
-    seed: _InfoPart = _InfoPart()
-    steps: _InfoPart = _InfoPart()
 
-    def __init__(
-        self,
-        *,
-        traces: Array,
-        lengths: Array,
-        fields: Mapping[str, Array] | None = None,
-        info: Info | None = None,
-        **named: Any,
-    ) -> None:
-        details = {name: named.pop(name) for name in named.keys() & Info.__dataclass_fields__}
-        known = {k: v for k, v in {**(fields or {}), **named}.items() if v is not None}
-        info = replace(info or Info(), **details)
-        vars(self).update(traces=traces, lengths=lengths, fields=known, info=info)
+_ATTRIBUTES = tuple(part.name for part in dataclasses.fields(_Arrays))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Batch(Recorded, Info, _Arrays):
+    """Row i of every array belongs to trace i. What is unknown or does not apply is None."""
+
+    other_fields: Mapping[str, Array] = field(default_factory=dict)
+    """Those that a block cipher does not have."""
+
+    @classmethod
+    def of(cls, arrays: Mapping[str, Any], info: Info | None = None) -> "Batch":
+        """From "traces", "lengths" and any fields."""
+        own = {name: array for name, array in arrays.items() if name in _ATTRIBUTES}
+        others = {name: array for name, array in arrays.items() if name not in own}
+        return cls(**own, other_fields=others, **vars(info or Info()))
+
+    @property
+    def info(self) -> Info:  # type: ignore[override]
+        return Info(**{part.name: getattr(self, part.name) for part in dataclasses.fields(Info)})
+
+    @property
+    def arrays(self) -> dict[str, Array]:
+        arrays = {name: getattr(self, name) for name in _ATTRIBUTES} | dict(self.other_fields)
+        return {name: array for name, array in arrays.items() if array is not None}
+
+    @property
+    def fields(self) -> dict[str, Array]:  # type: ignore[override]
+        return {name: a for name, a in self.arrays.items() if name not in ("traces", "lengths")}
 
     @property
     def samples(self) -> int:
         return int(self.lengths.max())
 
-    @property
-    def arrays(self) -> dict[str, Array]:
-        return {"traces": self.traces, "lengths": self.lengths, **self.fields}
-
     def take(self, rows: slice | Array) -> "Batch":
-        fields = {name: array[rows] for name, array in self.fields.items()}
-        return Batch(
-            traces=self.traces[rows], lengths=self.lengths[rows], fields=fields, info=self.info
-        )
+        taken = {name: array[rows] for name, array in self._by_trace().items()}
+        return Batch.of(self.arrays | taken, self.info)
 
     def read(self, rows: range, size: int, threads: int | None = None) -> Iterator["Batch"]:
         return map(self.take, spans(rows.stop, size, rows.start))
@@ -79,9 +86,18 @@ class Batch(Recorded):
         return self.fields[name]
 
     def check_rows(self) -> None:
-        for name, array in self.arrays.items():
+        for name, array in self._by_trace().items():
             if len(array) != len(self):
                 raise InputError(f"there are {len(self)} traces but {len(array)} {name}")
+
+    def _by_trace(self) -> dict[str, Array]:
+        """A key that is given as bytes, hex or a list of bytes holds for every trace."""
+        return {
+            name: array
+            for name, array in self.arrays.items()
+            if hasattr(array, "shape")
+            or (isinstance(array, list | tuple) and len(array) == len(self))
+        }
 
 
 def join(batches: Iterable[Batch], most: int, info: Info) -> Batch:
@@ -99,7 +115,4 @@ def join(batches: Iterable[Batch], most: int, info: Info) -> Batch:
                 place = place[:, : part.shape[1]]
             place[count : count + len(batch)] = part
         count += len(batch)
-    arrays = {name: array[:count] for name, array in whole.items()}
-    return Batch(
-        traces=arrays.pop("traces"), lengths=arrays.pop("lengths"), fields=arrays, info=info
-    )
+    return Batch.of({name: array[:count] for name, array in whole.items()}, info)

@@ -59,37 +59,7 @@ class Source(ABC):
         return self, rows
 
 
-class NamedField:
-    """An attribute that gives the field of its name, or None."""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
-
-    def __get__(self, traces: Any, owner: type) -> Any:
-        return self if traces is None else traces.fields.get(self.name)
-
-
-@dataclass(frozen=True, init=False, repr=False, eq=False)
-class _CipherFields:
-    """A block cipher's fields, or None. They count as a dataclass's, for `asdict` and `replace`."""
-
-    plaintexts: NamedField = NamedField()
-    ciphertexts: NamedField = NamedField()
-    keys: NamedField = NamedField()
-    tweaks: NamedField = NamedField()
-    groups: NamedField = NamedField()
-    """(n,) 0 for the fixed class, 1 for the random one."""
-    cycles: NamedField = NamedField()
-    """(n,) clock cycles for which the trigger was high."""
-    plaintext_shares: NamedField = NamedField()
-    """(n, shares, block bytes)"""
-    key_shares: NamedField = NamedField()
-    """(n, shares, key bytes)"""
-    mask_seeds: NamedField = NamedField()
-    """(n, 16) seed of the target's mask generator."""
-
-
-class Recorded(Source, _CipherFields):
+class Recorded(Source):
     """Traces that exist already, in memory or on disk. Row i of each field belongs to trace i."""
 
     traces: Any

@@ -4,7 +4,7 @@ A group is a TypedDict whose keys are annotated with an `Option`. So it also typ
 """
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cache
 from types import UnionType
@@ -102,6 +102,6 @@ def as_read(value: Any) -> Any:
     """As it would read back from a file: lists for sequences, Python's numbers for NumPy's."""
     if isinstance(value, Mapping):
         return {key: as_read(item) for key, item in value.items()}
-    if isinstance(value, Sequence) and not isinstance(value, str | bytes | bytearray):
+    if isinstance(value, Sequence | Set) and not isinstance(value, str | bytes | bytearray):
         return [as_read(item) for item in value]
     return value.tolist() if hasattr(value, "tolist") else value

@@ -92,8 +92,9 @@ class Decision(Record):
     """Whether one group is offset at nearly every sample, which points to the set-up."""
 
     _json = (
-        "verdict reasons warnings max_abs_t sample strongest threshold rule alpha tests "
-        "timing_leak untested certain detectable_effect power setup_offset"
+        "verdict reasons warnings max_abs_t sample strongest threshold rule alpha tests traces "
+        "traces_per_group leak_count leaks timing_leak untested certain constant_samples "
+        "detectable_effect power setup_offset"
     )
 
     @property

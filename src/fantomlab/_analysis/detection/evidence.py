@@ -16,7 +16,16 @@ from fantomlab._analysis.checks import (
     check_window,
     widened,
 )
-from fantomlab._core import Array, Floats, InputError, check_threads, in_threads, is_real, spans
+from fantomlab._core import (
+    Array,
+    Floats,
+    InputError,
+    RenamedAttributes,
+    check_threads,
+    in_threads,
+    is_real,
+    spans,
+)
 
 Limits = tuple[float, float]
 """The lowest and the highest code of a converter."""
@@ -82,7 +91,7 @@ class TraceSummary:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Evidence:
+class Evidence(RenamedAttributes):
     """One test's points, flat. Sample indices count from the start of the trace."""
 
     test: str
@@ -128,7 +137,7 @@ def _check_limits(limits: Any) -> Limits:
     return float(codes[0]), float(codes[1])
 
 
-class TwoClassTest(ABC, Generic[_TestSums]):
+class TwoClassTest(RenamedAttributes, ABC, Generic[_TestSums]):
     """Checks and counts the traces of a test of two classes, whose subclass keeps the sums."""
 
     _settings: ClassVar[tuple[str, ...]]

@@ -182,7 +182,7 @@ class TimingTest:
 
     def update(self, timings: ArrayLike, classes: ArrayLike) -> None:
         """Add (n,) timings, in the order measured, with their (n,) classes, 0 or 1."""
-        times = _check_timings(timings, int(self._counts.sum()))
+        times = check_timings(timings, int(self._counts.sum()))
         if as_array(classes, "classes").ndim == 1 and np.size(classes) != len(times):
             raise InputError(f"there are {len(times)} timings but {np.size(classes)} classes")
         labels = check_labels(classes, "classes", len(times), 2)
@@ -293,7 +293,7 @@ def describe_classes(values: Array, counts: Array, unit: str) -> str:
     return f"class 0 takes {first} and class 1 takes {second}"
 
 
-def _check_timings(timings: ArrayLike, seen: int) -> Floats:
+def check_timings(timings: ArrayLike, seen: int = 0) -> Floats:
     times = as_array(timings, "timings")
     if times.ndim != 1 or times.dtype.kind not in "iuf":
         raise InputError(

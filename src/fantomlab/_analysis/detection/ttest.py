@@ -10,12 +10,12 @@ from fantomlab._analysis.checks import Traces, Window
 from fantomlab._analysis.detection.evidence import Evidence, Limits, TraceSummary, TwoClassTest
 from fantomlab._analysis.detection.welch import Estimate, minus_log10_p, welch
 from fantomlab._analysis.sums.moments import Moments
-from fantomlab._core import Array, Floats, check_flag, check_whole
+from fantomlab._core import Array, Floats, RenamedAttributes, check_flag, check_whole
 from fantomlab._options import HIGHEST_ORDER
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class TTestResult:
+class TTestResult(RenamedAttributes):
     """Column j of each array is sample `start` + j. Lists of samples are absolute."""
 
     t: Floats

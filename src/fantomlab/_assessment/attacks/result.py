@@ -99,8 +99,10 @@ def conclude(
     guesses = top_guesses(scores).argmax(axis=1)
     verified, tried = None, 0
     if (known := data.known) is not None:
-        tweak = None if known.tweaks is None else known.tweaks[0]
-        keys = KeySearch(point.cipher, known.plaintexts[0], known.ciphertexts[0], tweak)
+        first = {name: array[0] for name, array in known.fields.items()}
+        keys = KeySearch(
+            point.cipher, first["plaintexts"], first["ciphertexts"], first.get("tweaks")
+        )
         verified, tried = keys.first_fit(point.keys(guesses[None])) is not None, 1
         if not verified and search > 1:
             with progress_bar(data.workers.progress, "key search", search, unit="keys") as bar:

@@ -22,10 +22,10 @@ _BYTES_PER_STEPPED_SAMPLE = 32
 def without_secrets(batch: Batch) -> Batch:
     public = {
         name: array
-        for name, array in batch.fields.items()
+        for name, array in batch.arrays.items()
         if name not in ("keys", "mask_seeds") and not name.endswith("_shares")
     }
-    return Batch(traces=batch.traces, lengths=batch.lengths, fields=public, info=batch.info)
+    return Batch.of(public, batch.info)
 
 
 @dataclass
@@ -56,7 +56,7 @@ class Preprocessed(Source):
             for step in self.steps:
                 batch = _stepped(batch, step) if len(batch) else batch
             if self.skip_fixed:
-                batch = batch.take(batch.groups != 0)
+                batch = batch.take(batch.fields["groups"] != 0)
             yield batch if self.secrets else without_secrets(batch)
 
     def for_worker(self, rows: range) -> tuple[Source, range]:

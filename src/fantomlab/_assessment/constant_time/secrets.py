@@ -1,7 +1,7 @@
 """The instructions of an image whose branch, address or duration depends on a secret."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ _NOUNS = {
 
 
 class _Location(Site):
-    """What `SecretUse.location` promises: `inlined_from` holds the callers themselves."""
+    """What `SecretUse.location` promises: a line, with the callers themselves in `inlined_from`."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "inlined_from", self.callers)
@@ -41,11 +41,11 @@ class SecretUse(Site, Record):
     times: int
     """How often in one run, at most."""
 
-    _json = "kind address instruction function file line inlined_from times"
+    _json = "kind address instruction function file line code inlined_from times"
 
     @property
     def location(self) -> Site:
-        return _Location.at(self)
+        return replace(_Location.at(self), address=0, instruction="")
 
     def _more_json(self) -> dict[str, Any]:
         return {"code": self.text()}

@@ -164,9 +164,8 @@ def _on_bench(
         source = campaign.info.source
         default = _MEASUREMENTS[source]
         if isinstance(bench, EmulatedBench):
-            campaign.acquire(
-                schedule.draw(range(min(bench.batch_size, _TRIAL_RUNS)))
-            )  # checks outputs
+            trial = schedule.draw(range(min(bench.batch_size, _TRIAL_RUNS)))
+            campaign.acquire(trial)  # checks the outputs
             default = default if bench.machine.is_batch else _ON_THE_REFERENCE_ENGINE
 
         timings = _Timings(schedule, partial(_cycles, campaign), bench.batch_size)
@@ -205,8 +204,8 @@ class _Timings(Source):
 
     def _batch(self, rows: range) -> Batch:
         stimuli, nothing = self.schedule.draw(rows), np.zeros((len(rows), 0), np.int16)
-        fields = {"cycles": self.time(stimuli), "groups": np.asarray(stimuli.groups)}
-        return Batch(traces=nothing, lengths=np.zeros(len(rows), int), fields=fields)
+        lengths, cycles = np.zeros(len(rows), int), self.time(stimuli)
+        return Batch(traces=nothing, lengths=lengths, cycles=cycles, groups=stimuli.groups)
 
     def test(self, test: TimingTest, count: int, workers: Workers) -> TimingResult | None:
         empty = TwoClassSums([], test)

@@ -148,7 +148,7 @@ def _with_noise(batch: Batch, level: float, seed: int) -> Batch:
 
 def _traces_to_detection(batch: Batch, test: TTest | PairTTest, counts: list[int]) -> int | None:
     for done, count in zip([0, *counts], counts, strict=False):
-        test.update(batch.traces[done:count], batch.groups[done:count])
+        test.update(batch.traces[done:count], batch.fields["groups"][done:count])
         if decide(test.compute(), looks=len(counts)).verdict == Verdict.LEAK:
             return count
     return None

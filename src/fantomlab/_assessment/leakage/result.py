@@ -1,9 +1,9 @@
 """The result of a two-class test."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
-from fantomlab._analysis import Decision, Window
+from fantomlab._analysis import Decision, TTestResult, Window
 from fantomlab._core import Axes, Floats, Regions, Result, Verdict
 
 _SINGLE_SAMPLES_ONLY = (
@@ -26,6 +26,26 @@ class TvlaResult(Result, Decision):
     settings: dict[str, Any] = field(default_factory=dict)
 
     _figure = "plot_tvla"
+
+    @classmethod
+    def from_decision(
+        cls,
+        decision: Decision,
+        ttest: TTestResult,
+        *,
+        source: str,
+        pair_peaks: Floats | None = None,
+        **details: Any,
+    ) -> "TvlaResult":
+        """Wrap a decision on the caller's own accumulators, for printing and plotting."""
+        return cls(
+            **{part.name: getattr(decision, part.name) for part in fields(Decision)},
+            t=ttest.t,
+            window=(ttest.start, ttest.start + ttest.t.shape[1]),
+            source=source,
+            pair_peaks=pair_peaks,
+            **details,
+        )
 
     def _more_json(self) -> dict[str, Any]:
         return {

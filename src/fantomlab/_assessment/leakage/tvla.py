@@ -6,7 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from fantomlab._analysis import DEFAULT_MEMORY, Limits, PairTTest, TimingTest, TTestResult, Window
+from fantomlab._analysis import (
+    DEFAULT_MEMORY,
+    Limits,
+    PairTTest,
+    TimingTest,
+    TTestResult,
+    Window,
+    check_timings,
+)
 from fantomlab._assessment.leakage.result import TvlaResult
 from fantomlab._assessment.leakage.two_class import (
     TwoClassEvidence,
@@ -85,6 +93,7 @@ def tvla(
         TwoClassSums(statistics) for statistics in plan_passes(span, options, limits, threads)
     ]
     if "cycles" in data.fields and not specific:
+        check_timings(data.fields["cycles"])  # here, an error numbers the traces as the source does
         passes[0].timing = TimingTest(threshold=1)  # any t beyond chance counts
     run("TVLA", [[empty] * len(sets) for empty in passes])
     if pairs:

@@ -3,14 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from fantomlab._analysis import (
     ChiSquared,
-    Decision,
     Evidence,
     Limits,
     PairResult,
@@ -98,7 +97,7 @@ class TwoClassSums:
         for statistic in self.statistics:
             statistic.update(batch.traces, groups, batch.lengths)
         if self.timing:
-            self.timing.update(batch.cycles, groups)
+            self.timing.update(batch.fields["cycles"], groups)
 
     def merge(self, other: "TwoClassSums") -> None:
         for ours, theirs in zip(self.statistics, other.statistics, strict=True):
@@ -169,13 +168,8 @@ class TwoClassEvidence:
             effect=declared_effect(options),
             **circumstances,
         )
-        single = self.ttests[0]
-        return TvlaResult(
-            **{part.name: getattr(decision, part.name) for part in fields(Decision)},
-            t=single.t,
-            window=(single.start, single.start + single.t.shape[1]),
-            pair_peaks=self._pair_peaks,
-            **labels,
+        return TvlaResult.from_decision(
+            decision, self.ttests[0], pair_peaks=self._pair_peaks, **labels
         )
 
 

@@ -13,6 +13,7 @@ from fantomlab._capture import TargetName
 from fantomlab._core import (
     InputError,
     check_known,
+    check_real,
     check_whole,
     read_text,
 )
@@ -81,6 +82,8 @@ class Plan:
 
 def _check_combination(options: PlanOptions) -> None:
     inputs, fixed = input_kinds(options), options["fixed"]
+    if options["effect"]:
+        check_real("effect", options["effect"], 0, 100, strict=True)
     if options["effect"] and options["level"]:
         raise InputError("give effect or level, not both")
     if options["max_distance"] and not options["pairs"]:

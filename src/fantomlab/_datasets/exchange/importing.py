@@ -146,7 +146,7 @@ class _Stream:
                     fields[role] = field_rows(table[done + start : done + stop], role, origin)
                 lengths = fields.pop("lengths")
                 traces = self._samples(part, start, stop, lengths)
-                yield Batch(traces=traces, lengths=lengths, fields=fields)
+                yield Batch.of({"traces": traces, "lengths": lengths, **fields})
             done += len(part)
 
     def _samples(self, part: TraceSet, start: int, stop: int, lengths: Array) -> Array:

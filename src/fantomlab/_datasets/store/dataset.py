@@ -134,10 +134,29 @@ class _StoredFields(Mapping[str, Array]):
         return self._loaded[name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._arrays)
+        return (name for name in self._arrays if name not in ("traces", "lengths"))
 
     def __len__(self) -> int:
-        return len(self._arrays)
+        return len(self._arrays) - 2
+
+
+class _Field:
+    """The field of this attribute's name, or None. One that is set stands in for the stored one."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, data: "Dataset | None", owner: type) -> Any:
+        return self if data is None else data.fields.get(self._name)
+
+    def __set__(self, data: "Dataset", value: Any) -> None:
+        array: Any = None if value is None else np.asarray(value)
+        if array is not None and array.shape[:1] != (len(data),):
+            raise InputError(f"{self._name} needs a row for each of the {len(data)} traces")
+        data._assigned[self._name] = array
+        arrays = data._arrays | {self._name: array}
+        data._arrays = {name: part for name, part in arrays.items() if part is not None}
+        data.fields = _StoredFields(data._arrays)
 
 
 class Dataset(Recorded):
@@ -146,6 +165,16 @@ class Dataset(Recorded):
     `traces` stays on disk and is indexed like a NumPy array. The other per-trace arrays are
     loaded on first use, are read-only, and are None where the dataset does not have them.
     """
+
+    plaintexts = _Field()
+    ciphertexts = _Field()
+    keys = _Field()
+    tweaks = _Field()
+    groups = _Field()
+    cycles = _Field()
+    plaintext_shares = _Field()
+    key_shares = _Field()
+    mask_seeds = _Field()
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).absolute()
@@ -162,8 +191,8 @@ class Dataset(Recorded):
         self._arrays = self._open_arrays()
         self.traces: StoredArray = self._arrays["traces"]
         """(traces, samples) in the ADC's own type; zero past each trace's length."""
-        names = [name for name in self._arrays if name not in ("traces", "lengths")]
-        self.fields = _StoredFields({name: self._arrays[name] for name in names})
+        self.fields = _StoredFields(self._arrays)
+        self._assigned: dict[str, Array | None] = {}
 
     @property
     def samples(self) -> int:
@@ -246,11 +275,13 @@ class Dataset(Recorded):
         return ordered_map(self._batch, parts, _READING_THREADS, ahead=_READING_THREADS)
 
     def for_worker(self, rows: range) -> tuple[Source, range]:
-        return Dataset(self.path.resolve()), rows  # without the fields that are loaded
+        light = Dataset(self.path.resolve())  # without the fields that are loaded
+        for name, array in self._assigned.items():
+            setattr(light, name, array)
+        return light, rows
 
     def _batch(self, rows: slice) -> Batch:
-        arrays = {name: array[rows] for name, array in self._arrays.items()}
-        batch = Batch(traces=arrays.pop("traces"), lengths=arrays.pop("lengths"), fields=arrays)
+        batch = Batch.of({name: array[rows] for name, array in self._arrays.items()})
         if len(batch) and batch.lengths.max() > self.samples:
             raise DamagedDatasetError(
                 f"dataset {self.path} is damaged: it claims {self.samples} samples, but holds a "
