@@ -151,6 +151,8 @@ def test_an_argument_of_the_wrong_type_is_named(call, good, parameter):
     right = [parameter.default, *RIGHT.get(name, [])]
     if (call, name) == (analysis.TimingTest, "source"):
         right.append("x")
+    if isinstance(parameter.default, bool):
+        right.append(None)  # off
     for value in [*WRONG, RAGGED]:
         if value not in right:
             with pytest.raises(InputError, match=NAMED_AS.get(name, name)):

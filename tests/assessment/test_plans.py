@@ -80,6 +80,7 @@ def test_the_example_plan_and_flags_that_override_it(tmp_path, cli):
         ("inputs = []", "nothing to test"),
         ('inputs = "random"', "inputs must be one of"),
         ("key = 5", "key must be hex"),
+        ("effect = 500", "effect"),
         ("effect = 0.1\nlevel = 3", "not both"),
         ('rule = "classic"\nlooks = 3', "corrected rule"),
         ('specific = "round1.nothing:bit0"', "no intermediate value"),

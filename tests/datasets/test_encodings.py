@@ -12,7 +12,6 @@ WESTERN = [
     "t (\u00b5s)\n",
     "t (\u00b5s),U\n0,1\n",
     "Zeit [\u00b5s];\u00b0C\n1;2\n\x1a",
-    "1;2\n3;4\n" + "\x1a" * 120,
     f"Time (\u00b5s),CH1\n{ROWS}",
     f"{ROWS}# \u00b5s\n",
     '# coding: latin-1\ntarget = "m\u00fcller.c"\n',
@@ -26,6 +25,12 @@ def test_text_comes_back_as_written(tmp_path, encoding):
     for text in WESTERN if encoding == "cp1252" else WESTERN + OTHERS:
         (tmp_path / "file").write_text(text, encoding, newline="\r\n")
         assert read_text(tmp_path / "file") == text
+
+
+def test_a_file_padded_to_a_whole_sector_is_text(tmp_path):
+    text = "1;2\n3;4\n" + "\x1a" * 120
+    (tmp_path / "file").write_text(text, "ascii")
+    assert read_text(tmp_path / "file") == text
 
 
 @pytest.mark.parametrize("encoding", UNICODE)

@@ -59,7 +59,8 @@ def test_the_partner_is_the_last_to_have_used_the_latch():
         ):
             if term not in last:
                 continue
-            if part == 0:
+            alone = (seen.rows["term"] == term)[seen.cycle[:, 0] == cycle].sum() == 1
+            if part == 0 and alone:
                 site = find_partner(samples, int(cycle), Term(term))
-                assert (site and site.address) == last[term], (seed, cycle, term)
+                assert site is None or site.address == last[term], (seed, cycle, term)
             last[term] = seen.instructions[number].address

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fantomlab import InputError
-from fantomlab._masking.circuits import clyde128
+from fantomlab._masking.circuits import _clyde128 as clyde128
 from fantomlab._masking.design.branch_number import branch_number
 from fantomlab._masking.design.criteria import criteria, differential_uniformity, linearity
 from fantomlab.masking import circuit

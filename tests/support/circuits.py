@@ -1,6 +1,6 @@
 """Circuits with published verdicts, from the tightPROVE and Tornado articles."""
 
-from fantomlab._masking.circuits.fantomas import s_box
+from fantomlab._masking.circuits._fantomas import s_box
 from fantomlab.masking import circuit, function, repeat
 
 # Boyar and Peralta's AES S-box, and the PRESENT S-box of Courtois, Hulme and Mourouzis.

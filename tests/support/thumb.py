@@ -3,7 +3,6 @@
 import struct
 from collections import defaultdict
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 
@@ -49,7 +48,6 @@ def launch(body, core="m4", **timing):
         signature=STOCK_SIGNATURE,
         flash=flash,
         elf=None,
-        hex=Path(),
     )
     registers = (0x40020018, 1 << 12, *[0] * 6, *struct.unpack("<5I", filler(20)), STACK, 0x1234)
     ram = filler(0x2000).ljust(board.ram_size + board.ccm_size, b"\0")

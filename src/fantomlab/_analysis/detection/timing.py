@@ -124,7 +124,10 @@ class TimingResult(Result):
     unit: str
 
     _figure = "plot_timings"
-    _json = "verdict reason source counter_fault max_abs_t test threshold measurements unit"
+    _json = (
+        "verdict reason source cycles_constant counter_fault max_abs_t test threshold "
+        "measurements unit"
+    )
 
     @property
     def measurements(self) -> tuple[int, int]:

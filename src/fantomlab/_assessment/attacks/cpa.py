@@ -79,7 +79,7 @@ class CpaResult(AttackResult):
     distinguisher: str
 
     _figure = "plot_cpa"
-    _json = "order pairs window model distinguisher"
+    _json = "peaks order pairs window model distinguisher"
 
     @property
     def order(self) -> int:

@@ -41,7 +41,7 @@ class AttackResult(Result):
     """The preprocessing, with the settings that it chose."""
     _point: AttackPoint
 
-    _json = "key verified keys_tried traces cipher round source steps"
+    _json = "key verified keys_tried ties traces cipher round source steps"
 
     @property
     def cipher(self) -> str:

@@ -29,7 +29,7 @@ class TimingReport(Result):
     doubts: tuple[str, ...] = ()
     """Reasons why finding nothing would prove nothing."""
 
-    _json = "target source verdict reason cycles_constant times settings"
+    _json = "target source verdict reason cycles_constant"
 
     @property
     def _parts(self) -> list[tuple[Verdict, str]]:
@@ -65,7 +65,8 @@ class TimingReport(Result):
         tracked = (
             self.secrets.to_json() if self.secrets else _UNTRACKED | {"findings": [], "gaps": []}
         )
-        return tracked | {"seed": self.settings.get("schedule", {}).get("seed")}
+        seed = self.settings.get("schedule", {}).get("seed")
+        return tracked | {"times": self.times, "seed": seed, "settings": self.settings}
 
     def __str__(self) -> str:
         seed = self.settings.get("schedule", {}).get("seed")

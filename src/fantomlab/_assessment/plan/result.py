@@ -62,8 +62,8 @@ class Assessment(Result):
     report: Path | None = None
 
     _json = (
-        "verdict reasons notes target source traces detectable_effect leaks controls runs attack "
-        "plan provenance report"
+        "verdict reasons notes target source traces max_abs_t threshold detectable_effect power "
+        "leaks controls runs attack plan provenance report"
     )
 
     @property

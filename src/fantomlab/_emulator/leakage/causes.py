@@ -54,11 +54,11 @@ def find_partner(samples: SampleMap, cycle: int, term: Term) -> Site | None:
     """The instruction that left the old word of a transition, as `describe_cause` names it.
 
     Between two words of one PUSH or the like, that is the instruction itself. None for a term
-    that weighs a value, for a memory cell, for a term that the instruction does not use, and for
-    a word that is older than the trigger.
+    that weighs a value, for a memory cell, for a word that is older than the trigger, and unless
+    the instruction uses the term exactly once in this cycle.
     """
-    _, partner = _search(samples, cycle, term)
-    if partner is None:
+    values, partner = _search(samples, cycle, term)
+    if partner is None or len(values) > 1:
         return None
     return samples.image.locate(partner.instruction.address, partner.instruction.text)
 
