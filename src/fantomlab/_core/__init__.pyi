@@ -6,7 +6,7 @@ from .arrays import (
     as_array as as_array,
     as_bytes as as_bytes,
 )
-from .cache import cache_folder as cache_folder, cached as cached, store as store
+from .cache import cache_folder as cache_folder, cached as cached, fetch as fetch, store as store
 from .checks import (
     check_choice as check_choice,
     check_flag as check_flag,

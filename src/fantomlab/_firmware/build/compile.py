@@ -13,7 +13,8 @@ from typing import Any
 
 from elftools.elf.elffile import ELFFile
 
-from fantomlab._core import InputError, cache_folder, cached, resource, source_digest, store
+from fantomlab._core import InputError, cached, fetch, resource, source_digest, store
+from fantomlab._firmware.build.search import beside, is_users, shipped, working_folder
 from fantomlab._firmware.build.stack import StackUse, assembly_stack_use, stack_use
 from fantomlab._firmware.build.toolchains import Toolchain, ToolError, run
 from fantomlab._firmware.serial.simpleserial import BAUD
@@ -40,7 +41,6 @@ _FLAGS = (
     *("-fno-unwind-tables", "-fno-stack-protector", "-ffunction-sections", "-fdata-sections"),
 )
 _IN_EVERY_IMAGE = ("hal", "harness", "include", "libc", "protocol", "random")
-_INCLUDES = ("-Ifirmware/include", "-Ifirmware/libc")
 STRICT = ("-Wall", "-Wextra", "-Wshadow", "-Wundef", "-Wmissing-prototypes", "-Werror")
 
 
@@ -75,20 +75,25 @@ class Recipe:
 
 
 def compile_image(recipe: Recipe) -> Path:
-    """The ELF file, from the cache if neither recipe nor sources have changed."""
+    """The ELF file, from the cache if neither the recipe nor any file that it reads has changed."""
     try:
-        # The preprocessor's output covers every included header, wherever it is.
-        expanded = _expand(recipe)
-        path = cache_folder() / f"{cache_key(recipe, expanded, folders=_IN_EVERY_IMAGE)}.elf"
-        if not _is_intact(path):
-            with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-                elf = _build(recipe, expanded, Path(scratch))
-            if _expand(recipe) != expanded:
-                return compile_image(recipe)  # Edited meanwhile: the key would lie.
-            store(path.name, elf)
+        with tempfile.TemporaryDirectory() as folder:
+            scratch, expanded = Path(folder), _expand(recipe)
+            if is_users(recipe.source):
+                # Only the object file is sure to reflect all that was read.
+                target = _compile_object(recipe, scratch)
+                digest = hashlib.sha256(target).hexdigest()
+                name = f"{cache_key(recipe, expanded, digest, folders=_IN_EVERY_IMAGE)}.elf"
+            else:
+                target, name = None, f"{cache_key(recipe, expanded)}.elf"
+            elf = fetch(name)
+            if elf is None or not _is_intact(elf):
+                elf = _link(recipe, expanded, target or _compile_object(recipe, scratch), scratch)
+                if _expand(recipe) != expanded:
+                    return compile_image(recipe)  # Edited meanwhile: the key would lie.
     except ToolError as error:
         raise InputError(_explain(recipe, str(error))) from None
-    return path
+    return store(name, elf)
 
 
 def _expand(recipe: Recipe) -> str:
@@ -103,39 +108,41 @@ def _expand_shipped(recipe: Recipe, firmware_key: str) -> str:
     return _compile_target(recipe, "-E", "-dD")
 
 
-def _is_intact(path: Path) -> bool:
+def _is_intact(elf: bytes) -> bool:
     try:
-        return read_descriptor(read_elf(path.read_bytes()).flash) is not None
-    except (OSError, InputError):
+        return read_descriptor(read_elf(elf).flash) is not None
+    except InputError:
         return False
 
 
 def cache_key(*inputs: object, folders: Iterable[str] = (".",)) -> str:
-    """A hash of `inputs`, of the code that builds, and of the sources in these firmware folders."""
+    """A hash of `inputs`, of the code that builds, and of every file in these firmware folders."""
     digest = hashlib.sha256(repr((inputs, source_digest("_firmware", "_target"))).encode())
     firmware = resource("firmware")
     for folder in folders:
         for path in sorted((firmware / folder).rglob("*")):
-            if path.suffix in (".c", ".h", ".S", ".ld"):
+            if path.is_file():
                 digest.update(bytes(path.relative_to(firmware)) + path.read_bytes())
     return digest.hexdigest()[:32]
 
 
 def _compile(recipe: Recipe, source: Path, *arguments: str) -> str:
-    root = resource("firmware").parent
+    folder = working_folder(source)
+    includes = [f"-I{shipped(name, source)}" for name in ("include", "libc")]
     warnings = STRICT if recipe.strict else ("-w",)
     # Shipped sources get relative names, and the user's own keep theirs, except in __FILE__.
     paths = [f"-fmacro-prefix-map={source.parent}=."] if source.is_absolute() else []
+    relative = folder.relative_to(resource("firmware").parent)
     if recipe.toolchain.name == "zig":
-        paths.append("-fdebug-compilation-dir=.")
-    elif not source.is_relative_to(root):
-        paths.append(f"-fdebug-prefix-map={root}=.")
-    command = [*recipe.toolchain.compiler, *_INCLUDES, *warnings, *paths, *arguments]
-    return run([*command, source.as_posix()], root)
+        paths.append(f"-fdebug-compilation-dir={relative}")
+    elif not str(source).startswith(str(folder)):
+        paths.append(f"-fdebug-prefix-map={folder}={relative}")
+    command = [*recipe.toolchain.compiler, *includes, *warnings, *paths, *arguments]
+    return run([*command, *beside(source, recipe.toolchain.name), source.as_posix()], folder)
 
 
 def _compile_target(recipe: Recipe, *arguments: str) -> str:
-    prelude = ("-include", "firmware/include/prelude.h")
+    prelude = ("-include", shipped("include/prelude.h", recipe.source))
     shares = f"-DSHARES={recipe.shares or DEFAULT_SHARES}"
     language = "assembler-with-cpp" if recipe.is_assembly else "c"
     generator = f"-D{recipe.generator_macro}"
@@ -160,10 +167,15 @@ def _compile_support(
     return output.name
 
 
-def _build(recipe: Recipe, expanded: str, scratch: Path) -> bytes:
+def _compile_object(recipe: Recipe, scratch: Path) -> bytes:
     report = () if recipe.is_assembly else ("-fstack-usage",)
     _compile_target(recipe, "-c", *report, "-o", str(scratch / "target.o"))
-    target = ELFFile(io.BytesIO((scratch / "target.o").read_bytes()))
+    return (scratch / "target.o").read_bytes()
+
+
+def _link(recipe: Recipe, expanded: str, compiled: bytes, scratch: Path) -> bytes:
+    """The image, from what `_compile_object` left in `scratch`."""
+    target = ELFFile(io.BytesIO(compiled))
     signature = _signature(recipe, expanded, target)
     if recipe.is_assembly:
         stack = assembly_stack_use(target)

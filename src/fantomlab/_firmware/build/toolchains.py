@@ -5,6 +5,7 @@ import importlib.util
 import os
 import shutil
 import subprocess
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,20 +45,22 @@ class Toolchain:
 def run(command: list[str], folder: Path) -> str:
     environment = {name: value for name, value in os.environ.items() if name not in _HOST_SETTINGS}
     environment.pop("PWD", None)
-    zig_cache = str(cache_folder().parent / "zig")
-    environment |= {"LC_ALL": "C", "ZIG_LOCAL_CACHE_DIR": zig_cache}
-    environment.setdefault("ZIG_GLOBAL_CACHE_DIR", zig_cache)
+    # A compiler's own cache misses `.include` and new headers, so none outlives the command.
+    # Zig's global one holds only its run-time libraries.
+    environment |= {"LC_ALL": "C", "CCACHE_DISABLE": "1"}
+    environment.setdefault("ZIG_GLOBAL_CACHE_DIR", str(cache_folder().parent / "zig"))
     try:
-        done = subprocess.run(
-            command,
-            cwd=folder,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=_TIME_LIMIT,
-        )
+        with tempfile.TemporaryDirectory() as scratch:
+            done = subprocess.run(
+                command,
+                cwd=folder,
+                env=environment | {"ZIG_LOCAL_CACHE_DIR": scratch},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                timeout=_TIME_LIMIT,
+            )
     except subprocess.TimeoutExpired:
         raise FantomlabError(f"{command[0]} did not finish in {_TIME_LIMIT} s") from None
     if done.returncode:

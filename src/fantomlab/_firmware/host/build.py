@@ -1,4 +1,4 @@
-"""A target compiled for this computer, and cached: as a shared library, or as a program."""
+"""A target compiled for this computer: as a shared library, or as a program."""
 
 import os
 import shutil
@@ -9,17 +9,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from fantomlab._core import InputError, cache_folder, cached, resource
+from fantomlab._core import InputError, cache_folder, cached
 from fantomlab._firmware.build.compile import DEFAULT_SHARES, cache_key, first_error
 from fantomlab._firmware.build.load import find_source, target_name
+from fantomlab._firmware.build.search import beside, is_users, shipped, working_folder
 from fantomlab._firmware.build.toolchains import ToolError, find_toolchain, run
 from fantomlab._firmware.host.extensions import MACHINE, units
 from fantomlab._options import BuildOptions, settle
 
 LIBRARY_SUFFIX = ".dll" if os.name == "nt" else ".so"
 
-_FLAGS = ("-std=gnu11", "-w", "-Ifirmware/include")
-_PRELUDE = ("-include", "firmware/include/prelude.h")
 _LIBRARY_FLAGS = ("-fPIC", "-ffreestanding", "-fbuiltin", "-fno-stack-protector")
 
 
@@ -32,7 +31,7 @@ class _Tools:
     """The flags that set the target's level of optimisation."""
 
 
-def _find_tools(toolchain: str, opt: str, *, library: bool) -> _Tools:
+def _find_tools(toolchain: str, opt: str, source: Path, *, library: bool) -> _Tools:
     level: tuple[str, ...] = (f"-O{opt}",)
     if toolchain == "gcc":
         if (gcc := shutil.which("gcc")) is None:
@@ -44,7 +43,8 @@ def _find_tools(toolchain: str, opt: str, *, library: bool) -> _Tools:
         version, zig = cross.version, cross.compiler[0]
         if library and sys.platform == "linux":
             # `zig cc` would first spend seconds on building a run-time library.
-            clang = (*cross.compiler, f"--target={MACHINE}-linux-gnu", "-Ifirmware/libc")
+            libc = f"-I{shipped('libc', source)}"
+            clang = (*cross.compiler, f"--target={MACHINE}-linux-gnu", libc)
             linker = (zig, "ld.lld", "-shared", "-Bsymbolic")
             return _Tools(version, (*clang, *_LIBRARY_FLAGS), linker, level)
         # `zig cc` adds checks at -O0, and maps -O1, -O2 and -O3 to one level.
@@ -71,8 +71,12 @@ class HostBuild:
         self.name, self.source = find_source(target_name(target), shares, None)
         if self.source.path.suffix.lower() != ".c":
             raise InputError(f"board host takes C, and {self.name} is not; choose an STM32 board")
-        self._library, self._tools = library, _find_tools(toolchain, opt, library=library)
-        compiler = [*self._tools.compiler, *_FLAGS, *self._tools.level, *_PRELUDE]
+        source = self.source.path
+        self._library, self._tools = library, _find_tools(toolchain, opt, source, library=library)
+        include = f"-I{shipped('include', source)}"
+        self._compiler = [*self._tools.compiler, "-std=gnu11", "-w", include]
+        prelude = ("-include", shipped("include/prelude.h", source))
+        compiler = [*self._compiler, *self._tools.level, *prelude, *beside(source, toolchain)]
         self._commands = [
             [*compiler, f"-DSHARES={shares or DEFAULT_SHARES}", *flags, "-x", "c", os.fspath(path)]
             for path, flags in units(self.source)
@@ -87,13 +91,15 @@ class HostBuild:
 
     def link(self, support: str, *flags: str) -> bytes:
         """The target with `support`, a C file in the firmware folder that gets these flags."""
-        command = [*self._tools.compiler, *_FLAGS, "-O2", *flags, f"firmware/{support}"]
-        commands = [*self._commands, command]
+        root, path = (shipped(name, self.source.path) for name in (".", support))
+        commands = [*self._commands, [*self._compiler, "-O2", f"-I{root}", *flags, path]]
+        if is_users(self.source.path):
+            return self._build(commands)
         key = cache_key(self._tools, commands, self.expanded)
         return cached(f"{key}.host", lambda: self._build(commands))
 
     def _build(self, commands: list[list[str]]) -> bytes:
-        with tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
+        with tempfile.TemporaryDirectory() as scratch:
             objects = [os.fspath(Path(scratch, f"{number}.o")) for number in range(len(commands))]
             jobs = [[*part, "-c", "-o", to] for part, to in zip(commands, objects, strict=True)]
             with ThreadPoolExecutor(4) as pool:
@@ -104,7 +110,7 @@ class HostBuild:
 
     def _run(self, command: list[str]) -> str:
         try:
-            return run(command, resource("firmware").parent)
+            return run(command, working_folder(self.source.path))
         except ToolError as error:
             reason = first_error(str(error))
             raise InputError(f"{self.name} does not build for the host: {reason}") from None

@@ -46,7 +46,7 @@ class TimingDriver:
         self.target = Target(name=self.name, signature=signature, cipher=cipher)
         macros = [f"-D{name}={value}" for name, value in harness_macros(signature).items()]
         self._program = folder / "driver.exe"
-        self._program.write_bytes(build.link("timing/host_driver.c", "-Ifirmware", *macros))
+        self._program.write_bytes(build.link("timing/host_driver.c", *macros))
         self._program.chmod(0o700)
 
     def run(self, calls: Calls) -> tuple[Array, Shares]:
