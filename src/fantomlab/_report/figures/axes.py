@@ -1,9 +1,11 @@
 """What all figures share. Each draws on the axes given, or on a new pyplot figure."""
 
+import re
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.text import Text
 
 from fantomlab._core import Array, InputError, Regions
 
@@ -13,6 +15,8 @@ THRESHOLD_STYLE: dict[str, Any] = {"color": "black", "linestyle": "--", "linewid
 _LETTERS_ACROSS = 120
 KEY_OUTCOMES = {True: "key verified", False: "no key found", None: "key not verified"}
 _MOST_POINTS = 4000
+_UNLABELLED = re.compile(r"_child\d+|_nolegend_")
+_UNPRINTABLE = re.compile("[\0-\t\v-\x1f\ud800-\udfff]")
 
 
 def new_axes(ax: Axes | None, size: tuple[float, float] = (9, 3.4)) -> Axes:
@@ -24,6 +28,18 @@ def new_axes(ax: Axes | None, size: tuple[float, float] = (9, 3.4)) -> Axes:
         raise InputError(f"ax must be matplotlib axes, not {type(ax).__name__}")
     ax.spines[["top", "right"]].set_visible(False)
     return ax
+
+
+def as_text(*texts: Text) -> None:
+    """Show these as they are: matplotlib would take a name with two dollar signs for a formula.
+
+    No setting does this, since the ticks of logarithmic axes are formulas.
+    """
+    for text in texts:
+        printable = _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", text.get_text())
+        text.set(text=printable, usetex=False)
+        if "$" in printable:  # Otherwise the caller may still put a formula in its place.
+            text.set_parse_math(False)
 
 
 def draw_curve(ax: Axes, values: Array, start: int = 0, **style: Any) -> None:
@@ -49,17 +65,30 @@ def draw_regions(ax: Axes, regions: Regions) -> None:
     if fitting := [(label, (a + b) / 2) for label, a, b, fit in labels if len(label) <= fit]:
         top = ax.secondary_xaxis("top")
         top.set_xticks([middle for _, middle in fitting], [label for label, _ in fitting])
+        as_text(*top.get_xticklabels())
         top.tick_params(length=0, labelsize="x-small")
         top.spines["top"].set_visible(False)
 
 
 def set_title(ax: Axes, title: str) -> Axes:
-    ax.set_title(title, loc="left", fontsize="medium")
+    """Every figure ends with this, after its axes are labelled."""
+    as_text(ax.set_title(title, loc="left", fontsize="medium"), ax.xaxis.label, ax.yaxis.label)
     return ax
 
 
 def finish(ax: Axes, title: str, x: str, y: str = "") -> Axes:
     ax.set(xlabel=x, ylabel=y)
-    if ax.get_legend_handles_labels()[0]:
-        ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
+    _draw_legend(ax)
     return set_title(ax, title)
+
+
+def _draw_legend(ax: Axes) -> None:
+    # Matplotlib leaves out each label that starts with an underscore, so the texts are set last.
+    lines = [line for line in ax.lines if not _UNLABELLED.fullmatch(str(line.get_label()))]
+    handles = list(dict.fromkeys([*lines, *ax.get_legend_handles_labels()[0]]))
+    if handles:
+        place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+        legend = ax.legend(handles, [""] * len(handles), frameon=False, fontsize="small", **place)
+        for text, handle in zip(legend.get_texts(), handles, strict=True):
+            text.set_text(str(handle.get_label()))
+            as_text(text)

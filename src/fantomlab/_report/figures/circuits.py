@@ -9,7 +9,7 @@ from matplotlib.path import Path
 
 from fantomlab._core import InputError
 from fantomlab._masking import Block, Circuit, Gate, Wire, one_pass
-from fantomlab._report.figures.axes import BLUE, GREEN, RED, new_axes, set_title
+from fantomlab._report.figures.axes import BLUE, GREEN, RED, as_text, new_axes, set_title
 
 _MOST_GATES = 2000
 _SWEEPS = 6
@@ -34,7 +34,8 @@ def plot_circuit(circuit: Circuit, ax: Axes | None) -> Axes:
                 _connect(ax, places[wire], places[gate.output])
     for wire in places.keys() - {gate.output for gate in gates}:
         box = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
-        ax.text(*places[wire], names.get(wire, "in"), ha="right", va="center", size=8, bbox=box)
+        name = names.get(wire, "in")
+        as_text(ax.text(*places[wire], name, ha="right", va="center", size=8, bbox=box))
     ends = sorted((places[w][1], n, w) for n, w in enumerate(block.outputs) if w in places)
     for rank, (_, index, wire) in enumerate(ends):
         end = (right, (rank + 0.5) / len(ends))

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 
 from fantomlab._assessment import Comparison
 from fantomlab._core import InputError
-from fantomlab._report.figures.axes import BLUE, ORANGE, finish, new_axes
+from fantomlab._report.figures.axes import BLUE, ORANGE, as_text, finish, new_axes
 
 
 def plot_comparison(result: Comparison, ax: Axes | None, noise: float) -> Axes:
@@ -28,6 +28,7 @@ def plot_comparison(result: Comparison, ax: Axes | None, noise: float) -> Axes:
     ticks = [10**power for power in range(2, 9) if 10**power <= result.traces]
     ax.set_xticks([*ticks, beyond], [*(f"{tick:,}" for tick in ticks), "more"])
     ax.set_yticks(places, [f"{row.name}: {row.cycles:,} cycles" for row in rows], fontsize="small")
+    as_text(*ax.get_yticklabels())
     ax.minorticks_off()
     ax.grid(axis="y", color="0.92")
     ax.set(xlim=(35, 4 * result.traces), ylim=(len(rows) - 0.5, -0.5))

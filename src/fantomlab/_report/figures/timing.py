@@ -11,6 +11,7 @@ from fantomlab._report.figures.axes import (
     ORANGE,
     RED,
     THRESHOLD_STYLE,
+    as_text,
     finish,
     new_axes,
     set_title,
@@ -52,7 +53,7 @@ def plot_timings(result: "TimingResult", ax: Axes | None) -> Axes:
     x = f"time ({result.unit})"
     if hidden:
         x += f"; {hidden:,} slower runs are not shown"
-    title = f"Timing of {counts.sum():,} {result.source} runs: {result.verdict}"
+    title = f"Time alone, of {counts.sum():,} {result.source} runs: {result.verdict}"
     return finish(ax, title, x, "share of the class")
 
 
@@ -62,13 +63,13 @@ def plot_timing_history(result: "TimingResult", ax: Axes | None) -> Axes:
     ax.axhline(result.threshold, label=f"threshold {result.threshold:g}", **THRESHOLD_STYLE)
     ax.set_xscale("log")
     ax.set_ylim(0, 1.1 * max(result.threshold, result.history[:, 1].max()))
-    title = f"Timing tests on {result.source} runs: {result.verdict}"
+    title = f"Tests on time alone, of {result.source} runs: {result.verdict}"
     return finish(ax, title, "measurements", "|t|")
 
 
 def timing_figure(result: "TimingResult", title: str) -> Figure:
     figure = Figure(figsize=(9, 6), layout="constrained")
-    figure.suptitle(title, x=0.01, horizontalalignment="left")
+    as_text(figure.suptitle(title, x=0.01, horizontalalignment="left"))
     result.plot(figure.add_subplot(2, 1, 1))
     result.plot_history(figure.add_subplot(2, 1, 2))
     return figure

@@ -1,6 +1,7 @@
 """Figures of traces themselves."""
 
 import time
+from html import escape
 
 from matplotlib.axes import Axes
 
@@ -37,5 +38,5 @@ class LivePlot:
         trace = batch.traces[-1, : batch.lengths[-1]]
         title = f"Trace {self._count:,} of this capture, {getattr(batch, 'source', 'unlabelled')}"
         uri = figure_uri(lambda ax: plot_trace(trace, title, (), ax, "ADC code"))
-        self._handle.update(self._display.HTML(f'<img alt="{title}" src="{uri}">'))
+        self._handle.update(self._display.HTML(f'<img alt="{escape(title)}" src="{uri}">'))
         self._due = time.monotonic() + self._seconds
