@@ -20,7 +20,7 @@ def test_demo(tmp_path, cli):
         ("table", "known answers"): "correct",
         ("table", "TVLA, pipeline model"): "leak",
         ("table", "CPA"): "key recovered",
-        ("table", "timing"): "no-leak-found",
+        ("table", "timing"): "leak",
         ("table", "timing, F4 with cache"): "leak",
         ("ct", "known answers"): "correct",
         ("ct", "TVLA, pipeline model"): "leak",

@@ -16,7 +16,7 @@ def assessment_html(result: Assessment, plan_name: str) -> str:
     tests += [(f"Control: {control.name}", control.result) for control in result.controls]
     figures = [(name, figure_uri(partial(t.plot, regions=result.regions))) for name, t in tests]
     figures += [
-        (f"Timing: {run.name}", figure_uri(run.timing.plot))
+        (f"Time: {run.name}", figure_uri(run.timing.plot))
         for run in shown
         if not run.timing.constant
     ]

@@ -9,12 +9,12 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from fantomlab._analysis import timing_test
 from fantomlab._assessment.attacks.cpa import cpa
+from fantomlab._assessment.constant_time.timing import timing
 from fantomlab._assessment.inspect.explain import explain
 from fantomlab._assessment.leakage.tvla import tvla
 from fantomlab._capture import choose_seed, encrypt_over_uart, record
-from fantomlab._core import FantomlabError, InputError, progress_bar, render
+from fantomlab._core import FantomlabError, InputError, Verdict, progress_bar, render
 from fantomlab._datasets import Dataset
 from fantomlab._firmware import load_target
 
@@ -130,15 +130,18 @@ def _evaluate(variant: str, out: Path, seed: int, progress: bool) -> Iterator[De
         detail = attack.key.hex() + (", fits the ciphertext" if attack.verified else "")
         yield DemoRow(target, "CPA", outcome, detail, partial(attack.plot, regions=rounds))
 
-    yield _timing(target, "timing", data)
+    yield _timing(target, "timing", seed=seed, progress=progress)
     if variant == "table":
-        # The same code on a chip with a cache, which also shows that the test can fail.
+        # The same code on a chip with a cache, where the secret addresses show in the time.
         options = {"board": "stm32f4", "wait_states": 5, "data_cache": True}
-        yield _timing(target, "timing, F4 with cache", capture("f4", "fixed-vs-random", **options))
+        yield _timing(target, "timing, F4 with cache", seed=seed, progress=progress, **options)
 
 
-def _timing(target: str, test: str, data: Dataset) -> DemoRow:
-    cycles, groups = data.cycles, data.groups
-    result = timing_test(cycles, groups, noise_free=True, source="emulated", unit="cycles")
-    span = f"always {cycles[0]:,}" if result.constant else f"{cycles.min():,} to {cycles.max():,}"
-    return DemoRow(target, test, result.verdict, f"{span} cycles", result.plot)
+def _timing(target: str, test: str, **options: Any) -> DemoRow:
+    result = timing(target, measurements=_TRACES, **options)
+    assert result.times is not None  # the emulator counts cycles
+    least, most = int(result.times.values[0]), int(result.times.values[-1])
+    detail = f"always {least:,} cycles" if least == most else f"{least:,} to {most:,} cycles"
+    if result.secrets and result.secrets.verdict != Verdict.NO_LEAK_FOUND:
+        detail += f"; {result.secrets.reason}"
+    return DemoRow(target, test, result.verdict, detail, result.plot)
