@@ -26,6 +26,7 @@ from .files import (
     publish as publish,
     refuse_existing as refuse_existing,
     staging_folder as staging_folder,
+    superseding as superseding,
     sync_folder as sync_folder,
 )
 from .pickles import (
@@ -35,6 +36,7 @@ from .pickles import (
 from .progress import progress_bar as progress_bar
 from .resources import resource as resource, source_digest as source_digest
 from .result import (
+    ASSESSMENT_FILES as ASSESSMENT_FILES,
     RESULT_VERSION as RESULT_VERSION,
     Axes as Axes,
     Displayed as Displayed,

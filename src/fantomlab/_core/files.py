@@ -1,9 +1,10 @@
 """Creating files and folders so that they appear whole or not at all."""
 
+import logging
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -39,6 +40,24 @@ def staging_folder(path: Path) -> Iterator[Path]:
         yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def superseding(paths: Iterable[Path]) -> Iterator[None]:
+    """Move aside the files that the block will write anew, and drop them once it has.
+
+    However the block fails, no script then takes an old file for the new one, and none is lost.
+    """
+    places = {path: path.with_name(f"{path.name}.superseded") for path in paths}
+    moved = [path.replace(aside) for path, aside in places.items() if path.is_file()]
+    try:
+        yield
+        for path, aside in places.items():
+            if path.is_file():
+                aside.unlink(missing_ok=True)
+    finally:
+        if kept := [str(aside) for aside in moved if aside.exists()]:
+            logging.getLogger(__name__).warning("the earlier output is now %s", " and ".join(kept))
 
 
 def publish(staged: Path, path: Path) -> None:

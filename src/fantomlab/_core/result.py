@@ -13,6 +13,8 @@ else:
     Axes = Any  # so that an annotation loads no matplotlib
 
 RESULT_VERSION = 1
+ASSESSMENT_FILES = ("result.json", "report.html")
+"""Those in an assessment's folder that state its verdict."""
 
 
 class Verdict(StrEnum):

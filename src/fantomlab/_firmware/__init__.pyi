@@ -1,4 +1,5 @@
 from .build.load import (
+    is_target_file as is_target_file,
     list_targets as list_targets,
     load_target as load_target,
     target_name as target_name,

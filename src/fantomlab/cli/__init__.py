@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 import click
 
-from fantomlab._core import FantomlabError, InputError, __version__
+from fantomlab._core import FantomlabError, InputError, __version__, superseding
+from fantomlab.cli._replaced import replaced_files
 
 _COMMAND_MODULES: list[str] = [
     "_assess",
@@ -50,7 +51,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     notices.setFormatter(logging.Formatter("notice: %(message)s"))
     logging.getLogger("fantomlab").addHandler(notices)
     try:
-        return int(_root.main(arguments, "fantomlab", standalone_mode=False) or 0)
+        with superseding(replaced_files(_root, sys.argv[1:] if arguments is None else arguments)):
+            return int(_root.main(arguments, "fantomlab", standalone_mode=False) or 0)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         return 2

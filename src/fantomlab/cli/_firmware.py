@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from fantomlab._core import InputError
-from fantomlab._target import BOARDS
+from fantomlab._target import BOARDS, DEFAULT_BOARD
 from fantomlab.cli._flags import flag, target_options
 from fantomlab.cli._output import emit, json_option
 
@@ -25,6 +25,11 @@ def list_command(as_json: bool) -> int:
     return 0
 
 
+def built_files(out: Path, name: str, board: str | None) -> list[Path]:
+    stem = Path(name.replace("/", "-")).stem
+    return [out / f"{stem}-{board or DEFAULT_BOARD}.{suffix}" for suffix in ("elf", "hex")]
+
+
 @click.command()
 @click.argument("target")
 @click.option(
@@ -38,8 +43,7 @@ def build(target: str, out: Path, as_json: bool, **options: Any) -> int:
     from fantomlab._firmware import load_target
 
     image = load_target(target, **options)
-    stem = Path(image.name.replace("/", "-")).stem
-    elf, hex_file = (out / f"{stem}-{image.board.name}.{suffix}" for suffix in ("elf", "hex"))
+    elf, hex_file = built_files(out, image.name, image.board.name)
     try:
         out.mkdir(parents=True, exist_ok=True)
     except (FileExistsError, NotADirectoryError):

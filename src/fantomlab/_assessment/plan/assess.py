@@ -21,10 +21,11 @@ from fantomlab._assessment.run.checkpoint import Checkpoint
 from fantomlab._assessment.run.cluster import connected
 from fantomlab._assessment.run.fold import Workers
 from fantomlab._capture import Campaign, choose_seed, load_image, open_bench
-from fantomlab._core import InputError, check_threads, render
+from fantomlab._core import ASSESSMENT_FILES, InputError, check_threads, render, superseding
 from fantomlab._options import AssessOptions
 
-_PLAN, _RESULT, _REPORT, _CHECKPOINT = "plan.toml", "result.json", "report.html", "checkpoint.npz"
+_RESULT, _REPORT = ASSESSMENT_FILES
+_PLAN, _CHECKPOINT = "plan.toml", "checkpoint.npz"
 _PLAN_HEADER = "# The plan as it was run. Give this file to `fantomlab assess` to repeat it.\n"
 _LIBRARIES = ("numpy", "scipy", "numba", "unicorn", "capstone")
 
@@ -41,20 +42,26 @@ def assess(
 ) -> Assessment:
     """Test a target for leakage, with controls, and on the emulator name the lines that leak.
 
-    `target` is CIPHER/VARIANT, a .c, .elf or .hex file, or a .toml plan. `options` are the keys of
-    a plan and of its [setup] table, such as `traces=`, `order=`, `pairs=`, `model=` and `shares=`.
-    Traces stream into the statistics and are not stored.
+    `target` is CIPHER/VARIANT, a .c, .S, .elf or .hex file, or a .toml plan. `options` are the keys
+    of a plan and of its [setup] table, such as `traces=`, `order=`, `pairs=`, `model=` and
+    `shares=`. Traces stream into the statistics and are not stored.
 
     The folder `out` receives the plan, the result and a report. If a run into it was interrupted,
-    the same call resumes it; a finished result is replaced only with `overwrite`.
+    the same call resumes it; a finished result is replaced only with `overwrite`. If that
+    call fails, the old result and report are left with `.superseded` after their names.
     `cluster` is a Dask client or a scheduler's address; neither it nor `threads` changes a number.
     """
-    scope = {"scope": options.pop("scope", None)}  # an open device is no part of a plan
-    plan = Plan.create(target, options)
-    check_threads(threads)
-    image = load_image(plan.target, plan.setup)
     folder = None if out is None else Path(out)
     with ExitStack() as stack:
+        if folder and overwrite:  # before anything that can fail
+            stack.enter_context(superseding(folder / name for name in ASSESSMENT_FILES))
+        scope = {"scope": options.pop("scope", None)}  # an open device is no part of a plan
+        plan = Plan.create(target, options)
+        check_threads(threads)
+        image = load_image(plan.target, plan.setup)
+        notes = plan.image_notes(image.sha256)
+        for note in notes:
+            logging.getLogger(__name__).warning("%s", note)
         checkpoint, earlier = None, None
         if folder:
             stack.enter_context(_claimed(folder, overwrite))
@@ -85,7 +92,10 @@ def assess(
         save()
         evaluation = Evaluation(planned, bench, Workers(threads, cluster, progress), state, save)
         result = evaluation.carry_out(provenance)
-        return _write(result, planned.plan, folder, Path(target)) if folder else result
+        result = replace(result, notes=[*notes, *result.notes])
+        if folder:
+            return _write(result, planned.plan.to_toml(folder, image.sha256), folder, Path(target))
+        return result
 
 
 @contextmanager
@@ -99,12 +109,14 @@ def _claimed(folder: Path, overwrite: bool) -> Iterator[None]:
     except filelock.Timeout:
         raise InputError(f"another assessment is writing to {folder}") from None
     try:
-        taken = [name for name in (_RESULT, _REPORT) if (folder / name).exists()]
+        taken = [name for name in ASSESSMENT_FILES if (folder / name).exists()]
         if taken and not overwrite and not (folder / _CHECKPOINT).exists():
             raise InputError(
                 f"{folder} already holds {taken[0]}; choose another folder, or use --overwrite"
             )
-        yield
+        # Those that lie beside a checkpoint, or that another process has just written.
+        with superseding(folder / name for name in taken):
+            yield
     finally:
         lock.release()
 
@@ -130,7 +142,7 @@ def _resumed(checkpoint: Checkpoint, earlier: dict[str, Any], identity: dict[str
     return state
 
 
-def _write(result: Assessment, plan: Plan, folder: Path, target: Path) -> Assessment:
+def _write(result: Assessment, plan: str, folder: Path, target: Path) -> Assessment:
     result = replace(result, report=folder / _REPORT)
     # The user's own plan.toml may live in this folder.
     plan_file = folder / _PLAN
@@ -139,12 +151,12 @@ def _write(result: Assessment, plan: Plan, folder: Path, target: Path) -> Assess
     ):
         plan_file = folder / "plan-as-run.toml"
     for path, text in (
-        (plan_file, _PLAN_HEADER + plan.to_toml(folder)),
+        (plan_file, _PLAN_HEADER + plan),
         (folder / _REPORT, render("assessment_html", result, plan_file.name)),
         (folder / _RESULT, json.dumps(result.to_json(), indent=1, allow_nan=False) + "\n"),
     ):
         scratch = path.with_name(path.name + ".partial")
-        scratch.write_text(text, encoding="utf-8")
+        scratch.write_text(text, encoding="utf-8", errors="replace")  # names need not be UTF-8
         scratch.replace(path)
     (folder / _CHECKPOINT).unlink()
     return result

@@ -1,6 +1,7 @@
 """A whole evaluation, declared before any trace is taken."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +18,7 @@ from fantomlab._core import (
     check_whole,
     read_text,
 )
-from fantomlab._firmware import target_name
+from fantomlab._firmware import is_target_file, target_name
 from fantomlab._options import (
     TESTED_INPUTS,
     AssessOptions,
@@ -31,7 +32,7 @@ from fantomlab._options import (
 
 PLAN_VERSION = 1
 _LARGEST_FILE = 1 << 20
-_FILE_SUFFIXES = (".c", ".elf", ".hex")
+_IMAGE_KEY = "image_sha256"
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Plan:
     """Checked, and with their defaults."""
     setup: Mapping[str, Any]
     """As given: the build and the bench check their own."""
+    image_sha256: str | None = None
+    """Of the image that it was run on, if a result recorded the plan."""
 
     @classmethod
     def create(cls, target: TargetName, options: Mapping[str, Any]) -> "Plan":
@@ -55,7 +58,7 @@ class Plan:
             (setup if key in declared(SetupOptions) else keys)[key] = value
         settled = settle(PlanOptions, keys)
         _check_combination(settled)
-        return cls(keys["target"], settled, as_read(setup))
+        return cls(keys["target"], settled, as_read(setup), keys.get(_IMAGE_KEY))
 
     def with_options(self, **changes: Unpack[PlanOptions]) -> "Plan":
         return replace(self, options=self.options | changes)
@@ -69,15 +72,28 @@ class Plan:
             "setup": dict(self.setup),
         }
 
-    def to_toml(self, folder: Path) -> str:
+    def to_toml(self, folder: Path, image_sha256: str) -> str:
         """The plan as a file in `folder`, from where a target's path is relative."""
         target = self.target
-        if target.lower().endswith(_FILE_SUFFIXES):
+        if is_target_file(target):
+            # A link stays one: the files that it includes are beside the link.
+            path = Path(target).expanduser()
+            path = path.parent.resolve() / path.name
             try:
-                target = Path(os.path.relpath(Path(target).resolve(), folder.resolve())).as_posix()
+                target = Path(os.path.relpath(path, folder.resolve())).as_posix()
             except ValueError:  # another drive
-                target = str(Path(target).resolve())
-        return tomli_w.dumps(replace(self, target=target).to_json())
+                target = str(path)
+        return tomli_w.dumps(replace(self, target=target).to_json() | {_IMAGE_KEY: image_sha256})
+
+    def image_notes(self, image_sha256: str) -> list[str]:
+        """What the user must know if this image is not the one that the plan was run on."""
+        if self.image_sha256 in (None, image_sha256):
+            return []
+        return [
+            f"the image differs from the one that this plan was run on (SHA-256 "
+            f"{image_sha256:.12}, not {self.image_sha256:.12}): the source, a build option or the "
+            "tools have changed, so this run does not repeat that result"
+        ]
 
 
 def _check_combination(options: PlanOptions) -> None:
@@ -119,19 +135,24 @@ def _read(path: Path) -> dict[str, Any]:
             raise InputError(f"it has version {version}, from a newer fantomlab; upgrade")
         if misplaced := [key for key in keys if key in declared(SetupOptions)]:
             raise InputError(f"{misplaced[0]} belongs in the [setup] table")
-        check_known("key", keys, (*declared(PlanOptions), "target", "setup"))
+        top_level = (*declared(PlanOptions), "target", _IMAGE_KEY)
+        check_known("key", keys, (*top_level, "setup"))
         setup = keys.get("setup", {})
         if not isinstance(setup, dict):
             raise InputError("setup must be a table, [setup]")
-        if misplaced := [key for key in setup if key in (*declared(PlanOptions), "target")]:
+        if misplaced := [key for key in setup if key in top_level]:
             raise InputError(f"{misplaced[0]} belongs above the [setup] table")
         check_known("key in [setup]", setup, declared(SetupOptions))
         if not isinstance(keys.get("target"), str):
             raise InputError('it needs a target, such as target = "fantomas/masked"')
+        digest = keys.get(_IMAGE_KEY, "0" * 64)
+        if not (isinstance(digest, str) and re.fullmatch("[0-9a-f]{64}", digest)):
+            raise InputError(f"{_IMAGE_KEY} must be 64 lower-case hex digits; or leave it out")
     except OSError as error:
         raise InputError(f"cannot read plan {path}: {error.strerror}") from None
     except ValueError as error:
         raise InputError(f"cannot use plan {path}: {error}") from None
-    if keys["target"].lower().endswith(_FILE_SUFFIXES):
-        keys["target"] = os.path.normpath(path.resolve().parent / keys["target"])
+    if is_target_file(keys["target"]):
+        target = Path(keys["target"]).expanduser()
+        keys["target"] = os.path.normpath(path.resolve().parent / target)
     return keys

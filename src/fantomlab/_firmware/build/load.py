@@ -44,6 +44,7 @@ from fantomlab._target import (
 )
 
 _SOURCE_SUFFIXES = (".c", ".s")
+_IMAGE_SUFFIXES = (".elf", ".hex")
 _LARGEST_FILE = 256 << 20
 
 
@@ -113,6 +114,11 @@ def target_name(target: Any) -> str:
     return str(os.fspath(target))
 
 
+def is_target_file(name: str) -> bool:
+    """Whether a target's name is a path, and not CIPHER/VARIANT."""
+    return Path(name).suffix.lower() in (*_SOURCE_SUFFIXES, *_IMAGE_SUFFIXES)
+
+
 def find_source(
     target: str, shares: int | None, core: str | None, generator: str | None = None
 ) -> tuple[str, SourceFile]:
@@ -132,7 +138,7 @@ def find_source(
 
 def _find_file(name: str) -> Path:
     path = Path(name).expanduser()
-    if path.suffix.lower() not in (*_SOURCE_SUFFIXES, ".elf", ".hex"):
+    if not is_target_file(name):
         close = difflib.get_close_matches(name, [*list_targets(), *host_only_sources()], 1)
         hint = f"did you mean {close[0]}? Use" if close else "use"
         raise InputError(
