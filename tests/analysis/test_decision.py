@@ -54,6 +54,27 @@ def test_a_handful_of_traces_never_passes():
     assert "too few" in decision.reasons[-1]
 
 
+@pytest.mark.parametrize(("first", "second"), [(3, 3997), (30, 3970), (50, 50)])
+def test_a_pass_must_cover_an_effect_of_one_unless_another_is_declared(first, second):
+    traces, groups = noise(first + second, 50)[0], np.arange(first + second) >= first
+    result = run(TTest(), traces, groups)
+    weak = decide(result)
+    assert (weak.verdict, weak.detectable_effect > 1) == ("inconclusive", True)
+    assert f"{first:,} and {second:,} traces" in weak.reasons[0]
+    needed = traces_needed(1, tests=50)
+    assert f"needs {needed} in equal groups" in weak.reasons[0]
+    assert decide(result, effect=2 * weak.detectable_effect).verdict == "no-leak-found"
+    assert decide(run(TTest(), *noise(needed, 50))).verdict == "no-leak-found"
+    assert decide(run(TTest(), *noise(needed - 2, 50))).verdict == "inconclusive"
+
+
+def test_few_traces_still_show_a_large_leak():
+    traces, groups = noise(100, 50)
+    traces[groups == 0, 7] += 5
+    decision = decide(run(TTest(), traces, groups))
+    assert (decision.verdict, decision.warnings) == ("leak", [])
+
+
 def test_constant_samples_are_normal_without_noise_and_stuck_with_it():
     traces, groups = noise(1000, 5)
     traces[:, 2] = 0.1

@@ -181,12 +181,12 @@ def test_ctrl_c_is_heard_at_once(new):
 
 
 def test_unequal_lengths_are_a_timing_leak():
-    traces, groups = noise(100, 101)
+    traces, groups = noise(400, 101)
     decision = decide(run(TTest(), traces, groups, 100 + groups))
     assert (decision.verdict, decision.timing_leak, decision.untested) == ("leak", True, [100])
     assert "class 0 takes 100 samples and class 1 takes 101" in decision.reasons[0]
     assert decide(run(TTest(window=(0, 50)), traces, groups, 100 + groups)).timing_leak
-    unrelated = 100 + np.arange(200) % 2
+    unrelated = 100 + np.arange(800) % 2
     assert decide(run(TTest(), traces, groups, unrelated)).verdict == "no-leak-found"
 
 

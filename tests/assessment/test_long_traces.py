@@ -18,7 +18,7 @@ WAIT = """uint32_t turns = 7000, quotient;
 
 def assess(folder, last_line, **options):
     target = write_target(folder, WAIT + last_line)
-    common = {"inputs": "fixed-vs-random", "fixed": "00" * 16, "traces": 256, "seed": 1}
+    common = {"inputs": "fixed-vs-random", "fixed": "00" * 16, "traces": 400, "seed": 1}
     return target, fantomlab.assess(target, progress=False, **common | options)
 
 

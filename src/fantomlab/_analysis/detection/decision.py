@@ -9,6 +9,7 @@ import numpy as np
 
 from fantomlab._analysis.detection.evidence import Evidence, HasEvidence, TraceSummary, no_samples
 from fantomlab._analysis.detection.planner import (
+    EFFECT_CEILING,
     detectable_effect,
     level_per_test,
     threshold_for,
@@ -148,9 +149,9 @@ def decide(
     4.5 with the same sign in `results` and in `second_set`, the same tests on other traces.
 
     With no leak, the verdict is inconclusive if samples were clipped or too rarely present, if
-    `effect` (in standard deviations) would not have been found with `power`, if a sample is
-    constant although `expect_noise` says that a converter measured it, or if the caller has
-    `doubts` of its own.
+    `effect` (in standard deviations; 1 unless given) would not have been found with `power`, if a
+    sample is constant although `expect_noise` says that a converter measured it, or if the caller
+    has `doubts` of its own.
 
     >>> from fantomlab.analysis import TTest
     >>> test = TTest()
@@ -204,13 +205,9 @@ def decide(
             f"{plural(len(unconfirmed), 'point')} over the threshold could be chance ({worst}): "
             "they rest on few traces or on outliers; capture more, or drop the outliers"
         )
-    if math.isinf(smallest):
-        gaps.append(f"{fewest[0]:,} and {fewest[1]:,} traces are too few to show any leak")
-    elif effect is not None and smallest > effect:
-        gaps.append(
-            f"these traces show effects down to {smallest:.3g} standard deviations; the declared "
-            f"{effect:g} needs {traces_needed(effect, **plan):,} in equal groups"
-        )
+    # A leak that was found needs no apology for the ceiling, which the caller did not ask for.
+    if smallest > (effect or EFFECT_CEILING) and (effect or not (leaks or timing_leak)):
+        gaps.append(_too_few(fewest, summary.traces, smallest, effect, plan))
 
     found = []
     if leaks:
@@ -249,6 +246,26 @@ def decide(
         power=power,
         setup_offset=offset,
     )
+
+
+def _too_few(
+    fewest: tuple[int, int],
+    traces: tuple[int, int],
+    smallest: float,
+    effect: float | None,
+    plan: dict[str, Any],
+) -> str:
+    """`fewest` of the `traces` reach the least populated sample, and show the `smallest` effect."""
+    which = f"{fewest[0]:,} and {fewest[1]:,} traces"
+    if fewest != traces:
+        which = f"the {which} that reach the last samples"
+    if math.isinf(smallest):
+        shown = "are too few to show any leak"
+    else:
+        shown = f"show effects down to {smallest:.3g} standard deviations"
+    goal = f"the declared {effect:g}" if effect else f"a pass must cover {EFFECT_CEILING:g}, which"
+    needed = traces_needed(effect or EFFECT_CEILING, **plan)
+    return f"{which} {shown}; {goal} needs {needed:,} in equal groups"
 
 
 def _check_doubts(doubts: Iterable[str]) -> list[str]:

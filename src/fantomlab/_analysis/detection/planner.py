@@ -9,6 +9,9 @@ from fantomlab._core import InputError, check_choice, check_real, check_whole, i
 from fantomlab._options import DEFAULT_ALPHA, DEFAULT_POWER, LEVEL_EFFECTS, RULES, check_effect
 
 CLASSIC_THRESHOLD = 4.5
+EFFECT_CEILING = 1.0
+"""Unless an effect is declared, a pass must have been able to show this one. It is a leak as large
+as the noise: unprotected software leaks more, so a test that would miss it has shown nothing."""
 
 
 def level_per_test(alpha: float, tests: int, looks: int) -> float:
