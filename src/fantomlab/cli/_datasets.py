@@ -9,7 +9,7 @@ import click
 
 from fantomlab._core import InputError
 from fantomlab._options import TimingOptions
-from fantomlab.cli._flags import PATH, flag
+from fantomlab.cli._flags import PATH, flag, parsed_by
 from fantomlab.cli._output import emit, json_option
 
 if TYPE_CHECKING:
@@ -18,6 +18,16 @@ if TYPE_CHECKING:
 _catalogue_option = click.option(
     "--catalogue", type=PATH, metavar="FILE", help="Use this catalogue, not the lab's own."
 )
+
+
+def _parse_limits(text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    try:
+        low, high = map(float, text.split(":"))
+    except ValueError:
+        raise InputError(f"--limits must be LOW:HIGH, as in 0:1023, not {text!r}") from None
+    return low, high
 
 
 def _summary(data: "Dataset") -> dict[str, Any]:
@@ -48,6 +58,12 @@ def _summary(data: "Dataset") -> dict[str, Any]:
 @click.option("--data-layout", metavar="SPEC", help="TRS: as in plaintext:16,ciphertext:16.")
 @flag("decimal", group=TimingOptions)
 @click.option("--ragged", is_flag=True, help="Accept files whose traces differ in length.")
+@click.option(
+    "--limits",
+    metavar="LOW:HIGH",
+    help="The samples at which the converter clips, as the file holds them.",
+    **parsed_by(_parse_limits),
+)
 @json_option
 def _import(files: tuple[Path, ...], out: Path, as_json: bool, **options: Any) -> int:
     """Bring trace files into a new dataset.
@@ -115,6 +131,7 @@ def _info(dataset: Path, quick: bool, as_json: bool) -> int:
         "traces": f"{len(data)}, {data.source}",
         "samples": f"{fields['shortest']} to {data.samples}" if ragged else data.samples,
         "values": f"{fields['dtype']} * {data.scale:g} + {data.offset:g}",
+        "limits": "{:g} to {:g}".format(*data.limits) if data.limits else "",
         "cipher": data.cipher or "unknown",
         "arrays": ", ".join(fields["arrays"]),
         "groups": ", ".join(f"{n} in group {label}" for label, n in fields["groups"].items()),

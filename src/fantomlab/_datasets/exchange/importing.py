@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -20,6 +21,7 @@ from fantomlab._core import (
     InputError,
     __version__,
     as_bytes,
+    is_real,
     progress_bar,
     publish,
     refuse_existing,
@@ -57,6 +59,7 @@ def import_traces(
     data_layout: str | None = None,
     decimal: Literal[".", ","] | None = None,
     ragged: bool = False,
+    limits: Sequence[float] | None = None,
     progress: bool = False,
 ) -> Dataset:
     """Copy trace files, whose format is found from their content, into a new dataset at `out`.
@@ -72,6 +75,7 @@ def import_traces(
     data_layout: the data bytes of a TRS file, as in "plaintext:16,ciphertext:16".
     decimal: the decimal mark of a CSV file.
     ragged: accept files whose traces differ in length.
+    limits: the lowest and highest sample that the converter can give, as the file holds them.
     """
     out = Path(out)
     paths = [Path(f) for f in ([files] if isinstance(files, str | os.PathLike) else files)]
@@ -80,6 +84,7 @@ def import_traces(
         raise InputError("name at least one trace file")
     if traces_in not in (None, "rows", "columns") or decimal not in (None, ".", ","):
         raise InputError('traces_in must be "rows" or "columns", and decimal "." or ","')
+    stated = None if limits is None else _check_limits(limits)
     model = None if cipher is None else get_reference(cipher)
     if key is not None:
         if keys is not None:
@@ -101,7 +106,7 @@ def import_traces(
             used, formats, sets = read_files(
                 paths, request, side_files=side_files, progress=progress
             )
-            stream = _join(sets, given, request, ragged=ragged)
+            stream = _join(sets, given, request, ragged=ragged, limits=stated)
             provenance = {
                 "files": [file.name for file in used[:_LISTED_FILES]],
                 "file_count": len(used),
@@ -121,6 +126,13 @@ def import_traces(
     return Dataset(out)
 
 
+def _check_limits(limits: Any) -> list[float]:
+    ends = list(limits) if np.iterable(limits) else []
+    if len(ends) != 2 or not all(map(is_real, ends)) or not -np.inf < ends[0] < ends[1] < np.inf:
+        raise InputError(f"limits must be (lowest sample, highest sample), not {limits!r}")
+    return [float(end) for end in ends]
+
+
 @dataclass(frozen=True)
 class _Stream:
     """Trace sets end to end, with the fields that the user gave for all of them."""
@@ -131,6 +143,7 @@ class _Stream:
     dtype: np.dtype[Any]
     rescale: bool
     """The files' scales differ, so their codes mean different things and values are stored."""
+    limits: list[float] | None
 
     def batches(self, most_rows: int = _BLOCK_ROWS) -> Iterator[Batch]:
         done = 0
@@ -163,7 +176,12 @@ class _Stream:
 
 
 def _join(
-    sets: list[TraceSet], given: dict[str, Any], request: Request, *, ragged: bool
+    sets: list[TraceSet],
+    given: dict[str, Any],
+    request: Request,
+    *,
+    ragged: bool,
+    limits: list[float] | None,
 ) -> _Stream:
     count, samples = sum(map(len, sets)), sets[0].traces.shape[1]
     exported = [_restore_export(part) for part in sets]
@@ -192,7 +210,17 @@ def _join(
         dtype = np.dtype(np.float32)
     size = sum(len(part) * part.traces.shape[1] for part in sets) * dtype.itemsize
     request.require_room(size, f"the {count} traces of {sets[0].origin}")
-    return _Stream(sets, tables, exported, dtype, rescale)
+    if limits is None:
+        limits = None if rescale else sets[0].limits
+    elif dtype.kind == "f":
+        # A rail of 0.9 is a little less than that in float32, and must still be touched.
+        widest = float(np.finfo(dtype).max)
+        limits = np.clip(limits, -widest, widest).astype(dtype).tolist()
+    else:
+        limits = [math.ceil(limits[0]), math.floor(limits[1])]
+        if limits[0] >= limits[1]:
+            raise InputError(f"these samples are {dtype} codes; give --limits in codes too")
+    return _Stream(sets, tables, exported, dtype, rescale, limits)
 
 
 def _restore_export(part: TraceSet) -> dict[str, Any]:
@@ -236,7 +264,7 @@ def _write(
             cipher=model.name if model else None,
             scale=1.0 if stream.rescale else first.scale,
             offset=0.0 if stream.rescale else first.offset,
-            limits=None if stream.rescale else first.limits,
+            limits=stream.limits,
             provenance=provenance,
         ) as writer,
         progress_bar(progress, "importing", count, delay=1) as bar,
