@@ -103,3 +103,17 @@ def test_batches_and_merges_change_nothing():
 def test_bad_input_is_named(timings, classes, message):
     with pytest.raises(InputError, match=message):
         timing_test(timings, classes)
+
+
+def test_a_winning_crop_gives_its_own_counts():
+    rng = np.random.default_rng(0)
+    classes = rng.integers(0, 2, 20_000)
+    timings = rng.normal(1000, 5, 20_000) + 3 * classes + 1e4 * (rng.random(20_000) < 0.2)
+    result = timing_test(timings, classes)
+    assert (result.verdict, result.test.startswith("cropped")) == ("leak", True)
+    first, second = result.to_json()["test_measurements"]
+    kept = np.argsort(timings)[: first + second]
+    assert np.bincount(classes[kept]).tolist() == [first, second]
+    t = stats.ttest_ind(*(timings[kept][classes[kept] == c] for c in (0, 1)), equal_var=False)
+    assert abs(t.statistic) == pytest.approx(result.max_abs_t)
+    assert f"keeps {first + second:,} timings ({first:,} and {second:,})" in str(result)

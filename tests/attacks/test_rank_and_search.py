@@ -89,9 +89,27 @@ def test_the_right_guesses_predict_the_model_and_give_the_key_back(name, round):
     assert (point.keys(point.guesses(keys)) == keys).all()
 
 
+def test_impossible_guesses_come_last():
+    scores = np.array([[0, -1, -np.inf, -np.inf], [0, -2, -np.inf, -np.inf]])
+    totals = scores[0][:, None] + scores[1]
+    for truth in np.ndindex(4, 4):
+        rank = key_rank(scores, truth)
+        expected = 1 + (totals > totals[truth]).sum(), (totals >= totals[truth]).sum()
+        assert (rank.lower, rank.upper) == expected
+    order = np.vstack(list(enumerate_keys(scores, 16)))
+    assert totals[tuple(order.T)].tolist() == sorted(totals.ravel(), reverse=True)
+    assert len(np.unique(order, axis=0)) == 16
+
+
 @pytest.mark.parametrize(
     ("scores", "truth", "message"),
-    [([[1, np.nan]], [0], "finite"), ([1, 2], [0], "parts"), ([[1, 2]], [2], "truth")],
+    [
+        ([[1, 2, 3], [1, 2, np.nan]], [0, 0], "part 1, guess 2 is nan; scores must be finite"),
+        ([[1, np.inf]], [0], "part 0, guess 1 is inf"),
+        ([[1, 2], [-np.inf, -np.inf]], [0, 0], "every guess of part 1"),
+        ([1, 2], [0], "parts"),
+        ([[1, 2]], [2], "truth"),
+    ],
 )
 def test_bad_scores_are_refused(scores, truth, message):
     with pytest.raises(InputError, match=message):

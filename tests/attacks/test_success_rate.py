@@ -48,6 +48,26 @@ def test_a_tie_is_no_success(planted):
     assert result.entropy_interval.tolist() == [[0, 128]]
 
 
+@pytest.mark.parametrize(
+    ("runs", "rank", "headline"),
+    [
+        (
+            1,
+            1,
+            "1 of 1 experiment succeeded with 150 unlabelled traces: the rate lies between 0.03",
+        ),
+        (35, 1, "35 of 35 experiments succeeded"),  # 0.025 ** (1 / 35) is just under 0.9
+        (36, 1, "90 % success from 150"),
+        (1, 9, "0 of 1 experiment succeeded"),
+        (2, 9, "under 90 % success"),
+    ],
+)
+def test_the_headline_claims_only_what_the_interval_carries(planted, runs, rank, headline):
+    result = fantomlab.success_rate(planted(150), [150], attack=AES_CPA)
+    ranks = [[replace(result.ranks[0][0], lower=rank, upper=rank)]] * runs
+    assert str(replace(result, ranks=ranks)).startswith(headline)
+
+
 def test_the_command(cli, planted, store):
     data, profiling = store(planted(300)), store(planted(1000, 1, many_keys=True), "profiling")
     plain = cli("success-rate", data, "--counts", "20,150", "--json").json

@@ -48,6 +48,8 @@ class HistogramComparison(NamedTuple):
     """Raw, 100 crops and second order."""
     significant: Array
     """Which of them pass the corrected threshold."""
+    sizes: Array
+    """(2, tests) the timings of each class that each one kept."""
     one_class_constant: bool
     """One class always takes the same time, and the other does not always take that time."""
     exact_leak: bool
@@ -67,16 +69,17 @@ def compare_histograms(values: Floats, counts: Array, level: float) -> Histogram
     level /= len(_TEST_NAMES) + 1
     threshold = critical_value(level, np.maximum(np.minimum(a.size, b.size) - 1, 1))
     significant = (np.abs(result.t) > threshold) & (np.abs(result.score) > critical_value(level))
+    sizes = np.stack([a.size, b.size]).astype(np.int64)
 
     constant = [group for group in (0, 1) if np.count_nonzero(counts[group]) == 1]
     distinct = np.count_nonzero(counts.sum(axis=0))
     if not constant or distinct == 1:
-        return HistogramComparison(result.t, significant, False, False)
+        return HistogramComparison(result.t, significant, sizes, False, False)
     # The chance that shuffled labels give that class nothing but this value.
     size, total = counts[constant[0]].sum(), pooled[-1]
     alike = counts[:, counts[constant[0]].argmax()].sum()
     log_p = _log_choose(alike, size) - _log_choose(total, size) + math.log(2 * distinct)
-    return HistogramComparison(result.t, significant, True, log_p < math.log(level))
+    return HistogramComparison(result.t, significant, sizes, True, log_p < math.log(level))
 
 
 def _estimates(values: Floats, counts: Array, kept: Array) -> Estimate:
@@ -91,6 +94,14 @@ def _estimates(values: Floats, counts: Array, kept: Array) -> Estimate:
         np.append(square - mean**2, fourth - spread**2),
         np.append(square, fourth),
     )
+
+
+def _name_test(comparison: HistogramComparison, index: int) -> str:
+    """With its own counts if it is a crop, since it then rests on fewer timings than were taken."""
+    name, (first, second) = f"the test '{_TEST_NAMES[index]}'", comparison.sizes[:, index]
+    if first + second == comparison.sizes[:, 0].sum():
+        return name
+    return f"{name}, which keeps {first + second:,} timings ({first:,} and {second:,})"
 
 
 def _log_choose(n: int, k: int) -> float:
@@ -122,11 +133,13 @@ class TimingResult(Result):
     """(points, 2): a number of measurements, and `max_abs_t` at that moment."""
     source: str
     unit: str
+    test_measurements: tuple[int, int] = (0, 0)
+    """The timings of each class that `test` kept."""
 
     _figure = "plot_timings"
     _json = (
         "verdict reason source cycles_constant counter_fault max_abs_t test threshold "
-        "measurements unit"
+        "measurements unit test_measurements"
     )
 
     @property
@@ -223,6 +236,7 @@ class TimingTest:
         verdict, reason = _COUNTER_FAULT if fault else self._judge(comparison)
         total = int(sizes.sum())
         history = [point for point in self._history if point[0] < total]
+        first, second = comparison.sizes[:, strength.argmax()].tolist()
         return TimingResult(
             verdict=verdict,
             reason=reason,
@@ -236,6 +250,7 @@ class TimingTest:
             history=np.array([*history, (total, strength.max())]),
             source=self.source,
             unit=self.unit,
+            test_measurements=(first, second),
         )
 
     def _judge(self, comparison: HistogramComparison) -> tuple[Verdict, str]:
@@ -245,12 +260,14 @@ class TimingTest:
         if comparison.exact_leak or (comparison.one_class_constant and self.noise_free):
             return Verdict.LEAK, describe_classes(self._values, self._counts, self.unit)
         strength = np.where(comparison.significant, np.abs(comparison.t), 0)
-        strongest = f"|t| = {strength.max():.1f} in the test '{_TEST_NAMES[strength.argmax()]}'"
+        strongest = (
+            f"|t| = {strength.max():.1f} in {_name_test(comparison, int(strength.argmax()))}"
+        )
         if strength.max() > (0 if self.noise_free else self.threshold):
             return Verdict.LEAK, f"time depends on the class: {strongest}"
         if strength.any():
             return Verdict.INCONCLUSIVE, (
-                f"{strongest} is beyond chance but under {self.threshold:g}; measure more"
+                f"{strongest}: beyond chance but under {self.threshold:g}; measure more"
             )
         if comparison.one_class_constant:
             classes = describe_classes(self._values, self._counts, self.unit)
@@ -258,7 +275,8 @@ class TimingTest:
         if self._counts.sum() < _FEWEST_FOR_A_PASS:
             needed = f"{_FEWEST_FOR_A_PASS:,} timings"
             return Verdict.INCONCLUSIVE, f"time varies, and a pass needs {needed}"
-        largest = f"max |t| = {_finite_sizes(comparison.t).max():.1f}"
+        sizes = _finite_sizes(comparison.t)
+        largest = f"max |t| = {sizes.max():.1f} in {_name_test(comparison, int(sizes.argmax()))}"
         return Verdict.NO_LEAK_FOUND, f"time varies, but not with the class: {largest}"
 
     def _counter_runs_on(self) -> bool:

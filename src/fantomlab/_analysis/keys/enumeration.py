@@ -107,7 +107,11 @@ def enumerate_keys(scores: ArrayLike, budget: int) -> Iterator[Array]:
     [[0, 1], [0, 2], [1, 1]]
     """
     table = check_scores(scores)
-    return _bands(table.max(axis=1, keepdims=True) - table, check_whole("budget", budget, 1))
+    gaps = table.max(axis=1, keepdims=True) - table
+    impossible = np.isinf(gaps)
+    worst = np.where(impossible, 0, gaps).max(axis=1).sum()
+    gaps[impossible] = 2 * worst or 1  # after every possible key
+    return _bands(gaps, check_whole("budget", budget, 1))
 
 
 def _bands(gaps: Array, budget: int) -> Iterator[Array]:

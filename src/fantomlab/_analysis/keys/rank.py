@@ -48,13 +48,21 @@ def check_scores(scores: ArrayLike) -> Floats:
         raise InputError(
             f"scores must be a (parts, guesses) array of numbers, not {array.dtype} {array.shape}"
         )
-    if not np.isfinite(array).all():
-        raise InputError("scores must be finite; give an impossible guess a very low score")
+    if len(bad := np.argwhere(np.isnan(array) | (array == np.inf))):
+        part, guess = bad[0]
+        raise InputError(
+            f"the score of part {part}, guess {guess} is {array[part, guess]}; scores must be "
+            "finite, or -inf for an impossible guess"
+        )
+    if len(empty := np.flatnonzero(np.isinf(array).all(axis=1))):
+        raise InputError(f"every guess of part {empty[0]} scores -inf; one must be possible")
     return array.astype(np.float64)
 
 
 def key_rank(scores: ArrayLike, truth: ArrayLike) -> KeyRank:
     """Bound the rank of `truth`, one guess a part, when a key scores the sum of its parts.
+
+    A guess that scores -inf is impossible. Keys that hold one tie for the last place.
 
     >>> print(key_rank([[3, 1, 0], [0, 5, 4]], [1, 1]))
     rank 3
@@ -66,6 +74,9 @@ def key_rank(scores: ArrayLike, truth: ArrayLike) -> KeyRank:
     right = check_labels(truth, "truth", parts, guesses)
     losses = table.max(axis=1, keepdims=True) - table
     own = losses[np.arange(parts), right]
+    if np.isinf(own).any():
+        possible = math.prod(int(n) for n in np.isfinite(table).sum(axis=1))
+        return KeyRank(possible + 1, guesses**parts, possible + 1 < guesses**parts)
     slack = _TIE * np.abs(table[np.arange(parts), right])
     tied = bool(((np.abs(losses - own[:, None]) <= slack[:, None]).sum(axis=1) > 1).any())
     if (own <= slack).all():

@@ -31,6 +31,8 @@ from fantomlab._core import (
 )
 from fantomlab._datasets import Batch, Dataset, join
 
+_GOAL = 0.9
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class SuccessResult(Result):
@@ -80,8 +82,11 @@ class SuccessResult(Result):
             np.clip(self.guessing_entropy[:, None] + np.outer(margin, [-1, 1]), 0, self.key_bits)
         )
 
-    def traces_needed(self, rate: float = 0.9) -> int | None:
-        """The lowest count from which the success rate stays at `rate` or above, if any."""
+    def traces_needed(self, rate: float = _GOAL) -> int | None:
+        """The lowest count from which the observed success rate stays at `rate` or above, if any.
+
+        With few experiments the true rate may be far lower: see `success_interval`.
+        """
         check_real("rate", rate, 0, 1)
         first = 1 + max(np.flatnonzero(self.success_rate < rate), default=-1)
         return self.counts[first] if first < len(self.counts) else None
@@ -90,11 +95,8 @@ class SuccessResult(Result):
         return {"experiments": len(self.ranks), "traces_needed": self.traces_needed()}
 
     def __str__(self) -> str:
-        needed = self.traces_needed()
         lines = [
-            f"90 % success from {needed:,} {self.source} traces"
-            if needed
-            else f"under 90 % success with {self.counts[-1]:,} {self.source} traces",
+            self._headline(),
             f"  {plural(len(self.ranks), 'experiment')}, {plural(self.keys, 'key')}; success is a "
             f"rank of at most {self.budget:,}; {100 * self.confidence:g} % intervals",
             "     traces  success rate         guessing entropy (bits)",
@@ -112,6 +114,21 @@ class SuccessResult(Result):
     def plot(self, ax: Axes | None = None, *, label: str | None = None) -> Axes:
         """Draw the guessing entropy, with the success rate unless a `label` asks for one curve."""
         return self._draw(ax, label)
+
+    def _headline(self) -> str:
+        """Claims a rate only where the interval carries it."""
+        low, high = self.success_interval.T
+        sure = 1 + max(np.flatnonzero(low < _GOAL), default=-1)
+        if sure < len(self.counts):
+            return f"{100 * _GOAL:g} % success from {self.counts[sure]:,} {self.source} traces"
+        if high[-1] < _GOAL:
+            return f"under {100 * _GOAL:g} % success with {self.counts[-1]:,} {self.source} traces"
+        at = self.counts.index(self.traces_needed(_GOAL) or self.counts[-1])
+        return (
+            f"{self._successes()[at]:,} of {plural(len(self.ranks), 'experiment')} succeeded with "
+            f"{self.counts[at]:,} {self.source} traces: the rate lies between {low[at]:.2f} and "
+            f"{high[at]:.2f}; more experiments would narrow that"
+        )
 
     def _successes(self) -> Array:
         found = [[rank.upper <= self.budget for rank in run] for run in self.ranks]

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
+from fantomlab._core import plural
 from fantomlab._report.figures.axes import BLUE, KEY_OUTCOMES, ORANGE, finish, new_axes
 
 if TYPE_CHECKING:
@@ -53,5 +54,5 @@ def plot_success(result: "SuccessResult", ax: Axes | None, label: str | None) ->
         rates.set_ylim(0, 1)
         rates.set_ylabel("success rate", color=ORANGE)
         rates.spines["top"].set_visible(False)
-    title = f"{len(result.ranks)} experiments on {result.source} traces, with {level}"
+    title = f"{plural(len(result.ranks), 'experiment')} on {result.source} traces, with {level}"
     return finish(ax, title, "traces", "guessing entropy (bits)")
