@@ -29,8 +29,11 @@ def test_demo(tmp_path, cli):
         ("masked", "known answers"): "correct",
         ("masked", "TVLA, value model"): "no-leak-found",
         ("masked", "TVLA, pipeline model"): "leak",
-        ("masked", "timing"): "no-leak-found",
+        ("masked", "timing"): "leak",
     }
+    for variant in ("table", "ct", "masked"):
+        shown = cli("timing", f"fantomas/{variant}", "--measurements", 500, "--seed", 7, "--json")
+        assert shown.json["verdict"] == found[variant, "timing"]
     page = (tmp_path / "run-2" / "report.html").read_text()
     assert outcome.json["report"] == str(tmp_path / "run-2" / "report.html")
     assert page.count("data:image/png") == 10

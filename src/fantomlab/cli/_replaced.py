@@ -18,8 +18,9 @@ def replaced_files(root: click.Group, arguments: Sequence[str]) -> list[Path]:
     name, *rest = arguments or [""]
     if name not in root.commands or {"-h", "--help"} & set(rest):
         return []
+    parent = click.Context(root, **root.context_settings)
     lenient = root.commands[name].make_context(
-        name, rest, resilient_parsing=True, ignore_unknown_options=True
+        name, rest, parent, resilient_parsing=True, ignore_unknown_options=True
     )
     options = lenient.params
     if name == "assess" and options["out"] and options["overwrite"]:
