@@ -36,6 +36,26 @@ void target_encrypt_masked(uint8_t out[SHARES][TARGET_BLOCK_SIZE],
  * time the next instruction runs, so that one must not be the head of an inner loop. */
 #define ROUND_MARK() __asm__ volatile("fantomlab_round_%=:" ::: "memory")
 
+/* From here on, secret tracking takes these bytes to be secret, or public. Each is a branch over
+ * four bytes that only the emulator reads, so it changes no data, on a board or on the host. */
+#define lab_secret(pointer, bytes) LAB_DECLARE(pointer, bytes, "LabS")
+#define lab_public(pointer, bytes) LAB_DECLARE(pointer, bytes, "LabP")
+#ifdef __thumb__
+#define LAB_DECLARE(pointer, bytes, mark)                                   \
+    __extension__({                                                         \
+        const volatile void *lab_pointer_ = (pointer);                      \
+        size_t lab_bytes_ = (bytes);                                        \
+        register const volatile void *lab_r0_ __asm__("r0") = lab_pointer_; \
+        register size_t lab_r1_ __asm__("r1") = lab_bytes_;                 \
+        __asm__ volatile("b 1f\n\t.ascii \"" mark "\"\n1:"                  \
+                         :                                                  \
+                         : "r"(lab_r0_), "r"(lab_r1_)                       \
+                         : "memory");                                       \
+    })
+#else
+#define LAB_DECLARE(pointer, bytes, mark) ((void)(pointer), (void)(bytes))
+#endif
+
 #define FANTOMLAB_INLINE static inline __attribute__((always_inline))
 
 /* Gives x, but the compiler no longer knows how it was computed. Otherwise it may rewrite

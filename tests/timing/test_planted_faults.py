@@ -7,9 +7,8 @@ from support import targets
 from support.targets import line_of, need_toolchain, write_target
 
 COPY = "for (int i = 0; i < 16; i++) out[i] = in[i] ^ key[i];"
-COPY_SHARES = (
-    "for (int i = 0; i < 16 * SHARES; i++) ((uint8_t *)out)[i] = ((const uint8_t *)in)[i];"
-)
+COPY_SHARES = """for (int share = 0; share < SHARES; share++)
+    for (int i = 0; i < 16; i++) out[share][i] = in[share][i] ^ key[share][i];"""
 HELPERS = """
 #define WORD(bytes) (*(const uint32_t *)(bytes))
 static volatile uint32_t sink;
@@ -166,7 +165,8 @@ def test_branches_on_the_tweak_are_public_and_both_sides_are_followed(tmp_path):
     source = (
         f'#define TARGET_TWEAK_SIZE 4\n#include "fantomlab.h"\n{HELPERS}'
         "void target_encrypt(uint8_t out[16], const uint8_t in[16], const uint8_t key[16], "
-        "const uint8_t tweak[4]) { if (tweak[0] & 1) { work(); sink = table[INDEX]; work(); } }"
+        f"const uint8_t tweak[4]) {{ {COPY}"
+        "if (tweak[0] & 1) { work(); sink = table[INDEX]; work(); } }"
     )
     for index, verdict in (("tweak[1]", "no-leak-found"), ("key[1]", "leak")):
         path.write_text(source.replace("INDEX", index))

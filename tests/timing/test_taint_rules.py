@@ -89,7 +89,7 @@ def test_random_programs_agree_with_the_engine_and_hide_no_dependence(core, prog
         trail = tracker.Tracker(SimpleNamespace(launch=setup, image=setup.image)).follow(jobs[0])
 
         assert trail.output == engine.outputs[0].tobytes(), seed
-        kinds = {kind for kind, _ in trail.uses}
+        kinds = {kind for kind, _, _ in trail.uses}
         outcomes |= kinds or {"clean"}
         if not kinds - {"select"}:
             assert len(set(engine.cycles)) == 1, seed

@@ -1,7 +1,7 @@
 """A place in a target's code."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,9 +22,11 @@ class Site:
     """Whether the file is the lab's own, and so lies below its firmware folder."""
     address: int = 0
     instruction: str = ""
-    """A caller has neither address nor instruction."""
+    """An inlining caller has neither address nor instruction."""
     callers: tuple["Site", ...] = field(default=(), repr=False)
     """The calls through which this code was inlined, innermost first."""
+    called_from: tuple["Site", ...] = field(default=(), repr=False)
+    """The real calls that were under way, innermost first. Each has its own `callers`."""
     inlined_from: Sequence[str] = field(init=False, compare=False)
     """The callers, in words."""
 
@@ -38,6 +40,36 @@ class Site:
         return cls(**place, **details)
 
     @property
+    def stack(self) -> tuple["Site", ...]:
+        """This place and all that led to it, inlined or called, innermost first."""
+        places = []
+        for depth, call in enumerate((Site.at(self), *self.called_from)):
+            outer = self.called_from[depth:]
+            for index, place in enumerate((call, *call.callers)):
+                places.append(replace(place, callers=call.callers[index:], called_from=outer))
+        return tuple(places)
+
+    @property
+    def own(self) -> "Site":
+        """The innermost place in the user's own code, or else this one."""
+        stack = self.stack
+        known = [place for place in stack if place.file and not place.shipped]
+        # A compiler's library names files that only its builder had.
+        here = [place for place in known if place.text() is not None]
+        return (here or known or stack)[0]
+
+    def describe(self) -> str:
+        """The user's own line, then the library code below it, then its callers."""
+        stack, own = self.stack, self.own
+        inner = [place._name for place in reversed(stack[: stack.index(own)])]
+        text = f"{own}, through {' and '.join(inner)}" if inner else str(own)
+        return ", called from ".join([text, *map(str, own.called_from)])
+
+    @property
+    def _name(self) -> str:
+        return f"{self.function} ({self.place})" if self.file else self.function
+
+    @property
     def place(self) -> str:
         """FILE:LINE, from the current or the home folder if the file lies below one."""
         if not self.file:
@@ -49,8 +81,7 @@ class Site:
         return f"{path.as_posix()}:{self.line}"
 
     def __str__(self) -> str:
-        here = f"{self.function} ({self.place})" if self.file else self.function
-        return ", inlined in ".join([here, *map(str, self.callers)])
+        return ", inlined in ".join([self._name, *map(str, self.callers)])
 
     def text(self) -> str | None:
         """The source line, stripped; None if the file is not on this machine."""

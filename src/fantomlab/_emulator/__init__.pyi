@@ -10,11 +10,18 @@ from .lowering.microcode import LANES as LANES
 from .machine import Machine as Machine, run_to_trigger as run_to_trigger
 from .observation import MAX_OBSERVED_BYTES as MAX_OBSERVED_BYTES
 from .tracking.addresses import AddressTraces as AddressTraces, address_traces as address_traces
-from .tracking.tracker import (
+from .tracking.calls import locate_on_path as locate_on_path
+from .tracking.tracker import Tracker as Tracker
+from .tracking.trail import (
     ADDRESS as ADDRESS,
+    ANYWHERE as ANYWHERE,
     BRANCH as BRANCH,
     LATENCY as LATENCY,
     SELECT as SELECT,
-    Tracker as Tracker,
+    Draw as Draw,
+    Overrun as Overrun,
+    Place as Place,
+    Trail as Trail,
+    Way as Way,
 )
 from .unicorn.board import EmulatedBoard as EmulatedBoard

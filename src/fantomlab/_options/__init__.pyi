@@ -7,6 +7,7 @@ from .commands import (
     ProfileOptions as ProfileOptions,
     TimingOptions as TimingOptions,
 )
+from .controls import ControlOptions as ControlOptions
 from .option import (
     Option as Option,
     as_read as as_read,

@@ -89,6 +89,11 @@ class SourceMap:
                 self._scopes.extend(_scopes(unit.get_top_DIE(), files, None))
 
 
+def function_starts(content: bytes) -> frozenset[int]:
+    """From the symbols alone, which are much quicker to read than the lines."""
+    return frozenset(scope.start for scope in _functions(ELFFile(io.BytesIO(content))))
+
+
 def _functions(elf: Any) -> Iterator[_Scope]:
     for table in elf.iter_sections("SHT_SYMTAB"):
         for symbol in table.iter_symbols():

@@ -1,6 +1,7 @@
 """A firmware image, and all that is known about it."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 from fantomlab._core import Site, store
 from fantomlab._target.boards import INLINE_GENERATORS, RAM_BASE, Board
-from fantomlab._target.dwarf import SourceMap
+from fantomlab._target.dwarf import SourceMap, function_starts
 from fantomlab._target.formats import write_hex
 from fantomlab._target.signature import Signature
 
@@ -69,12 +70,35 @@ class Image(Target):
         )
         return next(marked, None)
 
-    def locate(self, address: int, instruction: str = "") -> Site:
-        """The function and source line of the instruction at `address`."""
+    @cached_property
+    def function_starts(self) -> frozenset[int]:
+        """Empty without an ELF file."""
+        return function_starts(self.elf_content) if self.elf_content else frozenset()
+
+    @property
+    def statics(self) -> range:
+        """The addresses of the target's static variables, if the image has our harness."""
+        if not self.has_harness:
+            return range(0)
+        buffers = min(self.symbols["harness_job"], self.symbols["harness_output"])
+        return range(RAM_BASE, self.symbols.get("__target_variables_end", buffers))
+
+    def locate(self, address: int, instruction: str = "", calls: Sequence[int] = ()) -> Site:
+        """The function and source line of the instruction at `address`.
+
+        `calls` are the addresses of the calls under way since the trigger rose, outermost first.
+        """
+        # Our harness makes the first.
+        inside = calls[1:] if self.has_harness else calls
+        called_from = tuple(self.locate(call) for call in reversed(inside))
         address &= ~1
         if self.elf_content is None:
-            return Site(function=f"{address:#010x}", address=address, instruction=instruction)
-        site = _source_map(self.elf_content).locate(address)
+            site = Site(function=f"{address:#010x}", address=address)
+        else:
+            site = self._marked(_source_map(self.elf_content).locate(address))
+        return replace(site, instruction=instruction, called_from=called_from)
+
+    def _marked(self, site: Site) -> Site:
         # In our own builds, only the lab's files have relative names.
         shipped = self.has_harness and (site.file or "").startswith("firmware/")
-        return replace(site, shipped=shipped, instruction=instruction)
+        return replace(site, shipped=shipped, callers=tuple(map(self._marked, site.callers)))

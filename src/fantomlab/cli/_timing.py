@@ -8,7 +8,7 @@ import click
 
 import fantomlab
 from fantomlab._core import InputError
-from fantomlab._options import CacheAttackOptions, TimingOptions, declared, given
+from fantomlab._options import CacheAttackOptions, ControlOptions, TimingOptions, declared, given
 from fantomlab.cli._flags import (
     PATH,
     PLOT_SUFFIXES,
@@ -28,6 +28,7 @@ from fantomlab.cli._output import VERDICT_STATUS, emit, json_option, show
 @flags("measurements", "vary", group=TimingOptions)
 @click.option("--fixed", metavar="HEX", help="Class 0's plaintext. [default: drawn from the seed]")
 @flags("evict", "decimal", group=TimingOptions)
+@flags(*declared(ControlOptions), group=ControlOptions)
 @click.option("--plot", type=PATH, metavar="FILE", help="PNG, SVG or PDF.")
 @input_options
 @target_options

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from fantomlab._analysis import TimingResult
+from fantomlab._assessment.constant_time.outputs import TargetChecks
 from fantomlab._assessment.constant_time.secrets import SecretTracking
 from fantomlab._core import Axes, FantomlabError, Result, Verdict, render
 
@@ -28,13 +29,14 @@ class TimingReport(Result):
     settings: dict[str, Any] = field(default_factory=dict)
     doubts: tuple[str, ...] = ()
     """Reasons why finding nothing would prove nothing."""
+    controls: TargetChecks = field(default_factory=TargetChecks)
 
     _json = "target source verdict reason cycles_constant"
 
     @property
     def _parts(self) -> list[tuple[Verdict, str]]:
         """The verdict and reason of each part."""
-        parts = [(Verdict.INCONCLUSIVE, doubt) for doubt in self.doubts]
+        parts = [(Verdict.INCONCLUSIVE, doubt) for doubt in self.doubts + self.controls.doubts]
         if self.times is None:
             parts.append((Verdict.INCONCLUSIVE, _UNCOUNTED))
         elif self.times.verdict == Verdict.LEAK:
@@ -54,6 +56,12 @@ class TimingReport(Result):
         return f"{reason}, although every run took the same time" if unseen else reason
 
     @property
+    def notes(self) -> tuple[str, ...]:
+        """What decides nothing here, with the failed controls of a target that leaks anyway."""
+        outweighed = self.controls.doubts if self.verdict == Verdict.LEAK else ()
+        return outweighed + self.controls.notes + (self.secrets.notes if self.secrets else ())
+
+    @property
     def cycles_constant(self) -> bool | None:
         """Whether every run took the same time; None if that is unknown."""
         if self.times is None or self.times.counter_fault or (self.doubts and self.times.constant):
@@ -66,7 +74,8 @@ class TimingReport(Result):
             self.secrets.to_json() if self.secrets else _UNTRACKED | {"findings": [], "gaps": []}
         )
         seed = self.settings.get("schedule", {}).get("seed")
-        return tracked | {"times": self.times, "seed": seed, "settings": self.settings}
+        more = {"times": self.times, "seed": seed, "settings": self.settings, "notes": self.notes}
+        return tracked | more
 
     def __str__(self) -> str:
         seed = self.settings.get("schedule", {}).get("seed")
@@ -82,7 +91,7 @@ class TimingReport(Result):
         else:
             lines.append(f"Secrets, tracked on the emulator: {self.secrets.reason}.")
             lines += [f"  {line}" for line in self.secrets.lines()]
-        return "\n".join(lines)
+        return "\n".join(lines + [f"Note: {note}." for note in self.notes])
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw both classes' distributions."""

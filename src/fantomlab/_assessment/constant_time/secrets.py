@@ -1,19 +1,17 @@
 """The instructions of an image whose branch, address or duration depends on a secret."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
+from fantomlab._assessment.constant_time.paths import Paths
 from fantomlab._capture import EmulatedBench, Stimuli
-from fantomlab._core import Bytes, Record, Site, Verdict, plural
-from fantomlab._emulator import ADDRESS, BRANCH, LANES, LATENCY, NO_LEAKAGE, SELECT, Tracker
-from fantomlab._isa import Instruction
-from fantomlab._target import Role
+from fantomlab._core import Record, Site, Verdict, plural
+from fantomlab._emulator import ADDRESS, BRANCH, LATENCY, SELECT
+from fantomlab._target import Image, Role
 
-_MOST_RUNS = 32
-_INSTRUCTIONS_FOR_MORE_RUNS = 60_000
+_MOST_NAMED = 3
 _MOST_LINES = 12
 _NOUNS = {
     BRANCH: ("secret branch", "secret branches"),
@@ -41,14 +39,23 @@ class SecretUse(Site, Record):
     times: int
     """How often in one run, at most."""
 
-    _json = "kind address instruction function file line code inlined_from times"
+    _json = "kind address instruction function file line code inlined_from times stack"
 
     @property
     def location(self) -> Site:
-        return replace(_Location.at(self), address=0, instruction="")
+        """The user's own line, if that led to the instruction."""
+        return replace(_Location.at(self.own), address=0, instruction="")
 
     def _more_json(self) -> dict[str, Any]:
-        return {"code": self.text()}
+        own = self.own
+        return {
+            **{name: getattr(own, name) for name in ("function", "file", "line", "inlined_from")},
+            "code": own.text(),
+            "stack": [
+                {"function": place.function, "file": place.file, "line": place.line}
+                for place in self.stack
+            ],
+        }
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +70,10 @@ class SecretTracking(Record):
     """What could not be followed. With any, finding nothing proves nothing."""
     coverage: str
     runs: int
+    notes: tuple[str, ...] = ()
+    """What the user should know, though it decides no verdict."""
+    public_values: tuple[dict[str, bytes], ...] = ()
+    """Values of the public arguments that opened distinct paths; first those of the stimuli."""
 
     @property
     def uses(self) -> tuple[SecretUse, ...]:
@@ -77,7 +88,7 @@ class SecretTracking(Record):
 
     @property
     def reason(self) -> str:
-        counts = Counter(use.kind for use in self.uses)
+        counts = Counter(kind for kind, _ in dict.fromkeys((u.kind, u.address) for u in self.uses))
         found = [_counted(count, *_NOUNS[kind]) for kind, count in counts.items()]
         if not found and self.gaps:
             return f"tracking is incomplete: {self.gaps[0]}"
@@ -85,10 +96,10 @@ class SecretTracking(Record):
 
     def _more_json(self) -> dict[str, Any]:
         return {
-            "secret_addresses": len(self.addresses),
-            "secret_branches": len(self.branches),
-            "secret_latencies": len(self.latencies),
-            "secret_selects": len(self.selects),
+            "secret_addresses": _instructions(self.addresses),
+            "secret_branches": _instructions(self.branches),
+            "secret_latencies": _instructions(self.latencies),
+            "secret_selects": _instructions(self.selects),
             "findings": self.uses + self.selects,
             "gaps": self.gaps,
             "coverage": self.coverage,
@@ -98,14 +109,14 @@ class SecretTracking(Record):
         """The findings by source line, then the gaps and the coverage."""
         places: dict[tuple[str, str], list[SecretUse]] = {}
         for use in self.uses + self.selects:
-            places.setdefault((use.kind, str(use.location)), []).append(use)
+            places.setdefault((use.kind, use.describe()), []).append(use)
         lines = []
         for (kind, place), (first, *others) in list(places.items())[:_MOST_LINES]:
             more = f" and {len(others)} more" if others else ""
             lines.append(
                 f"{kind}: `{first.instruction}` at {first.address:#010x}{more}, in {place}"
             )
-            if code := first.text():
+            if code := first.own.text():
                 lines.append(f"    {code}")
         if len(places) > _MOST_LINES:
             lines.append(f"and {len(places) - _MOST_LINES} more places, which the JSON lists")
@@ -119,57 +130,72 @@ class SecretTracking(Record):
 
 
 def track_secrets(bench: EmulatedBench, stimuli: Stimuli) -> SecretTracking:
-    """Follow key and plaintext, in all their shares, through the runs of some of `stimuli`.
+    """Follow key and plaintext, in all their shares, through the paths that inputs open.
 
-    One run is enough if nothing steers the path. Otherwise more are followed, first those of
-    unlike lengths, with other tweaks, within a budget. Give a few dozen random stimuli or more.
+    The first of `stimuli` is enough if nothing steers the path and no call leaves anything to the
+    next. Give a few dozen random ones or more. An access past an argument raises `InputError`.
     """
-    jobs, outputs = _jobs_to_follow(bench, stimuli)
-    tracker, image = Tracker(bench.machine), bench.image
-    uses: Counter[tuple[str, Instruction]] = Counter()
-    forks: dict[int, set[int]] = {}
-    gaps: list[str] = []
-    runs = instructions = 0
-    steered = False
-    for job, output in zip(jobs, outputs, strict=True):
-        trail = tracker.follow(job)
-        runs, instructions = runs + 1, instructions + trail.instructions
-        uses |= trail.uses
-        gaps += trail.gaps
-        if trail.output not in (None, output.tobytes()):
-            gaps.append("the tracked run gave another result than the engine's")
-        for address, targets in trail.forks.items():
-            forks.setdefault(address, set()).update(targets)
-        steered |= trail.wanders or bool(forks) or any(kind == BRANCH for kind, _ in uses)
-        if not steered or instructions > _INSTRUCTIONS_FOR_MORE_RUNS:
-            break
-    gaps += [
-        f"masks or the tweak decide a branch that went only one way, at {image.locate(address)}"
-        for address, targets in forks.items()
-        if len(targets) == 1 and not _is_health_test(image.locate(address))
-    ]
+    paths, image = Paths(bench.machine, stimuli), bench.image
+    paths.explore()
+    uses, gaps = _findings(image, paths), tuple(paths.gaps)
+    addresses, branches, latencies, selects = (
+        tuple(use for use in uses if use.kind == kind)
+        for kind in (ADDRESS, BRANCH, LATENCY, SELECT)
+    )
+    return SecretTracking(
+        addresses=addresses,
+        branches=branches,
+        latencies=latencies,
+        selects=selects,
+        gaps=gaps,
+        coverage=_coverage(image, paths, bool(branches), bool(gaps)),
+        runs=paths.runs,
+        notes=tuple(_notes(image, paths)),
+        public_values=_public_values(image, paths),
+    )
 
-    def found(wanted: str) -> tuple[SecretUse, ...]:
-        return tuple(
-            SecretUse.at(
-                image.locate(instruction.address, instruction.text), kind=kind, times=times
+
+def _findings(image: Image, paths: Paths) -> list[SecretUse]:
+    """One for each instruction; in library code, for each of the user's lines that lead to it."""
+    found: dict[tuple[str, int, str], SecretUse] = {}
+    for (kind, instruction, calls), times in paths.uses.items():
+        site = image.locate(instruction.address, instruction.text, calls)
+        key = kind, site.address, site.own.place
+        if key in found:
+            found[key] = replace(found[key], times=found[key].times + times)
+        else:
+            found[key] = SecretUse.at(site, kind=kind, times=times)
+    return list(found.values())
+
+
+def _notes(image: Image, paths: Paths) -> Iterator[str]:
+    branches, addresses = paths.steered_by_randomness()
+    for sites, noun in ((branches, "a branch"), (addresses, "an address")):
+        places = list(dict.fromkeys(site.describe() for site in sites))
+        if places:
+            named, rest = "; ".join(places[:_MOST_NAMED]), len(places) - _MOST_NAMED
+            yield (
+                f"randomness steers {noun} in {named}"
+                + (f" and {plural(rest, 'more place')}" if rest > 0 else "")
+                + ". If that value is secret, as a nonce is, declare it with lab_secret"
             )
-            for (kind, instruction), times in uses.items()
-            if kind == wanted
+    if image.signature.masked and not paths.random:
+        yield (
+            "random_word was never called, and the RNG never read. Masks from a generator of the "
+            "target's own are the same in every trace, since static variables are reset for each"
         )
 
-    branches = found(BRANCH)
-    return SecretTracking(
-        addresses=found(ADDRESS),
-        branches=branches,
-        latencies=found(LATENCY),
-        selects=found(SELECT),
-        gaps=tuple(dict.fromkeys(gaps)),
-        coverage=_coverage(
-            runs, instructions, branches, steered or bool(gaps), not image.has_harness
-        ),
-        runs=runs,
+
+def _public_values(image: Image, paths: Paths) -> tuple[dict[str, bytes], ...]:
+    names = [each.name for each in image.signature.with_role(Role.PUBLIC) if each.size]
+    values = dict.fromkeys(
+        tuple(call.values[name].tobytes() for name in names) for call in paths.openers
     )
+    return tuple(dict(zip(names, each, strict=True)) for each in values if each)
+
+
+def _instructions(uses: Iterable[SecretUse]) -> int:
+    return len({use.address for use in uses})
 
 
 def _counted(count: int, one: str, several: str) -> str:
@@ -183,36 +209,17 @@ def untracked(why: str) -> SecretTracking:
     )
 
 
-def _is_health_test(site: Site) -> bool:
-    """The lab's own driver compares the RNG's words, and touches no secret if they repeat."""
-    return site.shipped and str(site.file).startswith(("firmware/hal/", "firmware/harness/"))
-
-
-def _jobs_to_follow(bench: EmulatedBench, stimuli: Stimuli) -> tuple[Bytes, Bytes]:
-    """Jobs and their outputs, with one of each length first."""
-    machine, random = bench.machine, np.random.default_rng(0)
-    calls = stimuli.take(slice(min(bench.batch_size, LANES) if machine.is_batch else 1))
-    for argument in bench.image.signature.with_role(Role.PUBLIC):
-        public = calls.buffers[argument.name].copy()
-        public[1:] = random.integers(0, 256, public[1:].shape, np.uint8)
-        calls = calls.with_buffers(**{argument.name: public})
-    jobs, execution = machine.jobs(calls), machine.run(calls, NO_LEAKAGE)
-    longest_first = np.unique(execution.cycles, return_index=True)[1][::-1].tolist()
-    order = list(dict.fromkeys([*longest_first, *range(len(jobs))]))[:_MOST_RUNS]
-    return jobs[order], execution.outputs[order]
-
-
-def _coverage(
-    runs: int, instructions: int, branches: tuple[SecretUse, ...], partial: bool, foreign: bool
-) -> str:
-    ran = f"the paths that ran while the trigger was high ({plural(runs, 'run')}, "
-    ran += f"{plural(instructions, 'instruction')})"
+def _coverage(image: Image, paths: Paths, branches: bool, gaps: bool) -> str:
+    ran = f"the paths that ran while the trigger was high ({plural(paths.runs, 'run')}, "
+    ran += f"{plural(paths.instructions, 'instruction')})"
+    if paths.consecutive:
+        ran += f", with {plural(paths.consecutive, 'call')} in a row that kept their statics"
     if branches:
         ran += "; other secrets may take other paths, and what a branch implies is not followed"
-    elif partial:
+    elif gaps or paths.steered:
         ran += "; other paths may exist"
     else:
         ran += "; no input steers a branch, so every input takes this path"
-    if foreign:
+    if not image.has_harness:
         ran += "; secret is whatever the inputs had changed when the trigger rose"
     return ran

@@ -2,7 +2,7 @@
 
 import logging
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,6 +12,8 @@ from typing import Any, Unpack
 import numpy as np
 
 from fantomlab._analysis import TimingResult, TimingTest
+from fantomlab._assessment.constant_time.controls import check_target
+from fantomlab._assessment.constant_time.outputs import check_outputs
 from fantomlab._assessment.constant_time.result import TimingReport
 from fantomlab._assessment.constant_time.secrets import SecretTracking, track_secrets, untracked
 from fantomlab._assessment.leakage.two_class import TwoClassSums, sum_classes
@@ -32,6 +34,7 @@ from fantomlab._core import (
     Array,
     BytesLike,
     FantomlabError,
+    InputError,
     check_known,
     ordered_map,
     ranges,
@@ -40,20 +43,23 @@ from fantomlab._datasets import Batch, Source, read_timings
 from fantomlab._emulator import NO_LEAKAGE
 from fantomlab._firmware import target_name
 from fantomlab._options import (
+    ControlOptions,
     SetupOptions,
     TimingOptions,
     check_keywords,
     declared,
     given,
     refuse_others,
+    settle,
 )
-from fantomlab._target import Image, Target
+from fantomlab._target import Image, Target, recombine
 
 _MEASUREMENTS = {"emulated": 20_000, "measured": 10_000, "host": 500_000}
 _ON_THE_REFERENCE_ENGINE = 64
 _TRIAL_RUNS = 32
 _TRACKED_INPUTS = 64
 _HOST_BATCH = 50_000
+_HOST_PAIRS = 64
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat")
 
 _VARIED = {"both": ("plaintext", "key"), "plaintext": ("plaintext",), "key": ("key",)}
@@ -71,6 +77,8 @@ def timing(
     tweak: BytesLike | None = None,
     evict: bool | None = None,
     decimal: str | None = None,
+    unused: Sequence[str] | None = None,
+    randomised: bool | None = None,
     threads: int | None = None,
     progress: bool = True,
     **options: Unpack[SetupOptions],
@@ -83,6 +91,9 @@ def timing(
     through the image. `board="host"` times native code on this computer instead, with its tables
     flushed from the caches before each run if `evict`.
 
+    Finding nothing is inconclusive if the output ignores a secret that `unused` does not name, or
+    if a masked target's output depends on its masks and is not said to be `randomised`.
+
     `target` may also be a .csv, .tsv, .txt or .dat file with a class and a time on each line;
     `decimal` then names its decimal mark, if that is ambiguous.
     """
@@ -91,17 +102,20 @@ def timing(
     target = target_name(target)
     values: dict[str, Any] = {"seed": seed, "key": key, "fixed": fixed, "tweak": tweak}
     chosen = given({**options, "evict": evict, "decimal": decimal, "threads": threads})
+    waivers = given({"unused": unused, "randomised": randomised})
+    controls = settle(ControlOptions, waivers)
     if Path(target).suffix.lower() in _TABLE_SUFFIXES:
-        unused = given({"measurements": measurements, "vary": vary, **values})
-        refuse_others(chosen | unused, ("decimal",), "a file of timings")
+        others = given({"measurements": measurements, "vary": vary, **values, **waivers})
+        refuse_others(chosen | others, ("decimal",), "a file of timings")
         return _from_file(Path(target), decimal)
     choose = partial(_schedule, vary="both" if vary is None else vary, **values)
     if chosen.get("board") == "host":
         del chosen["board"]
         refuse_others(chosen, HOST_OPTIONS, "board host")
-        return _on_host(target, choose, measurements, progress, chosen)
+        return _on_host(target, choose, controls, measurements, progress, chosen)
     refuse_others(chosen, (*declared(SetupOptions), "threads"), "an emulated or real board")
-    return _on_bench(load_image(target, options), choose, measurements, threads, progress, options)
+    image = load_image(target, options)
+    return _on_bench(image, choose, controls, measurements, threads, progress, options)
 
 
 def _schedule(target: Target, vary: str, **values: Any) -> Schedule:
@@ -126,6 +140,7 @@ def _from_file(path: Path, decimal: str | None) -> TimingReport:
 def _on_host(
     target: TargetName,
     choose: _Chooser,
+    controls: ControlOptions,
     count: int | None,
     progress: bool,
     options: Mapping[str, Any],
@@ -135,6 +150,12 @@ def _on_host(
         program = HostProgram(target, Path(folder), **options)
         schedule = choose(program.target)
         program.time(schedule.draw(range(_TRIAL_RUNS)))  # so that an endless loop soon shows
+        checks = check_outputs(
+            lambda calls: np.hstack(list(recombine(program.run(calls)[1]).values())),
+            schedule,
+            controls,
+            _HOST_PAIRS,
+        )
         test = TimingTest(source="host", unit="ticks")
         times = _Timings(schedule, program.time, _HOST_BATCH).test(
             test, count, Workers(progress=progress)
@@ -146,12 +167,14 @@ def _on_host(
         times=times,
         settings={"host": program.settings, "schedule": _settings(schedule)},
         doubts=("the host's counter is too coarse to show any variation",) if coarse else (),
+        controls=checks,
     )
 
 
 def _on_bench(
     image: Image,
     choose: _Chooser,
+    controls: ControlOptions,
     count: int | None,
     threads: int | None,
     progress: bool,
@@ -167,6 +190,8 @@ def _on_bench(
             trial = schedule.draw(range(min(bench.batch_size, _TRIAL_RUNS)))
             campaign.acquire(trial)  # checks the outputs
             default = default if bench.machine.is_batch else _ON_THE_REFERENCE_ENGINE
+        secrets = _track(bench if isinstance(bench, EmulatedBench) else image, schedule)
+        checks = check_target(bench, schedule, controls)
 
         timings = _Timings(schedule, partial(_cycles, campaign), bench.batch_size)
         test = TimingTest(noise_free=bench.emulated, source=source)
@@ -178,7 +203,8 @@ def _on_bench(
         target=image.name,
         source=source,
         times=times,
-        secrets=_track(bench if isinstance(bench, EmulatedBench) else image, schedule),
+        secrets=secrets,
+        controls=checks,
         settings=settings | {"schedule": _settings(schedule), "retries": dict(campaign.retries)},
     )
 
@@ -232,5 +258,7 @@ def _track(subject: EmulatedBench | Image, schedule: Schedule) -> SecretTracking
         return track_secrets(subject, stimuli)
     try:
         return track_secrets(open_emulator(subject, {}), stimuli)
+    except InputError:
+        raise
     except FantomlabError as error:
         return untracked(f"the image does not run on the emulator ({error})")

@@ -6,7 +6,8 @@ import numpy as np
 
 from fantomlab._core import Array, Bytes, InputError
 from fantomlab._emulator.machine import Machine
-from fantomlab._emulator.tracking.tracker import BRANCH, Tracker
+from fantomlab._emulator.tracking.tracker import Tracker
+from fantomlab._emulator.tracking.trail import BRANCH
 
 
 class AddressTraces(NamedTuple):
@@ -23,7 +24,8 @@ def address_traces(tracker: Tracker, machine: Machine, jobs: Bytes) -> AddressTr
         trail = tracker.follow(job)
         if trail.gaps:
             raise InputError(f"{name} gives no whole address trace: {trail.gaps[0]}")
-        if trail.forks or any(kind == BRANCH for kind, _ in trail.uses):
+        forks = {way.place for way in trail.ways} - trail.selects
+        if forks or any(kind == BRANCH for kind, _, _ in trail.uses):
             raise InputError(
                 f"{name} branches on its inputs, so its address traces do not line up; "
                 "`fantomlab timing` shows where"

@@ -1,7 +1,8 @@
 """Memory with a taint on every bit."""
 
 from fantomlab._emulator.memory_map import ram_regions
-from fantomlab._emulator.tracking.rules import SECRET, Tainted, bounds
+from fantomlab._emulator.tracking.arguments import unmirrored
+from fantomlab._emulator.tracking.rules import SECRET, VARIES, Tainted, bounds
 from fantomlab._emulator.tracking.start import Start
 from fantomlab._isa import WORD
 from fantomlab._target import CCM_BASE, FLASH_BASE, Image
@@ -13,7 +14,10 @@ class TaintedMemory:
     """Flash and RAM, by the address of a word."""
 
     def __init__(self, image: Image, flash: bytes, start: Start) -> None:
-        self._words: dict[int, Tainted] = {}
+        self.statics = dict(start.left)
+        """The words of static variables that have been written."""
+        self._words = dict(start.left)
+        self._start = start
         self._first_taints = start.memory
         self._regions = [(FLASH_BASE, flash)]
         self._ram = ram_regions(image.board)
@@ -23,6 +27,9 @@ class TaintedMemory:
         for base, size in self._ram:
             self._regions.append((base, contents[:size]))
             contents = contents[size:]
+        for address in start.mutable:
+            value, taint = self.read(address) or (0, 0)
+            self._words[address] = value, taint | WORD * VARIES
 
     def is_ram(self, address: int) -> bool:
         return any(base <= address < base + size for base, size in self._ram)
@@ -37,11 +44,23 @@ class TaintedMemory:
         return self._words.get(address)
 
     def write(self, address: int, word: Tainted, *, pushed: bool) -> None:
-        self._words[address] = word
+        self._put(address, word)
         if pushed:
             self._saved_registers.add(address)
         else:
             self._saved_registers.discard(address)
+
+    def declare(self, address: int, size: int, taint: int) -> bool:
+        """Make bytes secret, or leave their secrets only `taint`. False if some do not exist."""
+        address = self._real(address)
+        for at in range(address, address + size):
+            word = self.read(at & ~3)
+            if word is None:
+                return False
+            byte = 0xFF << 8 * (at & 3)
+            bits = byte if taint == SECRET else byte & word[1]
+            self._put(at & ~3, (word[0], word[1] & ~(byte * SECRET) | bits * taint))
+        return True
 
     def peek(self, address: int, size: int) -> bytes:
         words = (self.read(address + offset) or (0, 0) for offset in range(0, size, 4))
@@ -67,15 +86,22 @@ class TaintedMemory:
         least, most = self._bounds(pointer)
         if most - least >= _WIDEST_REACH:
             return False
+        least, most = self._real(least), self._real(least) + most - least
         for address in range(least & ~3, most + width, 4):
             word = self.read(address) if self.is_ram(address) else None
             if word and address not in self._saved_registers:
                 low, high = max(least - address, 0), min(most + width - address, 4)
-                self._words[address] = (
-                    word[0],
-                    word[1] | ((1 << 8 * high) - (1 << 8 * low)) * SECRET,
-                )
+                hit = (1 << 8 * high) - (1 << 8 * low)
+                self._put(address, (word[0], word[1] | hit * SECRET))
         return True
+
+    def _put(self, address: int, word: Tainted) -> None:
+        self._words[address] = word
+        if address in self._start.statics:
+            self.statics[address] = word
+
+    def _real(self, address: int) -> int:
+        return unmirrored(address, len(self._start.pointers))[0]
 
     def _bounds(self, value: Tainted) -> tuple[int, int]:
         return self._reach.get(value) or bounds(*value)

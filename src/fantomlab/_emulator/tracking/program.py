@@ -33,6 +33,7 @@ UNKNOWN = -1
 """In place of an operation that tracking has no rule for."""
 
 _STATE = frozenset([*range(R0, R0 + REGISTER_COUNT), N, Z, C, V, TARGET])
+_DECLARATIONS = {b"LabS": True, b"LabP": False}  # see lab_secret in fantomlab.h
 _CANCELLING = ("eor", "teq", "sub", "sbc", "rsb", "cmp")
 
 
@@ -54,10 +55,13 @@ class TaintInstruction(NamedTuple):
     branches: bool
     selects: bool
     """It takes one cycle and stays off the bus, whether its condition holds or not."""
+    declares: bool | None
+    """True for the branch that stands for `lab_secret`, and False for that of `lab_public`."""
 
 
 class TaintCode:
     def __init__(self, image: Image) -> None:
+        self.image = image
         # Without wait states: those follow from the addresses, which are judged themselves.
         self._program = Program(image, Timing(image.core), leaks=False)
         self._runs: dict[int, list[TaintInstruction]] = {}
@@ -109,7 +113,14 @@ class TaintCode:
             tuple(R0 + number for number in timed if number is not None),
             branches=instruction.branches,
             selects=instruction.kind in (Kind.DATA, Kind.HINT) and cycles == 1 and not stalls,
+            declares=self._declares(instruction),
         )
+
+    def _declares(self, instruction: Instruction) -> bool | None:
+        if instruction.op != "b" or instruction.immediates != (instruction.end + 4,):
+            return None
+        skipped = instruction.end - FLASH_BASE
+        return _DECLARATIONS.get(bytes(self.image.flash[skipped : skipped + 4]))
 
     def _nest(self, rows: Iterator[list[int]], ignored: int | None) -> tuple[MicroOperation, ...]:
         operations = []

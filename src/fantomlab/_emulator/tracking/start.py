@@ -1,6 +1,7 @@
 """The board as the trigger rises, with its secrets marked."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -8,7 +9,9 @@ from fantomlab._core import Array, Bytes
 from fantomlab._emulator.engine import Buffers, Snapshot
 from fantomlab._emulator.machine import Machine
 from fantomlab._emulator.memory_map import ram_regions
-from fantomlab._emulator.tracking.rules import SECRET, VARIES
+from fantomlab._emulator.tracking.arguments import Pointer, mirrored, pointers
+from fantomlab._emulator.tracking.rules import SECRET, VARIES, Tainted
+from fantomlab._emulator.tracking.trail import Draw
 from fantomlab._emulator.unicorn.board import EmulatedBoard
 from fantomlab._isa import REGISTER_COUNT, WORD
 from fantomlab._target import RAM_BASE, Role
@@ -25,6 +28,35 @@ class Start:
     flags: int = 0
     """The bits of the APSR that are secret."""
     gaps: tuple[str, ...] = ()
+    pointers: tuple[Pointer, ...] = ()
+    statics: range = range(0)
+    """The addresses of the target's static variables."""
+    seed: range = range(0)
+    """Those of its generator's state."""
+    left: Mapping[int, Tainted] = field(default_factory=dict)
+    """The words that earlier calls left in static variables."""
+    mutable: Collection[int] = ()
+    """The words of static variables that count as unknown."""
+    public: int = VARIES
+    """The taint of a public bit."""
+    forced: Mapping[Draw, int] = field(default_factory=dict)
+
+    def with_statics(self, left: Mapping[int, Tainted], mutable: Collection[int] = ()) -> "Start":
+        return replace(self, left=left, mutable=mutable)
+
+    def with_known_public(self) -> "Start":
+        unknown = {
+            address: taint
+            for address, taint in self.memory.items()
+            if taint > WORD or address in self.seed
+        }
+        return replace(self, memory=unknown, public=0)
+
+    def with_mirrors(self) -> "Start":
+        registers = list(self.snapshot.registers)
+        for mirror, pointer in enumerate(self.pointers):
+            registers[pointer.register] = mirrored(pointer.address, mirror)
+        return replace(self, snapshot=replace(self.snapshot, registers=tuple(registers)))
 
 
 class Starts:
@@ -35,11 +67,20 @@ class Starts:
         if isinstance(machine.launch.route, Buffers):
             signature, job = machine.image.signature, machine.launch.route.job
             taints: dict[int, int] = {}
+            seed = range(0)
             for argument in signature.inputs:
                 taint = WORD * (SECRET if argument.role is Role.SECRET else VARIES)
                 place = signature.places[argument.name]
                 taints |= dict.fromkeys(range(job + place.start, job + place.stop, 4), taint)
-            self._marks = Start(machine.launch.snapshot, taints)
+                if argument.role is Role.RANDOM:
+                    seed = range(job + place.start, job + place.stop)
+            self._marks = Start(
+                machine.launch.snapshot,
+                taints,
+                pointers=pointers(signature, machine.launch.route),
+                statics=machine.image.statics,
+                seed=seed,
+            )
         else:
             self._board = EmulatedBoard(machine.image, max_cycles=machine.launch.max_cycles)
             self._marks = self._compare_starts()

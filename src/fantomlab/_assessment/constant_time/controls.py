@@ -1,0 +1,47 @@
+"""Controls for every target: that it computes something, and masks every call afresh."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from fantomlab._assessment.constant_time.outputs import TargetChecks, check_outputs
+from fantomlab._assessment.constant_time.reuse import reused_randomness
+from fantomlab._capture import Bench, Campaign, EmulatedBench, Schedule, Stimuli, open_emulator
+from fantomlab._core import Bytes, FantomlabError, ranges
+from fantomlab._options import ControlOptions, settle
+from fantomlab._target import recombine
+
+_FEWEST_PAIRS, _MOST_PAIRS = 8, 1024
+_CYCLES = 4_000_000
+
+
+def check_target(bench: Bench, schedule: Schedule, options: ControlOptions) -> TargetChecks:
+    """A board's image is checked on the emulator, or on the board if it runs only there."""
+    options = settle(ControlOptions, options)
+    try:
+        twin = bench if isinstance(bench, EmulatedBench) else open_emulator(bench.image, {})
+    except FantomlabError:
+        outputs = partial(_on_board, Campaign(bench, schedule))
+        return check_outputs(outputs, schedule, options, _FEWEST_PAIRS)
+    machine, pairs = twin.machine, _FEWEST_PAIRS
+    if machine.is_batch:
+        pairs = int(np.clip(_CYCLES // machine.typical_cycles, _FEWEST_PAIRS, _MOST_PAIRS))
+    checks = check_outputs(partial(_on_emulator, twin), schedule, options, pairs)
+    if doubt := reused_randomness(machine, replace(schedule, masks=True).share(range(1), {})):
+        return replace(checks, doubts=(*checks.doubts, doubt))
+    return checks
+
+
+def _on_emulator(bench: EmulatedBench, stimuli: Stimuli) -> Bytes:
+    return np.hstack(list(recombine(bench.outputs(stimuli)).values()))
+
+
+def _on_board(campaign: Campaign, stimuli: Stimuli) -> Bytes:
+    names = [f"{output.name}s" for output in campaign.schedule.signature.outputs]
+    outputs = []
+    for rows in ranges(range(len(stimuli)), campaign.batch_size):
+        some = replace(stimuli, buffers=stimuli.take(list(rows)).buffers)
+        fields = campaign.acquire(some).fields
+        outputs.append(np.hstack([fields[name] for name in names]))
+    return np.vstack(outputs)

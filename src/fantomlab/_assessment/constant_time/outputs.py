@@ -1,0 +1,80 @@
+"""Controls on the output: it depends on each secret, and not on the masks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fantomlab._assessment.constant_time import candidates
+from fantomlab._capture import Schedule, Stimuli
+from fantomlab._core import Bytes, InputError
+from fantomlab._options import ControlOptions
+from fantomlab._target import Role, Signature
+
+Outputs = Callable[[Stimuli], Bytes]
+"""Runs some calls, and gives (calls, bytes) with the shares recombined."""
+
+
+@dataclass(frozen=True)
+class TargetChecks:
+    doubts: tuple[str, ...] = ()
+    """Reasons why finding nothing would prove nothing."""
+    notes: tuple[str, ...] = ()
+
+
+def check_unused(signature: Signature, options: ControlOptions) -> None:
+    secrets = [argument.name for argument in signature.with_role(Role.SECRET)]
+    for name in options["unused"]:
+        if name not in secrets:
+            raise InputError(f"unused must be one of {', '.join(secrets)}, not {name!r}")
+
+
+def check_outputs(
+    outputs: Outputs, schedule: Schedule, options: ControlOptions, count: int
+) -> TargetChecks:
+    """Each control compares `count` pairs of calls, with the public values of `schedule`."""
+    signature, schedule = schedule.signature, replace(schedule, masks=True)
+    check_unused(signature, options)
+    random = np.random.default_rng(schedule.seed)
+    secrets = [argument for argument in signature.with_role(Role.SECRET) if argument.size]
+    values = {each.name: random.integers(0, 256, (count, each.size), np.uint8) for each in secrets}
+    for value in values.values():
+        # A comparison of two secrets shows only where they are equal.
+        value[0], value[1], value[2] = 0, 0xFF, np.arange(value.shape[1]) % 251 + 1
+    calls = schedule.share(range(count), values)
+    usual = outputs(calls)
+
+    doubts, notes = [], []
+    for argument in secrets:
+        other = random.integers(0, 256, (count, argument.size), np.uint8)
+        changed = outputs(schedule.share(range(count), values | {argument.name: other}))
+        if not np.array_equal(changed, usual):
+            continue
+        if argument.name in options["unused"]:
+            notes.append(f"the output ignores the {argument.name}, as `unused` allows")
+        else:
+            doubts.append(_ignores(argument.name, signature, usual))
+    if signature.masked and not options["randomised"]:
+        reseeded = candidates.with_random(calls, signature, schedule.seed, Role.RANDOM)
+        if not np.array_equal(outputs(replace(calls, buffers=reseeded.buffers)), usual):
+            doubts.append(_depends_on("those from random_word"))
+        elif not np.array_equal(outputs(schedule.share(range(count, 2 * count), values)), usual):
+            doubts.append(_depends_on("those that split the inputs"))
+    return TargetChecks(tuple(doubts), tuple(notes))
+
+
+def _ignores(name: str, signature: Signature, outputs: Bytes) -> str:
+    public = [each.name for each in signature.with_role(Role.PUBLIC) if each.size]
+    given = f" with this {' and '.join(public)}" if public else ""
+    return (
+        f"the output ignores the {name}{given}{'' if outputs.any() else ' and is always zero'}, "
+        "so the code may have been optimised away or have returned early "
+        f"(if that is meant: --unused {name})"
+    )
+
+
+def _depends_on(masks: str) -> str:
+    return (
+        f"the output depends on the masks ({masks}), so a share may be unwritten or wrong "
+        "(if that is meant: --randomised)"
+    )

@@ -1,0 +1,67 @@
+"""Which calls are under way as an instruction runs."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from itertools import groupby, pairwise
+
+from fantomlab._core import Site
+from fantomlab._emulator.engine import Cycle
+from fantomlab._isa import LR, SP, Instruction
+from fantomlab._target import Image
+
+
+class CallStack:
+    def __init__(self, image: Image) -> None:
+        self.calls: tuple[int, ...] = ()
+        """The addresses of the calling instructions, outermost first."""
+        self.functions: list[int] = []
+        """What each of them called."""
+        self._returns: list[int] = []
+        self._starts = image.function_starts
+
+    def branch(self, instruction: Instruction, target: int) -> None:
+        """`instruction` has gone to `target`."""
+        if instruction.op in ("bl", "blx"):
+            self._enter(instruction, target, instruction.end)
+        elif target in self._returns and (instruction.rm is not None or instruction.loads_pc):
+            # The last tail call returns for all before it.
+            self._keep(self._returns.index(target))
+        elif target in self._starts and self.functions and target != self.functions[-1]:
+            self._enter(instruction, target, self._returns[-1])
+        elif self.calls and _is_return(instruction):
+            self._keep(len(self.calls) - 1)  # as from gcc's helpers for `switch`
+
+    def _enter(self, instruction: Instruction, target: int, returns_to: int) -> None:
+        if instruction.address in self.calls:  # a recursion is kept once
+            self._keep(self.calls.index(instruction.address))
+        self.calls += (instruction.address,)
+        self.functions.append(target)
+        self._returns.append(returns_to)
+
+    def _keep(self, depth: int) -> None:
+        self.calls = self.calls[:depth]
+        del self.functions[depth:], self._returns[depth:]
+
+
+def _is_return(instruction: Instruction) -> bool:
+    return instruction.rm == LR or (instruction.loads_pc and instruction.rn == SP)
+
+
+def locate_on_path(
+    image: Image, path: Sequence[Cycle], wanted: Collection[tuple[int, int]]
+) -> dict[tuple[int, int], Site]:
+    """The sites, with their callers, of those (address, occurrence) that are on `path`.
+
+    Occurrences count from 0, as in an `Observation`.
+    """
+    stack, reached, sites = CallStack(image), Counter[int](), {}
+    steps = [instruction for instruction, _ in groupby(cycle.instruction for cycle in path)]
+    for instruction, following in pairwise([*steps, None]):
+        assert instruction is not None
+        address = instruction.address
+        if (address, reached[address]) in wanted:
+            sites[address, reached[address]] = image.locate(address, instruction.text, stack.calls)
+        reached[address] += 1
+        if following and instruction.branches and following.address != instruction.end:
+            stack.branch(instruction, following.address)
+    return sites

@@ -1,0 +1,77 @@
+"""What one tracked run showed."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from fantomlab._emulator.tracking.rules import Tainted
+from fantomlab._isa import Instruction
+
+ADDRESS, BRANCH, LATENCY, SELECT = "address", "branch", "latency", "select"
+
+TAKEN, SKIPPED, ANYWHERE = -1, -2, -3
+"""The ways of a condition, and of a jump whose targets cannot be listed."""
+
+
+class Place(NamedTuple):
+    address: int
+    calls: tuple[int, ...]
+    """The addresses of the calls that led there, outermost first."""
+
+
+class Way(NamedTuple):
+    """One way to go on from an instruction that no secret steers, but something else does."""
+
+    place: Place
+    to: int
+    """An address, TAKEN, SKIPPED or ANYWHERE."""
+
+
+Draw = tuple[Place, int]
+"""Where a random word was drawn, and how many had been drawn there before."""
+
+
+class Load(NamedTuple):
+    address: int
+    secret: bool
+
+
+class Overrun(NamedTuple):
+    """An access through an argument's pointer, outside that argument."""
+
+    argument: str
+    offset: int
+    """Of the byte that lies furthest out."""
+    writes: bool
+    place: Place
+
+
+@dataclass
+class Trail:
+    uses: Counter[tuple[str, Instruction, tuple[int, ...]]] = field(default_factory=Counter)
+    """How often a secret decided an instruction's ADDRESS, BRANCH, LATENCY or SELECT, by calls."""
+    ways: set[Way] = field(default_factory=set)
+    """Where masks, public inputs or statics steered the run."""
+    possible: dict[Way, Draw | None] = field(default_factory=dict)
+    """Where they could have, with the last random word before."""
+    selects: set[Place] = field(default_factory=set)
+    """Those of the ways' places that take one cycle either way."""
+    wanders: set[Place] = field(default_factory=set)
+    """Where they decided an address."""
+    blocks: set[int] = field(default_factory=set)
+    """The addresses at which the run went on after a branch."""
+    loads: list[Load] = field(default_factory=list)
+    overruns: list[Overrun] = field(default_factory=list)
+    masks: dict[tuple[Place, int], int] = field(default_factory=dict)
+    """If asked for: each value that varies, is no secret and met one, by place and occurrence."""
+    random: bool = False
+    """Whether it drew randomness."""
+    statics: dict[int, Tainted] = field(default_factory=dict)
+    """The words of static variables that it, or a call before it, wrote."""
+    inherits: bool = False
+    """Whether it read a static variable that it had not written itself."""
+    gaps: list[str] = field(default_factory=list)
+    """What could not be followed."""
+    instructions: int = 0
+    output: bytes | None = None
+    """None for a foreign image, or a run that was cut short."""
