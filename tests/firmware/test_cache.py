@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import pytest
 
+import fantomlab
 from fantomlab._catalogue import generate
 from fantomlab._core import FantomlabError, cache, cache_folder, cached, store
 from fantomlab._firmware import load_target
@@ -74,3 +75,10 @@ def test_a_cache_that_cannot_be_written_names_the_setting(tmp_path, monkeypatch)
     monkeypatch.setenv("FANTOMLAB_CACHE", str(tmp_path / "file"))
     with pytest.raises(FantomlabError, match="set FANTOMLAB_CACHE"):
         load_target("fantomas/table")
+
+
+def test_so_does_zigs_own(tmp_path, monkeypatch):
+    (tmp_path / "zig").touch()
+    monkeypatch.delenv("ZIG_GLOBAL_CACHE_DIR", raising=False)
+    with pytest.raises(FantomlabError, match="set FANTOMLAB_CACHE"):
+        fantomlab.timing("fantomas/ct", board="host", progress=False)

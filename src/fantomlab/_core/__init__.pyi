@@ -29,6 +29,8 @@ from .files import (
     superseding as superseding,
     sync_folder as sync_folder,
 )
+from .kernels import cached_kernel as cached_kernel
+from .memory import check_room as check_room, has_room as has_room
 from .pickles import (
     RenamedAttributes as RenamedAttributes,
     register_former_modules as register_former_modules,

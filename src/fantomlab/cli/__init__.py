@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import click
 
 from fantomlab._core import FantomlabError, InputError, __version__, superseding
+from fantomlab.cli._memory import check_room_for, explaining_exhaustion
 from fantomlab.cli._replaced import replaced_files
 
 _COMMAND_MODULES: list[str] = [
@@ -33,6 +34,7 @@ def _root() -> None:
 
     Exit status: 0 done or no leak found, 1 failure, 2 bad input, 3 leak, 4 inconclusive.
     """
+    check_room_for(click.get_current_context().invoked_subcommand)
 
 
 for _name in _COMMAND_MODULES:
@@ -51,7 +53,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     notices.setFormatter(logging.Formatter("notice: %(message)s"))
     logging.getLogger("fantomlab").addHandler(notices)
     try:
-        with superseding(replaced_files(_root, sys.argv[1:] if arguments is None else arguments)):
+        replaced = replaced_files(_root, sys.argv[1:] if arguments is None else arguments)
+        with superseding(replaced), explaining_exhaustion():
             return int(_root.main(arguments, "fantomlab", standalone_mode=False) or 0)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
@@ -64,7 +67,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(error, 2)
     except (FantomlabError, OSError) as error:
         return _fail(error, 1)
-    except MemoryError as error:
-        return _fail(f"out of memory: {error}", 1)
     finally:
         logging.getLogger("fantomlab").removeHandler(notices)

@@ -5,7 +5,7 @@ from typing import Any
 import unicorn
 from unicorn import arm_const
 
-from fantomlab._core import Array
+from fantomlab._core import Array, check_room
 from fantomlab._emulator.engine import Snapshot
 from fantomlab._emulator.faults import EmulationError, Fault, fault_error
 from fantomlab._emulator.leakage.model import Weights, model_weights
@@ -36,6 +36,8 @@ _ACCESS_FAULTS = {
     unicorn.UC_MEM_WRITE_UNMAPPED: Fault.WRITE,
     unicorn.UC_MEM_WRITE_PROT: Fault.WRITE,
 }
+_TRANSLATION_BUFFER = 64 << 20
+"""Unicorn would reserve 1 GB for each board, and ends the process if that is refused."""
 _DATA_ABORT = 4
 _PREFETCH_ABORT = 3
 _NO_COPROCESSOR = 17
@@ -79,9 +81,11 @@ class EmulatedBoard:
         self._before_trigger: dict[int, int] | None = None
         self._fault: EmulationError | None = None
         self._recorder: Recorder | None = None
+        check_room(2 * _TRANSLATION_BUFFER, "Unicorn")
         # UC_MODE_MCLASS would force a Cortex-M33, whatever the model.
         self._cpu: Any = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB)
         self._cpu.ctl_set_cpu_model(_CPU_MODELS[self.image.core])
+        self._cpu.ctl_set_tcg_buffer_size(_TRANSLATION_BUFFER)
         flash = whole_flash(self.image)
         self._cpu.mem_map(FLASH_BASE, len(flash), unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
         self._cpu.mem_write(FLASH_BASE, flash)

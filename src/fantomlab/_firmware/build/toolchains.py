@@ -3,6 +3,7 @@
 import importlib.metadata
 import importlib.util
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -15,6 +16,16 @@ _TRIPLES = {"m0": "thumbv6m-none-eabi", "m3": "thumbv7m-none-eabi", "m4": "thumb
 _TIME_LIMIT = 600
 # These would bring the host's headers into a cross-build; conda and module systems set them.
 _HOST_SETTINGS = ("CPATH", "C_INCLUDE_PATH", "LIBRARY_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX")
+# Failures that are not the source's fault: how the tools report them, and what helps.
+_CURES = {
+    r"cache directory.*: (AccessDenied|PermissionDenied|ReadOnlyFileSystem|NotDir)": (
+        "set FANTOMLAB_CACHE, and ZIG_GLOBAL_CACHE_DIR if you use it, to a writable folder"
+    ),
+    r": (OutOfMemory|SystemResources|out of memory)|std::bad_alloc|thread constructor failed"
+    r"|pthread_create failed|memory exhausted|out of memory allocating|ended with status -": (
+        "if `ulimit -v` limits the address space, raise it"
+    ),
+}
 
 
 class ToolError(Exception):
@@ -64,7 +75,12 @@ def run(command: list[str], folder: Path) -> str:
     except subprocess.TimeoutExpired:
         raise FantomlabError(f"{command[0]} did not finish in {_TIME_LIMIT} s") from None
     if done.returncode:
-        raise ToolError(done.stderr.strip() or f"{command[0]} ended with status {done.returncode}")
+        output = done.stderr.strip() or f"{command[0]} ended with status {done.returncode}"
+        for pattern, cure in _CURES.items():
+            # An indented line quotes the source.
+            if found := re.search(rf"^(?!\s).*({pattern}).*", output, re.MULTILINE):
+                raise FantomlabError(f"the compiler failed: {found[0]}; {cure}")
+        raise ToolError(output)
     return done.stdout
 
 
