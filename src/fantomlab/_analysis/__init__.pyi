@@ -14,6 +14,7 @@ from .attacks.cpa import (
     CPA as CPA,
     Distinguisher as Distinguisher,
     Guesses as Guesses,
+    noise_correlation as noise_correlation,
     peak_correlation as peak_correlation,
     shared_leakage as shared_leakage,
     tied_guesses as tied_guesses,
@@ -63,7 +64,7 @@ from .detection.planner import (
     threshold_for as threshold_for,
     traces_needed as traces_needed,
 )
-from .detection.snr import SNR as SNR, SnrResult as SnrResult
+from .detection.snr import SNR as SNR, SnrResult as SnrResult, side_by_side as side_by_side
 from .detection.timing import (
     TimingResult as TimingResult,
     TimingTest as TimingTest,
@@ -81,6 +82,13 @@ from .keys.cache_keys import (
 )
 from .keys.enumeration import enumerate_keys as enumerate_keys, search_keys as search_keys
 from .keys.rank import KeyRank as KeyRank, key_rank as key_rank
+from .screening.misalignment import COMPARED_TRACES as COMPARED_TRACES, misalignment as misalignment
+from .screening.outliers import Fences as Fences
+from .screening.screen import (
+    Screen as Screen,
+    TraceFaults as TraceFaults,
+    name_traces as name_traces,
+)
 from .signal.alignment import Align as Align
 from .signal.preprocessing import (
     Crop as Crop,
@@ -90,3 +98,4 @@ from .signal.preprocessing import (
     Step as Step,
     Stepped as Stepped,
 )
+from .sums.moments import Moments as Moments

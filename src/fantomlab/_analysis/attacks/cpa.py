@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
 from fantomlab._analysis.attacks.leakage_models import LeakageModel, hamming_weight
 from fantomlab._analysis.checks import Window, check_array, check_mergeable
@@ -14,6 +15,7 @@ from fantomlab._core import Array, Floats, InputError, check_type, check_whole, 
 
 _ROUNDING = 1e-12
 _TIE = 1e-9
+_NOISE_CHANCE = 0.01
 _REFINEMENTS = 8
 _SIGNIFICANT_DEVIATE = 3.5
 
@@ -182,6 +184,13 @@ class Guesses:
     def ties(self) -> dict[int, list[int]]:
         """For each part whose top score is shared, the guesses that share it."""
         return tied_guesses(self.scores)
+
+
+def noise_correlation(traces: int, tries: int) -> float:
+    """The |correlation| that the best of so many `tries` on Gaussian noise passes once in 100."""
+    if traces <= 2:
+        return 1.0
+    return float(np.sqrt(1 - special.betaincinv(traces / 2 - 1, 0.5, _NOISE_CHANCE / tries)))
 
 
 def tied_guesses(scores: Floats) -> dict[int, list[int]]:

@@ -33,6 +33,7 @@ from fantomlab._core import (
 from fantomlab._options import DEFAULT_ALPHA, DEFAULT_POWER, RULES, check_effect
 
 _LEAKS_IN_JSON = 100
+_REPEATS_THAT_CHI_SQUARED_BEARS = 1.1
 _OFFSET_FEWEST_SAMPLES = 20
 _OFFSET_SHARE = 0.9
 _OFFSET_MEDIAN_T = 2.5
@@ -186,6 +187,8 @@ def decide(
         over, confirmed = _crossings(part, level, threshold, rule)
         if repeated:
             over = confirmed = _in_both(part, over, repeated[index], threshold)
+        if summary.repeats > 1:
+            confirmed = _despite_duplicates(part, confirmed, threshold, summary.repeats)
         leaks += _points(part, confirmed)
         unconfirmed += _points(part, np.setdiff1d(over, confirmed))
     leaks.sort(key=lambda point: -abs(point.t))
@@ -201,9 +204,10 @@ def decide(
         gaps.append(timing_note)
     if unconfirmed and not leaks:
         worst = max(unconfirmed, key=lambda point: abs(point.t))
+        cause = "few traces or on outliers; capture more, or drop the outliers"
         gaps.append(
             f"{plural(len(unconfirmed), 'point')} over the threshold could be chance ({worst}): "
-            "they rest on few traces or on outliers; capture more, or drop the outliers"
+            f"they rest on {'duplicate traces' if summary.repeats > 1 else cause}"
         )
     # A leak that was found needs no apology for the ceiling, which the caller did not ask for.
     if smallest > (effect or EFFECT_CEILING) and (effect or not (leaks or timing_leak)):
@@ -262,7 +266,8 @@ def _too_few(
     if math.isinf(smallest):
         shown = "are too few to show any leak"
     else:
-        shown = f"show effects down to {smallest:.3g} standard deviations"
+        size = f"{smallest:.3g}" if smallest < 100 else f"{smallest:,.0f}"
+        shown = f"show effects down to {size} standard deviations"
     goal = f"the declared {effect:g}" if effect else f"a pass must cover {EFFECT_CEILING:g}, which"
     needed = traces_needed(effect or EFFECT_CEILING, **plan)
     return f"{which} {shown}; {goal} needs {needed:,} in equal groups"
@@ -320,6 +325,13 @@ def _crossings(part: Evidence, level: float, threshold: float, rule: str) -> tup
         fewest = part.summary.counts().min(axis=0)[part.samples[over].max(axis=1)]
         own = critical_value(level, np.maximum(fewest - 1, 1))
     return over, over[(np.abs(part.t[over]) > own) & (np.abs(part.score[over]) > normal)]
+
+
+def _despite_duplicates(part: Evidence, points: Array, threshold: float, repeats: float) -> Array:
+    """The points that would cross the threshold if each trace counted once."""
+    if part.test == "chi-squared" and repeats > _REPEATS_THAT_CHI_SQUARED_BEARS:
+        return no_samples()
+    return np.compress(np.abs(part.t[points]) > threshold * math.sqrt(repeats), points)
 
 
 def _in_both(part: Evidence, over: Array, other: Evidence, threshold: float) -> Array:

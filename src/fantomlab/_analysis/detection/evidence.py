@@ -71,6 +71,8 @@ class TraceSummary:
     lengths: Array = field(default_factory=lambda: np.zeros((2, 1), np.int64))
     """(2, longest + 1) histograms."""
     clipped: Array = field(default_factory=no_samples)
+    repeats: float = 1.0
+    """The factor by which duplicate traces understate the variance of a class's mean."""
 
     @property
     def traces(self) -> tuple[int, int]:
@@ -87,7 +89,8 @@ class TraceSummary:
     def merged(self, other: "TraceSummary") -> "TraceSummary":
         size = max(self.longest, other.longest) + 1
         lengths = widened(self.lengths, size) + widened(other.lengths, size)
-        return TraceSummary(lengths, np.union1d(self.clipped, other.clipped))
+        clipped = np.union1d(self.clipped, other.clipped)
+        return TraceSummary(lengths, clipped, max(self.repeats, other.repeats))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,15 +1,18 @@
 """Signal-to-noise ratio and normalised inter-class variance."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
 from fantomlab._analysis.checks import Window, check_mergeable
 from fantomlab._analysis.sums.class_sums import CLASS_SUMS_MEMORY, MOST_CLASSES, ClassSums
+from fantomlab._analysis.sums.moments import Moments
 from fantomlab._core import UNKNOWN_SOURCE, Array, Floats, InputError, Result, in_threads
+from fantomlab._options import DEFAULT_ALPHA
 
 _ROUNDING = 1e-13
 
@@ -28,17 +31,34 @@ class SnrResult(Result):
     start: int
     source: str = UNKNOWN_SOURCE
     labels: str = "the labels"
+    warnings: list[str] = field(default_factory=list)
+    _peak_freedom: Array
+    """(variables, 2) degrees of freedom between and within the classes, at each one's peak."""
 
     _figure = "plot_snr"
-    _json = "source labels traces"
+    _json = "source labels traces warnings"
 
     @property
     def noise_floor(self) -> Floats:
         """(variables,) the SNR that labels unrelated to the traces would give, on average."""
         return np.asarray((self.classes - 1) / np.maximum(self.traces - self.classes, 1))
 
+    @property
+    def threshold(self) -> Floats:
+        """(variables,) the SNR that a peak must pass. Gaussian noise takes any variable past it,
+        at any sample, with the default false-alarm rate."""
+        between, within = np.maximum(self._peak_freedom, 1).T
+        unexplained = special.betaincinv(within / 2, between / 2, DEFAULT_ALPHA / self.snr.size)
+        return np.asarray(1 / unexplained - 1)
+
+    @property
+    def significant(self) -> Array:
+        """(variables,) whether the peak passes `threshold`."""
+        return np.asarray(self.snr.max(axis=1) > self.threshold)
+
     def _more_json(self) -> dict[str, Any]:
         """Each variable's peak."""
+        threshold, significant = self.threshold, self.significant
         peaks = [
             {
                 "sample": self.start + peak,
@@ -46,6 +66,8 @@ class SnrResult(Result):
                 "nicv": self.nicv[variable, peak],
                 "classes": self.classes[variable],
                 "noise_floor": self.noise_floor[variable],
+                "threshold": threshold[variable],
+                "significant": significant[variable],
             }
             for variable, peak in enumerate(self.nicv.argmax(axis=1))
         ]
@@ -54,16 +76,33 @@ class SnrResult(Result):
     def __str__(self) -> str:
         lines = [
             f"SNR of {self.labels} in {self.traces:,} {self.source} traces",
-            "  variable  sample       SNR       dB    NICV  noise floor",
+            "  variable  sample       SNR       dB    NICV  noise floor  threshold",
         ]
+        threshold, significant = self.threshold, self.significant
         for variable, peak in enumerate(self.nicv.argmax(axis=1)):
             snr = self.snr[variable, peak]
             decibels = 10 * np.log10(snr) if snr else -np.inf
             lines.append(
                 f"  {variable:8}  {self.start + peak:6}  {snr:8.3g}  {decibels:7.2f}  "
-                f"{self.nicv[variable, peak]:6.3f}  {self.noise_floor[variable]:11.3g}"
+                f"{self.nicv[variable, peak]:6.3f}  {self.noise_floor[variable]:11.3g}  "
+                f"{threshold[variable]:9.3g}{' *' if significant[variable] else ''}"
             )
-        return "\n".join(lines)
+        if significant.any():
+            lines.append("  * passes the threshold; pure noise could give the other peaks")
+        else:
+            lines.append("  no peak passes the threshold: pure noise could give them all")
+        return "\n".join(lines + [f"  warning: {warning}" for warning in self.warnings])
+
+
+def side_by_side(parts: list[SnrResult]) -> SnrResult:
+    """The results of consecutive windows as one."""
+    best = np.argmax([part.nicv.max(axis=1) for part in parts], axis=0)
+    return replace(
+        parts[0],
+        snr=np.hstack([part.snr for part in parts]),
+        nicv=np.hstack([part.nicv for part in parts]),
+        _peak_freedom=np.array([parts[part]._peak_freedom[v] for v, part in enumerate(best)]),
+    )
 
 
 class SNR:
@@ -87,6 +126,10 @@ class SNR:
         threads: int | None = None,
     ) -> None:
         self._sums = ClassSums(window, memory, threads)
+
+    @property
+    def moments(self) -> Moments:
+        return self._sums.moments
 
     def update(
         self, traces: ArrayLike, labels: ArrayLike, lengths: ArrayLike | None = None
@@ -117,7 +160,21 @@ class SNR:
         nicv[nicv > 1 - _ROUNDING] = 1
         with np.errstate(divide="ignore"):
             snr = nicv / (1 - nicv)
-        return SnrResult(snr=snr, nicv=nicv, classes=classes, traces=sums.traces, start=sums.start)
+        return SnrResult(
+            snr=snr,
+            nicv=nicv,
+            classes=classes,
+            traces=sums.traces,
+            start=sums.start,
+            _peak_freedom=np.array([*map(self._freedom, range(len(nicv)), nicv.argmax(axis=1))]),
+        )
+
+    def _freedom(self, variable: int, sample: int) -> tuple[int, int]:
+        """Fewer traces may reach a late sample."""
+        counts, segments = self._sums.counts(variable)
+        present = counts[:, segments[sample]]
+        classes = int(np.count_nonzero(present))
+        return classes - 1, int(present.sum()) - classes
 
     def _signal(self, variable: int) -> tuple[Floats, int]:
         """The sum of squares between classes at each sample, and the number of classes."""

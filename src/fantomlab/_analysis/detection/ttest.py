@@ -104,6 +104,10 @@ class TTest(TwoClassTest[list[Moments]]):
         self._sums = [Moments.empty(self.order)] * 2
         self._type_limits: set[int] = set()
 
+    @property
+    def moments(self) -> list[Moments]:
+        return self._sums
+
     def _updated(self, batch: Traces, rows: list[Array]) -> list[Moments]:
         sums = [self._sums[g].updated(batch, rows[g], self.threads) for g in (0, 1)]
         if batch.whole.dtype.kind in "iu":

@@ -91,11 +91,16 @@ class Moments:
         whole = Moments(np.empty(width), np.empty(a.sums.shape), a.integers and b.integers)
         for columns in spans(width, _CACHED_COLUMNS):
             whole.centre[columns], whole.sums[:, columns] = _merged(
-                a._part(columns), b._part(columns), whole.integers
+                a.part(columns), b.part(columns), whole.integers
             )
         return whole
 
-    def _part(self, columns: slice) -> "Moments":
+    def beside(self, other: "Moments") -> "Moments":
+        """With the samples of `other` after these."""
+        centre, sums = np.hstack([self.centre, other.centre]), np.hstack([self.sums, other.sums])
+        return Moments(centre, sums, self.integers and other.integers)
+
+    def part(self, columns: slice) -> "Moments":
         return Moments(self.centre[columns], self.sums[:, columns], self.integers)
 
     def updated(self, traces: Traces, rows: Array, threads: int | None) -> "Moments":

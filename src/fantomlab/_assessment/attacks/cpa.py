@@ -1,13 +1,14 @@
 """Attacks without profiling, of first and second order. They never read the recorded keys."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from fantomlab._analysis import (
+    COMPARED_TRACES,
     CPA,
     Align,
     AttackPoint,
@@ -23,6 +24,8 @@ from fantomlab._analysis import (
     each_bit,
     hamming_weight,
     linear_regression,
+    misalignment,
+    noise_correlation,
     peak_correlation,
     scan_pairs,
     shared_leakage,
@@ -39,6 +42,7 @@ from fantomlab._core import (
     Floats,
     InputError,
     Regions,
+    listing,
     spans,
 )
 from fantomlab._datasets import Batch
@@ -77,13 +81,32 @@ class CpaResult(AttackResult):
     window: Window
     model: str
     distinguisher: str
+    noise_peak: float
+    """The |correlation| that pure noise gives an S-box's top guess in one attack of 100."""
+    warnings: list[str] = field(default_factory=list)
 
     _figure = "plot_cpa"
-    _json = "peaks order pairs window model distinguisher"
+    _json = "peaks order pairs window model distinguisher noise_peak doubtful warnings"
 
     @property
     def order(self) -> int:
         return 1 if self.pairs is None else 2
+
+    @property
+    def doubtful(self) -> list[int]:
+        """The S-boxes whose peak noise could give. None are, once the key is verified."""
+        weak = np.abs(self.correlations).max(axis=1) <= self.noise_peak + 1e-9
+        return [] if self.verified else np.flatnonzero(weak).tolist()
+
+    def __str__(self) -> str:
+        lines = [super().__str__()]
+        if doubtful := self.doubtful:
+            lines.append(
+                f"  the key is doubtful: pure noise reaches |correlation| {self.noise_peak:.2f}, "
+                f"and {len(doubtful)} of {len(self.scores)} S-boxes "
+                f"({listing(np.array(doubtful))}) do no better; capture more traces"
+            )
+        return "\n".join(lines + [f"  warning: {warning}" for warning in self.warnings])
 
     def _more_json(self) -> dict[str, Any]:
         peaks = [
@@ -178,6 +201,11 @@ def cpa(
         # Of pairs that start at the same sample, the strongest is written last.
         rising = np.argsort(np.abs(found))
         curve[samples[rising] - start] = found[rising]
+    tries = guesses.scores.shape[1] * (stop - start)
+    if not point.overwritten:
+        tries *= np.size(predict(point.table())) // point.table().size
+    if order == 2:
+        tries *= min(_pair_distance(stop - start, max_distance), stop - start)
     return CpaResult(
         **outcome,
         traces=guesses.traces,
@@ -186,7 +214,20 @@ def cpa(
         window=(start, stop),
         model=model_name,
         distinguisher=distinguisher_name,
+        noise_peak=noise_correlation(guesses.traces, tries),
+        warnings=[] if outcome["verified"] else _alignment_warnings(data),
     )
+
+
+def _alignment_warnings(data: AttackedTraces) -> list[str]:
+    head, (start, stop) = data.head.take(slice(COMPARED_TRACES)), data.window
+    traces = [trace[:n][start:stop] for trace, n in zip(head.traces, head.lengths, strict=True)]
+    warning = misalignment(dict(enumerate(traces)), start)
+    return [warning] if warning else []
+
+
+def _pair_distance(width: int, max_distance: int | None) -> int:
+    return max_distance or max(_PAIRS_SCANNED // width, _PAIRS_SCANNED // _STRETCH)
 
 
 def _named(choice: str | _Function, known: Mapping[str, _Function]) -> tuple[str, _Function]:
@@ -254,8 +295,7 @@ def _promising_pairs(
     The window is scanned in stretches, from the end at which the attacked round lies.
     """
     start, stop = data.window
-    if max_distance is None:
-        max_distance = max(_PAIRS_SCANNED // (stop - start), _PAIRS_SCANNED // _STRETCH)
+    max_distance = _pair_distance(stop - start, max_distance)
     point = AttackPoint(point.cipher, point.round)
     stretches = spans(stop, _STRETCH, start)[:: 1 if point.round == "first" else -1]
     best: list[Array] = []

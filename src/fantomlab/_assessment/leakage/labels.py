@@ -6,7 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from fantomlab._analysis import SNR, SnrResult, Window
+from fantomlab._analysis import SNR, Moments, SnrResult, Window, side_by_side
+from fantomlab._assessment.leakage.screening import (
+    is_measured,
+    locate_outliers,
+    peaks_at_outliers,
+    screen_for,
+)
 from fantomlab._assessment.run.fold import Workers, feeding, fold
 from fantomlab._assessment.run.inputs import Data, cipher_model, open_source, window_within
 from fantomlab._ciphers import Cipher
@@ -92,26 +98,38 @@ def snr(
     """The SNR of each byte of an intermediate value, or of "plaintext" or "ciphertext".
 
     With `weights`, the classes are the bytes' nine Hamming weights, which need fewer traces.
+    Clipping, outliers, duplicates and misalignment give `warnings`.
     """
     data = open_source(source)
     model = None if intermediate in _PUBLIC else cipher_model(cipher or data.info.cipher)
     start, stop = window_within(window, data.samples)
     size = rows_in(4 * BATCH_BYTES, data.traces.shape[1] * data.traces.dtype.itemsize)
     workers, parts = Workers(threads, progress=progress), list[SnrResult]()
+    screen, screened, moments = screen_for(data, (start, stop), threads), 0, Moments.empty(1)
 
     def feed(statistic: SNR, batch: Batch) -> None:
+        nonlocal screened
         labels = states(batch, intermediate, model)
         statistic.update(batch.traces, _WEIGHTS[labels] if weights else labels, batch.lengths)
+        if not parts:
+            rows = screened + np.arange(len(batch))
+            # A fixed class varies less than the other, which must not seem wild beside it.
+            groups = np.zeros_like(rows) if batch.groups is None else np.not_equal(batch.groups, 0)
+            screen.update(batch.traces, groups, batch.lengths, rows)
+            screened += len(batch)
 
     for span in spans(stop, SAMPLES_PER_PASS, start):
         new = feeding(partial(SNR, window=(span.start, span.stop), threads=threads), feed)
         sums = fold(data, new, range(len(data)), task="SNR", workers=workers, size=size)
         parts.append(sums.statistic.compute())
+        moments = moments.beside(sums.statistic.moments)
         del sums  # or it outlives the next pass
+    locate = partial(locate_outliers, data, workers)
+    faults = screen.faults([moments], expect_noise=is_measured(data), locate=locate)
+    result = side_by_side(parts)
     return replace(
-        parts[0],
-        snr=np.concatenate([part.snr for part in parts], axis=1),
-        nicv=np.concatenate([part.nicv for part in parts], axis=1),
+        result,
+        warnings=peaks_at_outliers(result, faults.fences, locate) + faults.sentences(),
         source=data.info.source,
         labels=f"the {'byte weights' if weights else 'bytes'} of {intermediate}",
     )

@@ -6,6 +6,7 @@ from typing import Any
 from fantomlab._analysis import Decision, TTestResult, Window
 from fantomlab._core import Axes, Floats, Regions, Result, Verdict
 
+_SUSPECTS_IN_JSON = 1000
 _SINGLE_SAMPLES_ONLY = (
     "only single samples were tested; shares handled in different cycles need pairs (--pairs)"
 )
@@ -24,6 +25,8 @@ class TvlaResult(Result, Decision):
     """ "emulated", "measured" or "imported"; "unlabelled" for a batch that does not say."""
     classes: str = "the recorded groups"
     settings: dict[str, Any] = field(default_factory=dict)
+    suspect_traces: list[int] = field(default_factory=list)
+    """Outliers, and traces that repeat an earlier one."""
 
     _figure = "plot_tvla"
 
@@ -55,6 +58,7 @@ class TvlaResult(Result, Decision):
             "window": self.window,
             "order": len(self.t),
             "pairs": self.pair_peaks is not None,
+            "suspect_traces": self.suspect_traces[:_SUSPECTS_IN_JSON],
             "notes": self._notes(),
             **self.settings,
         }

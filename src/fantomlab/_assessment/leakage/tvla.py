@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from fantomlab._analysis import (
     DEFAULT_MEMORY,
-    Limits,
     PairTTest,
     TimingTest,
     TTestResult,
@@ -16,6 +16,7 @@ from fantomlab._analysis import (
     check_timings,
 )
 from fantomlab._assessment.leakage.result import TvlaResult
+from fantomlab._assessment.leakage.screening import is_measured, locate_outliers, screen_for
 from fantomlab._assessment.leakage.two_class import (
     TwoClassEvidence,
     TwoClassSums,
@@ -26,12 +27,10 @@ from fantomlab._assessment.leakage.two_class import (
 from fantomlab._assessment.run.fold import Workers
 from fantomlab._assessment.run.inputs import Data, open_source, window_within
 from fantomlab._core import (
-    UNKNOWN_SOURCE,
     InputError,
     Verdict,
     check_whole,
 )
-from fantomlab._datasets import Recorded
 from fantomlab._options import DEFAULT_ALPHA, DEFAULT_POWER, TvlaOptions, settle
 
 
@@ -69,6 +68,9 @@ def tvla(
     first and second half of the traces. In traces that were not emulated, a constant sample counts
     as stuck, and unknown ADC limits are taken to be those of the integer type, unless `noise_free`
     says that they come from a simulation.
+
+    The same pass checks the traces for clipping, outliers, duplicates and misalignment, which bar
+    a pass, and warns of classes that were not interleaved.
     """
     options = settle(TvlaOptions, locals() | {"window": None})  # the traces decide which fit
     check_whole("memory", memory, 1)
@@ -76,11 +78,11 @@ def tvla(
         raise InputError("max_distance limits the test of pairs; ask for pairs too")
     data = open_source(source)
     span, info = window_within(window, data.samples), data.info
-    measured = info.source not in ("emulated", UNKNOWN_SOURCE) and not noise_free
-    limits = info.limits or (_integer_limits(data) if measured else None)
+    screen = screen_for(data, span, threads, noise_free)
 
     sets = set_rows(len(data), options["rule"])
-    evidence, workers = TwoClassEvidence(len(sets)), Workers(threads, progress=progress)
+    workers = Workers(threads, progress=progress)
+    evidence = TwoClassEvidence(len(sets), partial(locate_outliers, data, workers))
 
     def run(name: str, passes: Sequence[Sequence[TwoClassSums]]) -> None:
         for count, each_set in enumerate(passes, 1):
@@ -89,9 +91,9 @@ def tvla(
                 classed = replace(empty, specific=specific, cipher=cipher or info.cipher)
                 evidence.add(number, sum_classes(data, classed, rows, task=task, workers=workers))
 
-    passes = [
-        TwoClassSums(statistics) for statistics in plan_passes(span, options, limits, threads)
-    ]
+    passes = [TwoClassSums(each) for each in plan_passes(span, options, screen.limits, threads)]
+    passes[0].screen = screen
+    passes[0].statistics[0].limits = None  # the screen watches them, and one scan is enough
     if "cycles" in data.fields and not specific:
         check_timings(data.fields["cycles"])  # here, an error numbers the traces as the source does
         passes[0].timing = TimingTest(threshold=1)  # any t beyond chance counts
@@ -109,19 +111,10 @@ def tvla(
     doubts = [
         f"these traces are unfit for TVLA: {doubt}" for doubt in (unfit, *info.doubts) if doubt
     ]
-    result = evidence.decide(options, labels, expect_noise=measured, doubts=doubts)
-    return _with_cycle_counts(result, evidence.timing)
-
-
-def _integer_limits(data: Recorded) -> Limits | None:
-    """Those of the samples' type, unless they are bits or byte weights, whose 0 is no limit."""
-    kind = data.traces.dtype
-    if kind.kind not in "iu":
-        return None
-    first = data.traces[:256]
-    return (
-        None if first.min() >= 0 and first.max() <= 8 else (np.iinfo(kind).min, np.iinfo(kind).max)
+    result = evidence.decide(
+        options, labels, expect_noise=is_measured(data, noise_free), doubts=doubts
     )
+    return _with_cycle_counts(result, evidence.timing)
 
 
 def _with_cycle_counts(result: TvlaResult, test: TimingTest | None) -> TvlaResult:

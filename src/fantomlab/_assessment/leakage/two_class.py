@@ -1,9 +1,9 @@
 """The one driver of two-class tests, for stored traces and for campaigns."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,14 @@ import numpy as np
 from fantomlab._analysis import (
     ChiSquared,
     Evidence,
+    Fences,
     Limits,
+    Moments,
     PairResult,
     PairTTest,
+    Screen,
     TimingTest,
+    TraceFaults,
     TTest,
     TTestResult,
     TupleTTest,
@@ -25,7 +29,7 @@ from fantomlab._analysis import (
 from fantomlab._assessment.leakage.labels import LEFT_OUT, SpecificClasses
 from fantomlab._assessment.leakage.result import TvlaResult
 from fantomlab._assessment.run.fold import fold
-from fantomlab._core import Floats, InputError, spans
+from fantomlab._core import Array, Floats, InputError, spans
 from fantomlab._datasets import Batch, Source
 from fantomlab._options import LEVEL_EFFECTS, TvlaOptions
 
@@ -79,14 +83,21 @@ class TwoClassSums:
     cipher: str | None = None
     retries: dict[str, int] = field(default_factory=dict)
     doubts: set[str] = field(default_factory=set)
+    screen: Screen | None = None
+    """Checks the traces that the first statistic reads. Those from a real board always get one."""
+    first: int = 0
+    """The number of the next batch's first trace."""
+
+    def seek(self, row: int) -> None:
+        self.first = row
 
     def update(self, batch: Batch) -> None:
         self._note(batch.info.retries, batch.info.doubts)
-        groups = batch.groups
+        groups, rows = batch.groups, self.first + np.arange(len(batch))
         if self.specific:
             groups = SpecificClasses.parse(self.specific, self.cipher).of(batch)
-            if (groups == LEFT_OUT).any():
-                batch, groups = batch.take(groups != LEFT_OUT), groups[groups != LEFT_OUT]
+            if not (kept := groups != LEFT_OUT).all():
+                batch, groups, rows = batch.take(kept), groups[kept], rows[kept]
         elif groups is None:
             raise InputError(
                 "these traces have no groups; capture with --inputs fixed-vs-random, import with "
@@ -98,17 +109,31 @@ class TwoClassSums:
             statistic.update(batch.traces, groups, batch.lengths)
         if self.timing:
             self.timing.update(batch.fields["cycles"], groups)
+        single = self.statistics[0] if self.statistics else None
+        if not self.screen and batch.info.source == "measured" and isinstance(single, TTest):
+            self.screen = Screen(single.window, limits=single.limits, threads=single.threads)
+        if self.screen:
+            self.screen.update(batch.traces, groups, batch.lengths, rows)
 
     def merge(self, other: "TwoClassSums") -> None:
         for ours, theirs in zip(self.statistics, other.statistics, strict=True):
             ours.merge(theirs)  # type: ignore[arg-type]
         if self.timing and other.timing:
             self.timing.merge(other.timing)
+        self.screen = _joined(self.screen, other.screen)
         self._note(other.retries, other.doubts)
 
     def _note(self, retries: Mapping[str, int], doubts: Iterable[str]) -> None:
         self.retries = dict(Counter(self.retries) + Counter(retries))
         self.doubts.update(doubts)
+
+
+def _joined(ours: Screen | None, theirs: Screen | None) -> Screen | None:
+    if ours is None:
+        return theirs.copy() if theirs else None
+    if theirs:
+        ours.merge(theirs)
+    return ours
 
 
 def set_rows(count: int, rule: str) -> list[range]:
@@ -125,12 +150,16 @@ def sum_classes(source: Source, empty: TwoClassSums, rows: range, **folding: Any
 class TwoClassEvidence:
     """Gathers what the passes found, so that their sums can be let go, and decides."""
 
-    def __init__(self, sets: int) -> None:
+    def __init__(self, sets: int, locate: Callable[[Fences], Array] | None = None) -> None:
+        """`locate` numbers the outliers, if the traces can be read again."""
         self.ttests: list[TTestResult] = []
         """Of single samples, for each set."""
         self.timing: TimingTest | None = None
         self._evidence: list[list[Evidence]] = [[] for _ in range(sets)]
         self._pair_peaks: Floats | None = None
+        self._screen: Screen | None = None
+        self._moments: list[Moments] = []
+        self._locate = locate
 
     def add(self, number: int, sums: TwoClassSums) -> None:
         """One pass over the set with this number."""
@@ -145,6 +174,10 @@ class TwoClassEvidence:
             self.timing.merge(sums.timing)
         elif sums.timing:
             self.timing = deepcopy(sums.timing)
+        if sums.screen and isinstance(single := sums.statistics[0], TTest):
+            self._screen = _joined(self._screen, sums.screen)
+            earlier = zip(self._moments, single.moments, strict=False)
+            self._moments = [a.merged(b) for a, b in earlier] or single.moments
 
     def _add_peaks(self, peaks: Floats) -> None:
         earlier = self._pair_peaks
@@ -157,7 +190,12 @@ class TwoClassEvidence:
         self, options: TvlaOptions, labels: Mapping[str, Any], **circumstances: Any
     ) -> TvlaResult:
         """`labels` are further fields of the result, and `circumstances` arguments of `decide`."""
-        first, *second = self._evidence
+        faults = TraceFaults()
+        if self._screen:
+            noisy = circumstances.get("expect_noise", False)
+            faults = self._screen.faults(self._moments, expect_noise=noisy, locate=self._locate)
+        first, *second = ([_marked(part, faults) for part in parts] for parts in self._evidence)
+        circumstances["doubts"] = [*circumstances.get("doubts", ()), *faults.doubts]
         decision = decide(
             first,
             second_set=second[0] if second else None,
@@ -169,8 +207,17 @@ class TwoClassEvidence:
             **circumstances,
         )
         return TvlaResult.from_decision(
-            decision, self.ttests[0], pair_peaks=self._pair_peaks, **labels
+            replace(decision, warnings=faults.warnings + decision.warnings),
+            self.ttests[0],
+            pair_peaks=self._pair_peaks,
+            suspect_traces=faults.suspects.tolist(),
+            **labels,
         )
+
+
+def _marked(part: Evidence, faults: TraceFaults) -> Evidence:
+    clipped = np.union1d(part.summary.clipped, faults.clipped)
+    return replace(part, summary=replace(part.summary, clipped=clipped, repeats=faults.repeats))
 
 
 def declared_effect(options: TvlaOptions) -> float | None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import Any, Generic, Protocol, Self, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar, runtime_checkable
 
 from fantomlab._analysis import check_traces
 from fantomlab._assessment.run.cluster import connected, run_in_order, thread_count
@@ -16,6 +16,13 @@ class Accumulator(Protocol):
     def update(self, batch: Batch) -> None: ...
 
     def merge(self, other: Self) -> None: ...
+
+
+@runtime_checkable
+class Numbering(Protocol):
+    """An accumulator that names traces is told the number of each batch's first."""
+
+    def seek(self, row: int) -> None: ...
 
 
 _Sums = TypeVar("_Sums", bound=Accumulator)
@@ -101,12 +108,12 @@ def _stretch_sums(
 ) -> Iterator[tuple[range, _Sums]]:
     if workers.cluster is None:
         for stretch in _stretches(source, rows, 1):
-            yield stretch, job(source, stretch, workers.threads, advance)
+            yield stretch, job(stretch.start, source, stretch, workers.threads, advance)
         return
     with connected(workers.cluster) as client:
         stretches = _stretches(source, rows, thread_count(client))
         # A stretch depends on nothing but its arguments, so Dask redoes those of a lost worker.
-        tasks = (partial(job, *source.for_worker(stretch)) for stretch in stretches)
+        tasks = (partial(job, each.start, *source.for_worker(each)) for each in stretches)
         for stretch, sums in zip(stretches, run_in_order(client, tasks), strict=True):
             yield stretch, sums
             advance(len(stretch))
@@ -122,13 +129,17 @@ def _stretches(source: Source, rows: range, threads: int) -> list[range]:
 def _fold_stretch(
     new: Callable[[], _Sums],
     size: int,
+    first: int,
     source: Source,
     rows: range,
     threads: int | None = 1,
     advance: Callable[[int], object] | None = None,
 ) -> _Sums:
+    """`first` is the number of the first of `rows`, which a worker may know by another."""
     sums = new()
     for part, batch in zip(ranges(rows, size), source.read(rows, size, threads), strict=True):
+        if isinstance(sums, Numbering):
+            sums.seek(first + part.start - rows.start)
         try:
             if len(batch):
                 sums.update(batch)

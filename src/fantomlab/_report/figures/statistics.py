@@ -68,10 +68,8 @@ def plot_cpa(result: "CpaResult", ax: Axes | None, regions: Regions) -> Axes:
         curves = curves[:, used[0] : used[-1] + 1]  # the search for pairs may have ended early
         start, stop = start + int(used[0]), start + int(used[-1]) + 1
     _draw_family(ax, curves, start, "top guess of each S-box", "its peak")
-    noise = np.sqrt(2 * np.log(result.scores.shape[1] * (stop - start)) / result.traces)
-    if noise < 1:
-        ax.axhline(noise, label="peak of pure noise", **THRESHOLD_STYLE)
-        ax.axhline(-noise, **THRESHOLD_STYLE)
+    ax.axhline(result.noise_peak, label="reach of pure noise", **THRESHOLD_STYLE)
+    ax.axhline(-result.noise_peak, **THRESHOLD_STYLE)
     x = _sample_axis(ax, start, stop, result.source, regions)
     attack = "Second-order CPA" if result.order == 2 else "CPA"
     title = f"{attack} of {result.cipher}, {result.traces:,} {result.source} traces"
@@ -81,12 +79,13 @@ def plot_cpa(result: "CpaResult", ax: Axes | None, regions: Regions) -> Axes:
 def plot_snr(result: "SnrResult", ax: Axes | None) -> Axes:
     ax = new_axes(ax)
     floor = float(result.noise_floor.max())
-    exact = np.isinf(result.snr)
-    top = 1.1 * max(result.snr[~exact].max(initial=0), floor)
+    exact, threshold = np.isinf(result.snr), float(result.threshold.max())
+    top = 1.1 * max(result.snr[~exact].max(initial=0), threshold)
     _draw_family(ax, np.minimum(result.snr, top), result.start, "each variable", "its peak")
     noiseless = result.start + np.flatnonzero(exact.any(axis=0))
     _mark(ax, noiseless, 0.98, marker="^", color=RED, label="infinite")
-    ax.axhline(floor, label="mean of pure noise", **THRESHOLD_STYLE)
+    ax.axhline(threshold, label=f"threshold for a peak, {threshold:.3g}", **THRESHOLD_STYLE)
+    ax.axhline(floor, label="mean of pure noise", color="0.3", ls=":", lw=1)
     x = _sample_axis(ax, result.start, result.start + result.snr.shape[1], result.source)
     title = f"SNR of {result.labels}, {result.traces:,} {result.source} traces"
     return finish(ax, title, x, "signal-to-noise ratio")

@@ -1,0 +1,1 @@
+"""Checks that the traces are fit for the statistic that reads them."""

@@ -1,0 +1,76 @@
+"""Finds where samples are clipped, when nobody has said what the converter's limits are."""
+
+import numpy as np
+from scipy import special
+
+from fantomlab._analysis.screening.subset import SortedSamples, typical
+from fantomlab._core import Array, Floats
+
+_CHANCE = 1e-7
+_FEWEST_TRACES = 16
+_FEWEST_TIES, _UNTIED_NEIGHBOURS = 4, 32
+_CODES_OF_A_WIDE_SAMPLE = 8
+_CODES_OF_NOISE = 1.5
+_SQUEEZED = 0.1
+
+
+def find_rails(
+    samples: SortedSamples,
+    extremes: tuple[Floats, Floats],
+    sound: tuple[Floats, Floats],
+    *,
+    any_level: bool,
+) -> tuple[Array, list[float]]:
+    """Which samples are clipped, and at what values.
+
+    `extremes` are each sample's, over all traces. What lies outside `sound` is an outlier: a few
+    traces of zeros are no rail. With `any_level`, a sample may have a rail of its own, within the
+    range of the others, as it has once each sample is scaled.
+    """
+    low, high = extremes
+    clipped, rails = np.zeros(len(low), bool), []
+    span = np.minimum(high, sound[1]) - np.maximum(low, sound[0])
+    for sign, reach, fence in ((-1, low, sound[0]), (1, high, sound[1])):
+        end = samples.quantile(sign > 0)
+        usable = (samples.counts >= _FEWEST_TRACES) & (sign * end <= sign * fence)
+        if not usable.any():
+            continue
+        outermost = (sign * end[usable]).max()
+        # Noise of less than a code also piles up, but spans few codes and sits at any level.
+        inner = any_level & (span > _CODES_OF_A_WIDE_SAMPLE * samples.step)
+        placed = np.where(sign * end == outermost, span > 1.5 * samples.step, inner)
+        piled = usable & placed & _piled(samples, end, sign)
+        found = piled | (usable & _squeezed(samples, sign, outermost, reach))
+        if found.any():
+            rail = float((sign * end[found]).max())
+            rails.append(sign * rail)
+            clipped |= found | ((sign * reach == rail) & (rail == outermost))
+    return clipped, rails
+
+
+def _piled(samples: SortedSamples, end: Floats, sign: int) -> Array:
+    """Noise thins out towards its extreme, whereas a rail holds all that lay beyond it."""
+    values, last = samples.values, samples.counts - 1
+
+    def inward(steps: Array) -> Floats:
+        return samples.at(last - steps if sign > 0 else steps)
+
+    pile = np.count_nonzero(values == end.astype(values.dtype)[:, None], axis=1)
+    beside = np.count_nonzero(values == inward(pile).astype(values.dtype)[:, None], axis=1)
+    beside[pile > last] = 0
+    outnumbers = special.bdtr(beside, pile + beside, 0.5) < _CHANCE
+    # Where no other two values are equal, a few ties are enough.
+    near = np.stack([inward(pile + step) for step in range(_UNTIED_NEIGHBOURS)])
+    untied = (np.diff(near, axis=0) != 0).all(axis=0) & (pile + _UNTIED_NEIGHBOURS <= last)
+    return np.asarray(outnumbers | (untied & (pile >= _FEWEST_TIES)))
+
+
+def _squeezed(samples: SortedSamples, sign: int, outermost: float, reach: Floats) -> Array:
+    """Samples at the edge of the range that have lost the noise which the others have."""
+    spread = samples.quantile(0.9) - samples.quantile(0.1)
+    noise, middle = typical(spread, 0.25), samples.quantile(0.5)
+    if noise <= _CODES_OF_NOISE * samples.step:
+        return np.zeros(len(spread), bool)
+    at_edge = outermost - sign * middle <= _SQUEEZED * noise
+    padding = (samples.quantile(0) == 0) & (samples.quantile(1) == 0) & (reach == 0)
+    return np.asarray(at_edge & (spread <= _SQUEEZED * noise) & ~padding)

@@ -1,0 +1,203 @@
+"""Watches the traces that a statistic reads, and says what would make its outcome unsound."""
+
+from collections.abc import Callable
+from copy import copy
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fantomlab._analysis.checks import Window, check_labels, check_traces, widened
+from fantomlab._analysis.detection.evidence import Limits, extremes, no_samples
+from fantomlab._analysis.screening.duplicates import Fingerprints
+from fantomlab._analysis.screening.interleaving import GroupOrder
+from fantomlab._analysis.screening.misalignment import COMPARED_TRACES, misalignment
+from fantomlab._analysis.screening.outliers import (
+    Fences,
+    second_level,
+    sound_range,
+    variance_growth,
+)
+from fantomlab._analysis.screening.rails import find_rails
+from fantomlab._analysis.screening.subset import SortedSamples, Subset
+from fantomlab._analysis.sums.moments import Moments
+from fantomlab._core import Array, Floats, listing, plural, spans
+
+_SAMPLES_AT_ONCE = 1 << 16
+_NOT_ALIGNED = "the traces are not aligned, which can hide a leak"
+_CLIPPING = "clipping"
+
+
+@dataclass
+class TraceFaults:
+    doubts: list[str] = field(default_factory=list)
+    """Why a pass would be unsound."""
+    warnings: list[str] = field(default_factory=list)
+    clipped: Array = field(default_factory=no_samples)
+    suspects: Array = field(default_factory=no_samples)
+    """Outliers, and traces that repeat an earlier one."""
+    fences: Fences | None = None
+    """At the samples that outliers harm."""
+    repeats: float = 1.0
+    """The factor by which duplicates understate the variance of a group's mean."""
+
+    def sentences(self) -> list[str]:
+        """All of it, for a result that has no verdict."""
+        found = self.warnings + [doubt for doubt in self.doubts if doubt != _NOT_ALIGNED]
+        if len(self.clipped) and not any(doubt.startswith(_CLIPPING) for doubt in self.doubts):
+            where = f"{plural(len(self.clipped), 'sample')} ({listing(self.clipped)})"
+            found.append(f"{_CLIPPING}: the converter's limit is met in {where}; lower the gain")
+        return found
+
+
+class Screen:
+    """An accumulator of bounded size, whose findings do not depend on batches or threads.
+
+    `limits` are the converter's, if known. Traces that are `simulated` have no other rails and no
+    glitches, and if they are `noise_free` they may also repeat. Those that were `aligned` hold
+    copies of the reference at their ends, which are no rail.
+    """
+
+    def __init__(
+        self,
+        window: Window | None = None,
+        *,
+        limits: Limits | None = None,
+        simulated: bool = False,
+        noise_free: bool = False,
+        aligned: bool = False,
+        threads: int | None = None,
+    ) -> None:
+        self.window, self.limits, self.threads = window, limits, threads
+        self.simulated, self.noise_free, self.aligned = simulated, noise_free, aligned
+        self._low: Floats = np.zeros(0)
+        self._high: Floats = np.zeros(0)
+        self._subset, self._fingerprints = Subset(), Fingerprints()
+        self._order: GroupOrder | None = None
+
+    @property
+    def _start(self) -> int:
+        return self.window[0] if self.window else 0
+
+    def update(self, traces: Array, groups: Array, lengths: Array, rows: Array) -> None:
+        """Add one or more finite traces. `rows` are their numbers, which must ascend."""
+        batch = check_traces(traces, lengths, self.window, int(rows[0]))
+        groups = check_labels(groups, "groups", len(batch), 2)
+        if self.limits or not self.simulated:
+            self._extend(*extremes(batch, self.threads))
+        if not self.noise_free:
+            self._fingerprints.update(batch, groups, rows)
+        self._subset.update(batch, groups, rows)
+        self._follow(GroupOrder.of(groups, rows))
+
+    def merge(self, other: "Screen") -> None:
+        """Add the traces that `other` has seen, which come after these."""
+        self._extend(other._low, other._high)
+        self._fingerprints.merge(other._fingerprints)
+        self._subset.merge(other._subset)
+        if other._order:
+            self._follow(other._order)
+
+    def copy(self) -> "Screen":
+        """Shares the kept arrays, which never change."""
+        twin = copy(self)
+        twin._subset, twin._fingerprints, twin._order = Subset(), Fingerprints(), None
+        twin.merge(self)
+        return twin
+
+    def _extend(self, low: Floats, high: Floats) -> None:
+        width = max(len(low), len(self._low))
+        self._low = np.minimum(widened(self._low, width, np.inf), widened(low, width, np.inf))
+        self._high = np.maximum(widened(self._high, width, -np.inf), widened(high, width, -np.inf))
+
+    def _follow(self, order: GroupOrder) -> None:
+        self._order = self._order.then(order) if self._order else order
+
+    def faults(
+        self,
+        moments: list[Moments],
+        *,
+        expect_noise: bool,
+        locate: Callable[[Fences], Array] | None = None,
+    ) -> TraceFaults:
+        """`moments` are the statistic's own, of each group or of all traces.
+
+        `locate` numbers the traces that cross some fences. Without it, only those that the screen
+        has kept can be named.
+        """
+        faults = TraceFaults()
+        if self._order and (blocks := self._order.warning()):
+            faults.warnings.append(blocks)
+        if shifted := misalignment(self._subset.traces(COMPARED_TRACES), self._start):
+            faults.warnings.append(shifted)
+            faults.doubts.append(_NOT_ALIGNED)
+        if self.limits:
+            touching = (self._low <= self.limits[0]) | (self._high >= self.limits[1])
+            faults.clipped = self._start + np.flatnonzero(touching)
+        if not self.simulated:
+            self._check_values(faults, moments, locate or self._kept_outliers)
+        if not self.noise_free:
+            self._check_duplicates(faults, expect_noise)
+        return faults
+
+    def _check_values(
+        self, faults: TraceFaults, moments: list[Moments], locate: Callable[[Fences], Array]
+    ) -> None:
+        width = len(self._low)
+        moments = [each.widened(width) for each in moments]
+        growth, low, high = np.zeros((3, width))
+        railed, rails = np.zeros(width, bool), set[float]()
+        kept = [traces for traces in self._subset.groups if traces]
+        for part in spans(width, _SAMPLES_AT_ONCE):
+            groups = [SortedSamples.of(list(each.values()), part) for each in kept]
+            pooled = groups[0].joined(groups[1]) if len(groups) > 1 else groups[0]
+            reach, sound = (self._low[part], self._high[part]), sound_range(groups, pooled.step)
+            low[part], high[part] = sound
+            railed[part], values = find_rails(pooled, reach, sound, any_level=not self.aligned)
+            rails.update(values)
+            summed = groups if len(groups) == len(moments) else [pooled]
+            growth[part] = variance_growth(summed, [m.part(part) for m in moments], reach, sound)
+
+        if len(unstated := np.setdiff1d(self._start + np.flatnonzero(railed), faults.clipped)):
+            faults.clipped = np.union1d(faults.clipped, unstated)
+            levels = " and ".join(f"{rail:g}" for rail in sorted(rails))
+            faults.doubts.append(
+                f"{_CLIPPING}: values pile up at {levels} in "
+                f"{plural(len(unstated), 'sample')} ({listing(unstated)}); lower the gain or move "
+                "the offset, and import with --limits"
+            )
+        if len(harmed := np.flatnonzero((growth > 0) & ~railed)):
+            faults.fences = Fences(self._start + harmed, low[harmed], high[harmed])
+            faults.suspects = rows = locate(faults.fences)
+            faults.doubts.append(
+                f"outliers in {name_traces(rows) if len(rows) else 'a few traces'} raise the "
+                f"variance up to {growth[harmed].max():,.1f} times at "
+                f"{plural(len(harmed), 'sample')} ({listing(self._start + harmed)}); drop or "
+                "repeat such traces, unless they are all of one group and may be the leak"
+            )
+        elif odd := second_level(kept):
+            faults.doubts.append(
+                f"outliers in many traces, among them {listing(odd[0])}, lie {odd[1]:.3g} or more "
+                "from the level of the others; drop them, or test each level by itself"
+            )
+
+    def _kept_outliers(self, fences: Fences) -> Array:
+        shifted = Fences(fences.samples - self._start, fences.low, fences.high)
+        kept = self._subset.traces().items()
+        rows = [row for row, t in kept if shifted.crossed_by(t[None], np.array([len(t)]))[0]]
+        return np.array(sorted(rows), np.int64)
+
+    def _check_duplicates(self, faults: TraceFaults, expect_noise: bool) -> None:
+        kept = list(self._subset.traces().values())
+        if (found := self._fingerprints.duplicates(kept, expect_noise=expect_noise)) is None:
+            return
+        faults.repeats, faults.suspects = found.repeats, np.union1d(faults.suspects, found.copies)
+        across = ", some in both groups" if found.across_groups else ""
+        faults.doubts.append(
+            f"duplicates in {name_traces(found.copies)}{across}: trace {found.copies[0]} equals "
+            f"trace {found.original}; keep one of each, and check that the scope was rearmed and "
+            "no file imported twice, or give --noise-free if they are simulated"
+        )
+
+
+def name_traces(rows: Array) -> str:
+    return f"trace {rows[0]}" if len(rows) == 1 else f"{len(rows):,} traces ({listing(rows)})"

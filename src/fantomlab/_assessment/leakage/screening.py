@@ -1,0 +1,81 @@
+"""Sets up the checks on stored traces."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fantomlab._analysis import Align, Fences, Limits, Screen, SnrResult, Window, name_traces
+from fantomlab._assessment.run.fold import Workers, fold
+from fantomlab._core import UNKNOWN_SOURCE, Array, listing
+from fantomlab._datasets import Batch, Recorded
+
+
+def is_measured(data: Recorded, noise_free: bool = False) -> bool:
+    return data.info.source not in ("emulated", UNKNOWN_SOURCE) and not noise_free
+
+
+def screen_for(
+    data: Recorded, window: Window, threads: int | None, noise_free: bool = False
+) -> Screen:
+    info = data.info
+    # The emulator gives integers, and has limits only if it adds noise. Floats were processed.
+    emulated = info.source == "emulated" and data.traces.dtype.kind != "f"
+    return Screen(
+        window,
+        limits=info.limits or (_integer_limits(data) if is_measured(data, noise_free) else None),
+        simulated=noise_free or emulated,
+        noise_free=noise_free or (emulated and not info.limits),
+        aligned=any(step["step"] == Align.__name__ for step in info.steps),
+        threads=threads,
+    )
+
+
+def _integer_limits(data: Recorded) -> Limits | None:
+    """Those of the samples' type, unless they are bits or byte weights, whose 0 is no limit."""
+    kind = data.traces.dtype
+    if kind.kind not in "iu":
+        return None
+    first = data.traces[:256]
+    return (
+        None if first.min() >= 0 and first.max() <= 8 else (np.iinfo(kind).min, np.iinfo(kind).max)
+    )
+
+
+@dataclass
+class _Crossings:
+    fences: Fences
+    first: int = 0
+    rows: list[Array] = field(default_factory=list)
+
+    def update(self, batch: Batch) -> None:
+        crossing = self.fences.crossed_by(batch.traces, np.asarray(batch.lengths))
+        self.rows.append(self.first + np.flatnonzero(crossing))
+
+    def merge(self, other: "_Crossings") -> None:
+        self.rows += other.rows
+
+    def seek(self, row: int) -> None:
+        self.first = row
+
+
+def locate_outliers(data: Recorded, workers: Workers, fences: Fences) -> Array:
+    """The numbers of the traces that cross the fences. Only a faulty set is read again for this."""
+    rows = range(len(data))
+    found = fold(data, lambda: _Crossings(fences), rows, task="outliers", workers=workers)
+    return np.concatenate(found.rows)
+
+
+def peaks_at_outliers(
+    result: SnrResult, fences: Fences | None, locate: Callable[[Fences], Array]
+) -> list[str]:
+    """A wild trace that is alone in its class gives a huge SNR."""
+    if fences is None:
+        return []
+    at_peaks = fences.at(result.start + result.nicv.argmax(axis=1)[result.significant])
+    if not len(at_peaks.samples):
+        return []
+    return [
+        f"a peak at sample {listing(at_peaks.samples)} may come from outliers alone: drop "
+        f"{name_traces(locate(at_peaks))}, or choose another window"
+    ]
