@@ -1,4 +1,4 @@
-"""Names from users stay text in every figure."""
+"""Names from users stay text in every figure, page and command."""
 
 import io
 import os
@@ -47,14 +47,15 @@ def test_a_function_with_dollars_is_assessed(tmp_path, cli):
 
 
 @pytest.mark.parametrize("name", [f"{NAME}.csv", b"caf\xe9\x01.csv"], ids=["dollars", "latin-1"])
-def test_a_file_of_timings_is_plotted(tmp_path, name):
+def test_a_file_of_timings_is_plotted(tmp_path, cli, name):
     if isinstance(name, bytes) and sys.platform != "linux":
         pytest.skip("file names are Unicode here")
     path = tmp_path / os.fsdecode(name)
     np.savetxt(path, np.random.default_rng(1).integers([0, 90], [2, 99], (400, 2)), "%d", ",")
     settings = dict(matplotlib.rcParams)
     figure = fantomlab.timing(path).figure()
-    figure.savefig(tmp_path / "plot.png")
+    assert cli("timing", path, "--plot", tmp_path / "plot.png").status == 4  # too few for a pass
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
     shown = name if isinstance(name, str) else "caf\ufffd\ufffd.csv"
     assert figure.get_suptitle().startswith(f"{shown}: ")
     assert dict(matplotlib.rcParams) == settings

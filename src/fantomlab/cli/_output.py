@@ -1,6 +1,7 @@
 """One result on standard output, as text or as strict JSON."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,9 @@ VERDICT_STATUS = {Verdict.NO_LEAK_FOUND: 0, Verdict.LEAK: 3, Verdict.INCONCLUSIV
 
 
 def emit(as_json: bool, fields: dict[str, Any], text: str) -> None:
+    # A user's name may hold what the terminal cannot show, and must not cost the verdict.
+    encoding = sys.stdout.encoding or "utf-8"
+    text = text.encode(encoding, "backslashreplace").decode(encoding)
     click.echo(json.dumps(fields, allow_nan=False) if as_json else text)
 
 
