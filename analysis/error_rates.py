@@ -15,6 +15,7 @@ from scipy import stats
 from fantomlab.analysis import ChiSquared, PairTTest, TTest, decide, detectable_effect, timing_test
 
 SAMPLES = 1000
+ANY_EFFECT = 100  # or small groups would be inconclusive for their size alone
 LOOSE_ALPHA = 0.05  # high enough for a few hundred runs to measure
 DISTRIBUTIONS = {
     "Gaussian": stats.norm(0, 100),
@@ -55,7 +56,7 @@ def false_alarms(distribution: str, sizes: tuple[int, int], runs: int) -> list[s
         test = TTest(4)
         test.update(draw(rng, distribution, len(groups), SAMPLES), groups)
         result = test.compute()
-        seen[decide(result).verdict] += 1
+        seen[decide(result, effect=ANY_EFFECT).verdict] += 1
         if decide(result, alpha=LOOSE_ALPHA).verdict == "leak":
             seen["loose"] += 1
         if decide(result, rule="classic").verdict == "leak":

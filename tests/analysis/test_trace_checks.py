@@ -321,6 +321,13 @@ def test_emulated_datasets_raise_no_doubt(tmp_path, target, verdict, options):
     options = options | {"inputs": "fixed-vs-random", "model": "value", "progress": False}
     data = fantomlab.record(f"fantomas/{target}", tmp_path / "data", traces=500, seed=1, **options)
     assert_quiet(tvla(data), verdict)
+    assert_quiet(tvla(next(data.batches(500))), verdict)  # which does not say that it is emulated
+
+
+def test_a_measured_group_that_is_one_trace_throughout_is_named():
+    traces, groups = noise()
+    traces[groups == 0] = traces[0]
+    assert "duplicates" in said(tvla(batch_of(np.rint(9 * traces), groups, source="measured")))
 
 
 @pytest.mark.parametrize(

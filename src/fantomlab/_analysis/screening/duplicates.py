@@ -75,20 +75,18 @@ class Fingerprints:
         self._parts = [whole]
         return whole
 
-    def duplicates(self, subset: list[Array], *, expect_noise: bool) -> Duplicates | None:
+    def duplicates(self, subset: list[Array]) -> Duplicates | None:
         """None also if, to judge by the `subset` of traces, chance explains the repeats."""
         hashes = np.sort(np.concatenate([part[0] for part in self._parts]))
         if (hashes[1:] != hashes[:-1]).all() or _may_coincide(subset):
             return None
         hashes, rows, groups = self._settle()
-        # A group that is one trace throughout is what a fixed class is without noise.
+        # A group that is one trace throughout may be a fixed class without noise: its leaks stand.
         varied = np.ones(len(rows), bool)
         for group in (0, 1):
             own = groups == group
             if own.any() and np.ptp(hashes[own]) == 0 < np.ptp(hashes):
                 varied &= ~own
-        if not expect_noise:
-            hashes, rows, groups, varied = (a[varied] for a in (hashes, rows, groups, varied))
         order = np.lexsort((rows, hashes))
         hashes, rows, groups, varied = (a[order] for a in (hashes, rows, groups, varied))
         again = 1 + np.flatnonzero(hashes[1:] == hashes[:-1])

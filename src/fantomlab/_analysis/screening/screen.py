@@ -133,11 +133,21 @@ class Screen:
         if self.limits:
             touching = (self._low <= self.limits[0]) | (self._high >= self.limits[1])
             faults.clipped = self._start + np.flatnonzero(touching)
+        if not expect_noise and self._has_exact_fixed_class():
+            return faults
         if not self.simulated:
             self._check_values(faults, moments, locate or self._kept_outliers)
         if not self.noise_free:
-            self._check_duplicates(faults, expect_noise)
+            self._check_duplicates(faults)
         return faults
+
+    def _has_exact_fixed_class(self) -> bool:
+        """That is how an emulation without noise looks once it has lost its label."""
+        fixed, others = (list(kept.values()) for kept in self._subset.groups)
+        if len(fixed) < 2 or fixed[0].dtype.kind == "f":
+            return False
+        alike = [np.array_equal(trace, fixed[0]) for trace in fixed + others]
+        return all(alike[: len(fixed)]) and not all(alike)
 
     def _check_values(
         self, faults: TraceFaults, moments: list[Moments], locate: Callable[[Fences], Array]
@@ -186,9 +196,9 @@ class Screen:
         rows = [row for row, t in kept if shifted.crossed_by(t[None], np.array([len(t)]))[0]]
         return np.array(sorted(rows), np.int64)
 
-    def _check_duplicates(self, faults: TraceFaults, expect_noise: bool) -> None:
+    def _check_duplicates(self, faults: TraceFaults) -> None:
         kept = list(self._subset.traces().values())
-        if (found := self._fingerprints.duplicates(kept, expect_noise=expect_noise)) is None:
+        if (found := self._fingerprints.duplicates(kept)) is None:
             return
         faults.repeats, faults.suspects = found.repeats, np.union1d(faults.suspects, found.copies)
         across = ", some in both groups" if found.across_groups else ""

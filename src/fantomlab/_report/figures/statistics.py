@@ -84,8 +84,8 @@ def plot_snr(result: "SnrResult", ax: Axes | None) -> Axes:
     _draw_family(ax, np.minimum(result.snr, top), result.start, "each variable", "its peak")
     noiseless = result.start + np.flatnonzero(exact.any(axis=0))
     _mark(ax, noiseless, 0.98, marker="^", color=RED, label="infinite")
-    ax.axhline(threshold, label=f"threshold for a peak, {threshold:.3g}", **THRESHOLD_STYLE)
-    ax.axhline(floor, label="mean of pure noise", color="0.3", ls=":", lw=1)
+    ax.axhline(threshold, label="highest threshold for a peak", **THRESHOLD_STYLE)
+    ax.axhline(floor, label="mean of pure noise", color="black", ls=":", lw=1, zorder=4)
     x = _sample_axis(ax, result.start, result.start + result.snr.shape[1], result.source)
     title = f"SNR of {result.labels}, {result.traces:,} {result.source} traces"
     return finish(ax, title, x, "signal-to-noise ratio")
