@@ -8,6 +8,7 @@ import pytest
 
 import fantomlab
 from fantomlab import FantomlabError, InputError
+from fantomlab._assessment.constant_time import controls
 from fantomlab._capture.chipwhisperer import scope as _chipwhisperer_scope
 from support import ROOT, require_program
 from support.scope import ScopeDouble
@@ -112,6 +113,18 @@ def test_a_trigger_counter_that_piles_up_is_no_leak(on_board, tmp_path):
     result = on_board(build(tmp_path, XOR).elf, counter="piles-up")
     assert (result.verdict, result.cycles_constant) == ("no-leak-found", True)
     assert result.settings["bench"]["cycle_counter"] == "target"
+
+
+@pytest.mark.parametrize("emulated", [True, False])
+def test_a_boards_output_is_controlled(on_board, tmp_path, monkeypatch, emulated):
+    def refuse(*_):
+        raise FantomlabError("it needs a timer")
+
+    if not emulated:
+        monkeypatch.setattr(controls, "open_emulator", refuse)
+    result = on_board(write_target(tmp_path, "out[0] = in[0];"))
+    assert result.verdict == "inconclusive"
+    assert result.reason.startswith("the output ignores the key,")
 
 
 def test_uncounted_cycles_are_not_constant_time(on_board, tmp_path):

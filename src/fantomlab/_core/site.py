@@ -55,7 +55,7 @@ class Site:
         stack = self.stack
         known = [place for place in stack if place.file and not place.shipped]
         # A compiler's library names files that only its builder had.
-        here = [place for place in known if place.text() is not None]
+        here = [place for place in known if len(known) > 1 and place.text() is not None]
         return (here or known or stack)[0]
 
     def describe(self) -> str:

@@ -1,21 +1,19 @@
-"""Finds, with the batch engine, the calls that take other paths than a given one."""
+"""Calls that may take another path than a given one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 
-from fantomlab._core import Array, Bytes
-from fantomlab._emulator import LANES, Machine
-from fantomlab._isa import Term
+from fantomlab._core import Bytes
+from fantomlab._emulator import LANES
 from fantomlab._target import Calls, Role, Signature
 
-_TERMS = (Term.RESULT, Term.ADDRESS)  # all but branches and hints use one of them
-_MOST_BYTES = 256 << 20
 _EDGES = (0, 1, 2, 4, 8, 16, 32, 64, 128, 255)
 _RANDOM_CALLS = 4 * LANES
 
-Mark = tuple[int, int]
-"""An instruction's address and how often it ran; or 0 and the cycles of the call."""
+
+def public_names(signature: Signature) -> list[str]:
+    return [each.name for each in signature.with_role(Role.PUBLIC) if each.size]
 
 
 def repeated(call: Calls, count: int) -> Calls:
@@ -46,7 +44,7 @@ def first_tries(call: Calls, signature: Signature) -> Iterator[Calls]:
     yield with_random(many, signature, 1, Role.RANDOM)
     for byte in (0, 0xFF):
         yield filled(call, signature, byte, Role.PUBLIC)
-    if any(each.size for each in signature.with_role(Role.PUBLIC)):
+    if public_names(signature):
         yield with_random(many, signature, 2, Role.PUBLIC)
 
 
@@ -67,26 +65,3 @@ def sweeps(call: Calls, signature: Signature, *, whole: bool) -> Iterator[Calls]
             changed: Bytes = calls.buffers[argument.name]
             changed[np.arange(len(cases)), 0, cases // len(values)] = values[cases % len(values)]
             yield calls
-
-
-def marks(machine: Machine, calls: Calls, usual: Mapping[int, int]) -> list[frozenset[Mark]]:
-    """For each call, the counts in which it differs from the `usual` ones."""
-    addresses, counts = _counts(machine, calls)
-    expected = np.array([usual.get(address, 0) for address in addresses.tolist()])
-    absent = [(address, 0) for address in usual.keys() - set(addresses.tolist())]
-    found = []
-    for column in counts.T:
-        other = column != expected
-        pairs = zip(addresses[other].tolist(), column[other].tolist(), strict=True)
-        found.append(frozenset([*absent, *pairs]))
-    return found
-
-
-def _counts(machine: Machine, calls: Calls) -> tuple[Array, Array]:
-    """Addresses, and (addresses, calls) how often their instructions used a term."""
-    seen = machine.observe(calls, terms=_TERMS, max_bytes=_MOST_BYTES)
-    addresses = np.array([each.address for each in seen.instructions])[seen.rows["instruction"]]
-    order = np.argsort(addresses, kind="stable")
-    distinct, firsts = np.unique(addresses[order], return_index=True)
-    counts = np.add.reduceat((seen.cycle >= 0)[order], firsts, dtype=np.int32)
-    return np.append(0, distinct), np.vstack([seen.lengths, counts])

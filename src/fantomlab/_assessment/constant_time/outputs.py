@@ -7,7 +7,7 @@ import numpy as np
 
 from fantomlab._assessment.constant_time import candidates
 from fantomlab._capture import Schedule, Stimuli
-from fantomlab._core import Bytes, InputError
+from fantomlab._core import Bytes, FantomlabError, InputError
 from fantomlab._options import ControlOptions
 from fantomlab._target import Role, Signature
 
@@ -22,7 +22,7 @@ class TargetChecks:
     notes: tuple[str, ...] = ()
 
 
-def check_unused(signature: Signature, options: ControlOptions) -> None:
+def _check_unused(signature: Signature, options: ControlOptions) -> None:
     secrets = [argument.name for argument in signature.with_role(Role.SECRET)]
     for name in options["unused"]:
         if name not in secrets:
@@ -33,12 +33,23 @@ def check_outputs(
     outputs: Outputs, schedule: Schedule, options: ControlOptions, count: int
 ) -> TargetChecks:
     """Each control compares `count` pairs of calls, with the public values of `schedule`."""
-    signature, schedule = schedule.signature, replace(schedule, masks=True)
-    check_unused(signature, options)
+    _check_unused(schedule.signature, options)
+    schedule = replace(schedule, masks=True)
+    try:
+        return _compare(outputs, schedule, options, count, extremes=True)
+    except FantomlabError as error:
+        checks = _compare(outputs, schedule, options, count, extremes=False)
+        return replace(checks, notes=(*checks.notes, f"some extreme secrets fail: {error}"))
+
+
+def _compare(
+    outputs: Outputs, schedule: Schedule, options: ControlOptions, count: int, *, extremes: bool
+) -> TargetChecks:
+    signature = schedule.signature
     random = np.random.default_rng(schedule.seed)
     secrets = [argument for argument in signature.with_role(Role.SECRET) if argument.size]
     values = {each.name: random.integers(0, 256, (count, each.size), np.uint8) for each in secrets}
-    for value in values.values():
+    for value in values.values() if extremes else ():
         # A comparison of two secrets shows only where they are equal.
         value[0], value[1], value[2] = 0, 0xFF, np.arange(value.shape[1]) % 251 + 1
     calls = schedule.share(range(count), values)
@@ -64,7 +75,7 @@ def check_outputs(
 
 
 def _ignores(name: str, signature: Signature, outputs: Bytes) -> str:
-    public = [each.name for each in signature.with_role(Role.PUBLIC) if each.size]
+    public = candidates.public_names(signature)
     given = f" with this {' and '.join(public)}" if public else ""
     return (
         f"the output ignores the {name}{given}{'' if outputs.any() else ' and is always zero'}, "

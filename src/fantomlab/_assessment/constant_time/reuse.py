@@ -7,7 +7,7 @@ that meets the secret: theirs is new in each call.
 import math
 from collections import Counter
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, islice
 
 from fantomlab._assessment.constant_time import candidates
 from fantomlab._emulator import Machine, Place, Tracker, Trail
@@ -15,11 +15,12 @@ from fantomlab._target import Calls, Role
 
 _FEWEST_CALLS, _MOST_CALLS = 3, 300
 _INSTRUCTIONS = 40_000
-_FEWEST_SERIES, _MOST_SERIES = 6, 48
+_FEWEST_SERIES, _MOST_SERIES = 10, 48
 _MOST_TWINS = 4
 _CERTAIN_BITS = 32
 
-_Suspect = tuple[tuple[Place, int], int, int]
+_Use = tuple[Place, int]
+_Suspect = tuple[_Use, int, int]
 """A use of a mask, and two calls of a series in which it had one value."""
 
 
@@ -28,29 +29,39 @@ def reused_randomness(machine: Machine, call: Calls) -> str | None:
     if not machine.image.statics:
         return None
     tracker = Tracker(machine)
-    suspects = _suspects(_series(tracker, machine, call, 0))
-    # Equal values may be chance, or no random ones at all. Other seeds tell.
-    for seed in range(1, _MOST_SERIES):
-        if not suspects:
-            break
-        series = _series(tracker, machine, call, seed)
-        masks: list[dict[tuple[Place, int], int]] = []
-        for suspect, values in list(suspects.items()):
-            use, first, last = suspect
-            while len(masks) <= last:
-                masks.append(next(series).masks)
-            value = masks[first].get(use)
-            if value is None or value != masks[last].get(use):
-                del suspects[suspect]
-                continue
-            values.append(value)
-            if _surprise(values) >= _CERTAIN_BITS:
-                return _doubt(machine, suspect)
-            if len(values) >= _FEWEST_SERIES and len(set(values)) == 1:
-                del suspects[suspect]
-            elif len(set(values)) == len(values) >= _FEWEST_SERIES // 2:
-                break  # the later ones take longer, and can wait for this one's outcome
+    others = [_Masks(_series(tracker, machine, call, seed)) for seed in range(1, _MOST_SERIES)]
+    for suspect, value in _suspects(_series(tracker, machine, call, 0)):
+        if _is_reused(suspect, value, others):
+            return _doubt(machine, suspect)
     return None
+
+
+class _Masks:
+    """Those of each call of a series, which runs only as far as it is asked."""
+
+    def __init__(self, series: Iterator[Trail]) -> None:
+        self._series = series
+        self._calls: list[dict[_Use, int]] = []
+
+    def of(self, use: _Use, call: int) -> int | None:
+        while len(self._calls) <= call:
+            self._calls.append(next(self._series).masks)
+        return self._calls[call].get(use)
+
+
+def _is_reused(suspect: _Suspect, value: int, others: list[_Masks]) -> bool:
+    """Equal values may be chance, or no random ones at all. Series with other seeds tell."""
+    (use, first, last), values = suspect, [value]
+    for masks in others:
+        other = masks.of(use, first)
+        if other is None or other != masks.of(use, last):
+            return False
+        values.append(other)
+        if _surprise(values) >= _CERTAIN_BITS:
+            return True
+        if len(values) >= _FEWEST_SERIES and len(set(values)) == 1:
+            return False
+    return False
 
 
 def _series(tracker: Tracker, machine: Machine, call: Calls, seed: int) -> Iterator[Trail]:
@@ -62,23 +73,22 @@ def _series(tracker: Tracker, machine: Machine, call: Calls, seed: int) -> Itera
         yield trail
 
 
-def _suspects(series: Iterator[Trail]) -> dict[_Suspect, list[int]]:
+def _suspects(series: Iterator[Trail]) -> Iterator[tuple[_Suspect, int]]:
     """Each mask that an earlier call had too, with its value."""
-    calls: dict[tuple[tuple[Place, int], int], list[int]] = {}
-    suspects: dict[_Suspect, list[int]] = {}
+    calls: dict[tuple[_Use, int], list[int]] = {}
     spent = 0
-    for number, trail in zip(range(_MOST_CALLS), series, strict=False):
-        if not trail.inherits or not any(taint for _, taint in trail.statics.values()):
-            break
+    for number, trail in enumerate(islice(series, _MOST_CALLS)):
+        if not trail.inherited or not trail.statics:
+            return
         for use, value in trail.masks.items():
             earlier = calls.setdefault((use, value), [])
             # A narrow mask repeats by chance too, so the real twin may be any of them.
-            suspects |= {(use, first, number): [value] for first in earlier[:_MOST_TWINS]}
+            yield from (((use, first, number), value) for first in earlier[:_MOST_TWINS])
             earlier.append(number)
         spent += trail.instructions
-        if spent > _INSTRUCTIONS and number + 1 >= _FEWEST_CALLS:
-            break
-    return suspects
+        keeps_any = any(taint for _, taint in trail.statics.values())
+        if number + 1 >= _FEWEST_CALLS and (spent > _INSTRUCTIONS or not keeps_any):
+            return
 
 
 def _surprise(values: list[int]) -> float:

@@ -5,11 +5,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from fantomlab._assessment.constant_time.paths import Paths
+from fantomlab._assessment.constant_time.candidates import public_names
+from fantomlab._assessment.constant_time.coverage import Coverage
+from fantomlab._assessment.constant_time.paths import explore
 from fantomlab._capture import EmulatedBench, Stimuli
 from fantomlab._core import Record, Site, Verdict, plural
 from fantomlab._emulator import ADDRESS, BRANCH, LATENCY, SELECT
-from fantomlab._target import Image, Role
+from fantomlab._target import Image
 
 _MOST_NAMED = 3
 _MOST_LINES = 12
@@ -21,6 +23,8 @@ _NOUNS = {
         "variable-latency instructions on secrets",
     ),
 }
+_Key = tuple[str, int, str]
+"""A finding's kind, its address, and the user's line."""
 
 
 class _Location(Site):
@@ -135,9 +139,8 @@ def track_secrets(bench: EmulatedBench, stimuli: Stimuli) -> SecretTracking:
     The first of `stimuli` is enough if nothing steers the path and no call leaves anything to the
     next. Give a few dozen random ones or more. An access past an argument raises `InputError`.
     """
-    paths, image = Paths(bench.machine, stimuli), bench.image
-    paths.explore()
-    uses, gaps = _findings(image, paths), tuple(paths.gaps)
+    coverage, image = explore(bench.machine, stimuli), bench.image
+    uses, gaps = _findings(image, coverage), tuple(coverage.gaps)
     addresses, branches, latencies, selects = (
         tuple(use for use in uses if use.kind == kind)
         for kind in (ADDRESS, BRANCH, LATENCY, SELECT)
@@ -148,28 +151,31 @@ def track_secrets(bench: EmulatedBench, stimuli: Stimuli) -> SecretTracking:
         latencies=latencies,
         selects=selects,
         gaps=gaps,
-        coverage=_coverage(image, paths, bool(branches), bool(gaps)),
-        runs=paths.runs,
-        notes=tuple(_notes(image, paths)),
-        public_values=_public_values(image, paths),
+        coverage=_describe(image, coverage, bool(branches), bool(gaps)),
+        runs=coverage.runs,
+        notes=tuple(_notes(image, coverage)),
+        public_values=_public_values(image, coverage),
     )
 
 
-def _findings(image: Image, paths: Paths) -> list[SecretUse]:
+def _findings(image: Image, coverage: Coverage) -> list[SecretUse]:
     """One for each instruction; in library code, for each of the user's lines that lead to it."""
-    found: dict[tuple[str, int, str], SecretUse] = {}
-    for (kind, instruction, calls), times in paths.uses.items():
+    keys, sites, most = {}, dict[_Key, Site](), Counter[_Key]()
+    for use in dict.fromkeys(use for uses in coverage.uses for use in uses):
+        kind, instruction, calls = use
         site = image.locate(instruction.address, instruction.text, calls)
-        key = kind, site.address, site.own.place
-        if key in found:
-            found[key] = replace(found[key], times=found[key].times + times)
-        else:
-            found[key] = SecretUse.at(site, kind=kind, times=times)
-    return list(found.values())
+        keys[use] = kind, site.address, site.own.place
+        sites.setdefault(keys[use], site)
+    for uses in coverage.uses:
+        times = Counter[_Key]()
+        for use, count in uses.items():
+            times[keys[use]] += count
+        most |= times
+    return [SecretUse.at(site, kind=key[0], times=most[key]) for key, site in sites.items()]
 
 
-def _notes(image: Image, paths: Paths) -> Iterator[str]:
-    branches, addresses = paths.steered_by_randomness()
+def _notes(image: Image, coverage: Coverage) -> Iterator[str]:
+    branches, addresses = coverage.steered_by_randomness()
     for sites, noun in ((branches, "a branch"), (addresses, "an address")):
         places = list(dict.fromkeys(site.describe() for site in sites))
         if places:
@@ -179,17 +185,17 @@ def _notes(image: Image, paths: Paths) -> Iterator[str]:
                 + (f" and {plural(rest, 'more place')}" if rest > 0 else "")
                 + ". If that value is secret, as a nonce is, declare it with lab_secret"
             )
-    if image.signature.masked and not paths.random:
+    if image.signature.masked and not coverage.random:
         yield (
             "random_word was never called, and the RNG never read. Masks from a generator of the "
             "target's own are the same in every trace, since static variables are reset for each"
         )
 
 
-def _public_values(image: Image, paths: Paths) -> tuple[dict[str, bytes], ...]:
-    names = [each.name for each in image.signature.with_role(Role.PUBLIC) if each.size]
+def _public_values(image: Image, coverage: Coverage) -> tuple[dict[str, bytes], ...]:
+    names = public_names(image.signature)
     values = dict.fromkeys(
-        tuple(call.values[name].tobytes() for name in names) for call in paths.openers
+        tuple(call.values[name].tobytes() for name in names) for call in coverage.openers
     )
     return tuple(dict(zip(names, each, strict=True)) for each in values if each)
 
@@ -209,14 +215,14 @@ def untracked(why: str) -> SecretTracking:
     )
 
 
-def _coverage(image: Image, paths: Paths, branches: bool, gaps: bool) -> str:
-    ran = f"the paths that ran while the trigger was high ({plural(paths.runs, 'run')}, "
-    ran += f"{plural(paths.instructions, 'instruction')})"
-    if paths.consecutive:
-        ran += f", with {plural(paths.consecutive, 'call')} in a row that kept their statics"
+def _describe(image: Image, coverage: Coverage, branches: bool, gaps: bool) -> str:
+    ran = f"the paths that ran while the trigger was high ({plural(coverage.runs, 'run')}, "
+    ran += f"{plural(coverage.instructions, 'instruction')})"
+    if coverage.consecutive:
+        ran += f", with {plural(coverage.consecutive, 'call')} in a row that kept their statics"
     if branches:
         ran += "; other secrets may take other paths, and what a branch implies is not followed"
-    elif gaps or paths.steered:
+    elif gaps or coverage.steered:
         ran += "; other paths may exist"
     else:
         ran += "; no input steers a branch, so every input takes this path"

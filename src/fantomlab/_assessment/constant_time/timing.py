@@ -13,6 +13,7 @@ import numpy as np
 
 from fantomlab._analysis import TimingResult, TimingTest
 from fantomlab._assessment.constant_time.controls import check_target
+from fantomlab._assessment.constant_time.coverage import OverrunError
 from fantomlab._assessment.constant_time.outputs import check_outputs
 from fantomlab._assessment.constant_time.result import TimingReport
 from fantomlab._assessment.constant_time.secrets import SecretTracking, track_secrets, untracked
@@ -34,7 +35,6 @@ from fantomlab._core import (
     Array,
     BytesLike,
     FantomlabError,
-    InputError,
     check_known,
     ordered_map,
     ranges,
@@ -258,7 +258,7 @@ def _track(subject: EmulatedBench | Image, schedule: Schedule) -> SecretTracking
         return track_secrets(subject, stimuli)
     try:
         return track_secrets(open_emulator(subject, {}), stimuli)
-    except InputError:
+    except OverrunError:
         raise
     except FantomlabError as error:
         return untracked(f"the image does not run on the emulator ({error})")

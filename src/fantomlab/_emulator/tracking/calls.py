@@ -6,7 +6,7 @@ from itertools import groupby, pairwise
 
 from fantomlab._core import Site
 from fantomlab._emulator.engine import Cycle
-from fantomlab._isa import LR, SP, Instruction
+from fantomlab._isa import ALWAYS, LR, SP, Instruction
 from fantomlab._target import Image
 
 
@@ -20,7 +20,10 @@ class CallStack:
         self._starts = image.function_starts
 
     def branch(self, instruction: Instruction, target: int) -> None:
-        """`instruction` has gone to `target`."""
+        """`instruction` has gone on at `target`."""
+        conditional = instruction.condition != ALWAYS or instruction.op in ("cbz", "cbnz")
+        if conditional and target == instruction.end:
+            return
         if instruction.op in ("bl", "blx"):
             self._enter(instruction, target, instruction.end)
         elif target in self._returns and (instruction.rm is not None or instruction.loads_pc):
@@ -62,6 +65,6 @@ def locate_on_path(
         if (address, reached[address]) in wanted:
             sites[address, reached[address]] = image.locate(address, instruction.text, stack.calls)
         reached[address] += 1
-        if following and instruction.branches and following.address != instruction.end:
+        if following and instruction.branches:
             stack.branch(instruction, following.address)
     return sites

@@ -53,6 +53,7 @@ _ADD, _COPY, _ADD_FLAGS, _LOAD, _STORE, _NARROW = map(
     int, (Op.ADD, Op.COPY, Op.ADD_FLAGS, Op.LOAD, Op.STORE, Op.NARROW)
 )
 _RULES = {int(op): rule for op, rule in TAINT_RULES.items()}
+_RECENT_DRAWS = 8
 
 
 class TriggerFellError(Exception):
@@ -84,7 +85,7 @@ class Follower:
         self._stack = CallStack(code.image)
         self._random_word = code.image.symbols.get("random_word")
         self._draws = Counter[Place]()
-        self._last_draw: Draw | None = None
+        self._recent: tuple[Draw, ...] = ()
         self._own_statics: set[int] = set()
         """The bytes of static variables that this run has written."""
         self._accessed = False
@@ -135,7 +136,7 @@ class Follower:
         self._fork = self._taints[TARGET] = 0
         if current.declares is not None:
             self._declare(current.declares)
-        elif address != current.instruction.end:
+        else:
             calls, generating = stack.calls, self._random_word in stack.functions
             stack.branch(current.instruction, address)
             if generating and self._random_word not in stack.functions:
@@ -148,12 +149,13 @@ class Follower:
         place = self._place
         self.trail.ways.add(Way(place, to))
         for other in possible:
-            self.trail.possible.setdefault(Way(place, other), self._last_draw)
+            self.trail.possible.setdefault(Way(place, other), self._recent)
 
     def _draw(self, place: Place, word: int) -> int:
-        self._last_draw = place, self._draws[place]
+        draw = place, self._draws[place]
         self._draws[place] += 1
-        return self._start.forced.get(self._last_draw, word)
+        self._recent = (*self._recent, draw)[-_RECENT_DRAWS:]
+        return self._start.forced.get(draw, word)
 
     def _declare(self, secret: bool) -> None:
         """`lab_secret` and `lab_public` pass their pointer and size in r0 and r1."""
@@ -240,7 +242,7 @@ class Follower:
             if writes:
                 self._own_statics.update(touched)
             elif not self._own_statics.issuperset(touched):
-                self.trail.inherits = True
+                self.trail.inherited.add(address & ~3)
         elif address in start.seed:
             self.trail.random = True
         return address

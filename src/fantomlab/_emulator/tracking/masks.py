@@ -17,6 +17,9 @@ class MaskFollower(Follower):
         super().__init__(*arguments)
         self._met = Counter[Place]()
 
+    def _declare(self, secret: bool) -> None:
+        """A nonce is no less reused for being declared secret."""
+
     def _apply(self, operations: tuple[MicroOperation, ...]) -> None:
         taints = self._taints
         for operation in operations:

@@ -1,6 +1,6 @@
 """The board as the trigger rises, with its secrets marked."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -83,30 +83,53 @@ class Starts:
             )
         else:
             self._board = EmulatedBoard(machine.image, max_cycles=machine.launch.max_cycles)
-            self._marks = self._compare_starts()
+            self._marks = self._compare_starts(0)
+            self._later_marks: dict[int, Start] = {}
 
     def of(self, job: Bytes) -> Start:
         launch = self._machine.launch
         if not isinstance(launch.route, Buffers):
-            return replace(self._marks, snapshot=self._play(job))
+            return replace(self._marks, snapshot=self._play([job]))
         ram, offset = bytearray(launch.snapshot.ram), launch.route.job - RAM_BASE
         ram[offset : offset + len(job)] = job.tobytes()
         return replace(self._marks, snapshot=replace(launch.snapshot, ram=bytes(ram)))
 
-    def _play(self, job: Bytes) -> Snapshot:
-        self._board.restore(self._machine.launch.snapshot)
-        self._board.peripherals.received.extend(job.tobytes())
-        self._board.run(until_trigger=True)
-        return self._board.snapshot()
+    def after(self, jobs: Sequence[Bytes]) -> Start:
+        """Of the last of some jobs that a foreign image gets in a row."""
+        earlier = len(jobs) - 1
+        if earlier not in self._later_marks:
+            self._later_marks[earlier] = self._compare_starts(earlier)
+        return replace(self._later_marks[earlier], snapshot=self._play(jobs))
 
-    def _compare_starts(self) -> Start:
+    def changing(self, job: Bytes, calls: int) -> set[int]:
+        """The words of a foreign image's RAM that differ as it starts one job again and again."""
+        snapshots = [self._play([job] * (count + 1)) for count in range(calls)]
+        return set(self._differing_ram(snapshots))
+
+    def _play(self, jobs: Sequence[Bytes]) -> Snapshot:
+        board = self._board
+        board.restore(self._machine.launch.snapshot)
+        for number, job in enumerate(jobs, 1):
+            board.peripherals.received.extend(job.tobytes())
+            board.peripherals.idle_polls = 0
+            board.run(until_trigger=True if number == len(jobs) else None)
+        return board.snapshot()
+
+    def _differing_ram(self, snapshots: list[Snapshot]) -> dict[int, int]:
+        ram = _differing_bytes(np.array([np.frombuffer(each.ram, "<u4") for each in snapshots]))
+        regions = ram_regions(self._machine.image.board)
+        addresses = np.concatenate([np.arange(base, base + size, 4) for base, size in regions])
+        return {int(addresses[i]): int(ram[i]) for i in np.flatnonzero(ram)}
+
+    def _compare_starts(self, earlier: int) -> Start:
         """A foreign image keeps its secrets wherever runs with other inputs differ.
 
         Unlike tracking from the UART on, this sees through hex parsers and key schedules that
         branch on what they read.
         """
         jobs = self._machine.jobs(self._machine.image.signature.trial_calls(_PROBES))
-        first, *others = snapshots = [self._play(job) for job in jobs]
+        series = (np.roll(jobs, -probe, axis=0)[: earlier + 1] for probe in range(_PROBES))
+        first, *others = snapshots = [self._play(list(each)) for each in series]
         gaps = []
         if self._board.run(until_trigger=False) and self._board.run(until_trigger=True):
             gaps.append("the trigger rises more than once, and only its first pulse is followed")
@@ -115,13 +138,12 @@ class Starts:
         if any(other.peripherals != first.peripherals for other in others):
             gaps.append("a secret goes to a peripheral before the trigger rises")
 
-        ram = _differing_bytes(np.array([np.frombuffer(each.ram, "<u4") for each in snapshots]))
-        regions = ram_regions(self._machine.image.board)
-        addresses = np.concatenate([np.arange(base, base + size, 4) for base, size in regions])
-        memory = {int(addresses[i]): int(ram[i]) * SECRET for i in np.flatnonzero(ram)}
+        memory = {at: bits * SECRET for at, bits in self._differing_ram(snapshots).items()}
         cores = np.array([(*each.registers, each.flags) for each in snapshots], "<u4")
         *registers, flags = _differing_bytes(cores).tolist()
-        return Start(first, memory, tuple(bits * SECRET for bits in registers), flags, tuple(gaps))
+        ram = range(RAM_BASE, RAM_BASE + self._machine.image.board.ram_size)
+        taints = tuple(bits * SECRET for bits in registers)
+        return Start(first, memory, taints, flags, tuple(gaps), statics=ram)
 
 
 def _differing_bytes(words: Array) -> Array:

@@ -1,6 +1,6 @@
 """Tracks the jobs of one machine."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from fantomlab._core import Bytes
@@ -16,6 +16,8 @@ from fantomlab._emulator.tracking.program import TaintCode
 from fantomlab._emulator.tracking.start import Start, Starts
 from fantomlab._emulator.tracking.trail import ANYWHERE, Draw, Trail
 
+_SPARE_INSTRUCTIONS = 100_000
+
 
 class Tracker:
     """Each method runs one job from the trigger's rise to its fall. It checks for no faults."""
@@ -28,6 +30,7 @@ class Tracker:
         self._starts = Starts(machine)
         self._flash = whole_flash(machine.image)
         self._kind: type[Follower] = Follower
+        self._longest = 0
 
     def follow(
         self,
@@ -42,12 +45,15 @@ class Tracker:
         Their words at the addresses `mutable` count as unknown. `forced` replaces random words.
         """
         start = self._starts.of(job).with_statics(after.statics if after else {}, mutable)
-        start = replace(start, forced=forced or {})
-        trail = self._run(self._kind, job, start)
-        if self._kind is Follower and any(way.to == ANYWHERE for way in trail.possible):
-            self._kind = JumpFollower
-            trail = self._run(self._kind, job, start)
-        return trail
+        return self._follow(job, replace(start, forced=forced or {}))
+
+    def follow_foreign(self, jobs: Bytes, inherited: Collection[int]) -> Iterator[Trail]:
+        """The jobs in a row, on a foreign image. None if no job changes the words `inherited`."""
+        mutable = self._starts.changing(jobs[0], len(jobs))
+        if not mutable.isdisjoint(inherited):
+            for number, job in enumerate(jobs, 1):
+                start = self._starts.after(list(jobs[:number]))
+                yield self._follow(job, start.with_statics({}, mutable))
 
     def follow_randomness(self, job: Bytes) -> Trail:
         """As `follow`, but public values count as known: only randomness steers and wanders."""
@@ -58,6 +64,13 @@ class Tracker:
         start = self._starts.of(job).with_known_public()
         return self._run(MaskFollower, job, start.with_statics(after.statics if after else {}))
 
+    def _follow(self, job: Bytes, start: Start) -> Trail:
+        trail = self._run(self._kind, job, start)
+        if self._kind is Follower and any(way.to == ANYWHERE for way in trail.possible):
+            self._kind = JumpFollower
+            trail = self._run(self._kind, job, start)
+        return trail
+
     def _run(self, kind: type[Follower], job: Bytes, start: Start) -> Trail:
         image, route = self._launch.image, self._launch.route
         start = start.with_mirrors() if self.mirrors else replace(start, pointers=())
@@ -66,9 +79,13 @@ class Tracker:
         if isinstance(route, Buffers):
             peripherals.rng_state = int(rng_states(job))
         run = kind(self._code, start, memory, peripherals)
+        most = self._launch.max_cycles
+        if start.left or start.forced:  # no engine has shown that such a run ends
+            most = min(most, 8 * self._longest + _SPARE_INSTRUCTIONS)
         try:
-            run.execute(start.snapshot.pc, self._launch.max_cycles)
+            run.execute(start.snapshot.pc, most)
         except TriggerFellError:
+            self._longest = max(self._longest, run.trail.instructions)
             if isinstance(route, Buffers):
                 run.trail.output = memory.peek(route.output, route.output_size)
         except LostError as error:

@@ -52,8 +52,8 @@ class Trail:
     """How often a secret decided an instruction's ADDRESS, BRANCH, LATENCY or SELECT, by calls."""
     ways: set[Way] = field(default_factory=set)
     """Where masks, public inputs or statics steered the run."""
-    possible: dict[Way, Draw | None] = field(default_factory=dict)
-    """Where they could have, with the last random word before."""
+    possible: dict[Way, tuple[Draw, ...]] = field(default_factory=dict)
+    """Where they could have, with the last few random words before."""
     selects: set[Place] = field(default_factory=set)
     """Those of the ways' places that take one cycle either way."""
     wanders: set[Place] = field(default_factory=set)
@@ -68,8 +68,8 @@ class Trail:
     """Whether it drew randomness."""
     statics: dict[int, Tainted] = field(default_factory=dict)
     """The words of static variables that it, or a call before it, wrote."""
-    inherits: bool = False
-    """Whether it read a static variable that it had not written itself."""
+    inherited: set[int] = field(default_factory=set)
+    """Those that it read before it had written them."""
     gaps: list[str] = field(default_factory=list)
     """What could not be followed."""
     instructions: int = 0

@@ -1,0 +1,184 @@
+"""What the tracked runs of an image showed together, and which ways they left unseen."""
+
+from collections import Counter
+from collections.abc import Mapping
+from functools import cache
+from typing import NamedTuple
+
+from fantomlab._core import FantomlabError, InputError, Site
+from fantomlab._emulator import (
+    ANYWHERE,
+    BRANCH,
+    NO_LEAKAGE,
+    Draw,
+    Machine,
+    Overrun,
+    Place,
+    Tracker,
+    Trail,
+    Way,
+)
+from fantomlab._isa import Instruction
+from fantomlab._target import Calls, Image, Role
+
+_INSTRUCTIONS_FOR_NOTES = 60_000
+_DRIVERS = ("firmware/hal/", "firmware/harness/", "firmware/random/")
+_SIZE_MACROS = {"key": "TARGET_KEY_SIZE", "tweak": "TARGET_TWEAK_SIZE"}
+
+
+class OverrunError(InputError):
+    """The target reads or writes outside an argument."""
+
+
+class Approach(NamedTuple):
+    """A run that came to a way."""
+
+    call: Calls
+    forced: Mapping[Draw, int]
+    draws: tuple[Draw, ...]
+    """The last random words before it."""
+
+
+class Coverage:
+    def __init__(self, machine: Machine) -> None:
+        self.machine, self.tracker = machine, Tracker(machine)
+        self.uses: list[Counter[tuple[str, Instruction, tuple[int, ...]]]] = []
+        """Of each run."""
+        self.runs = self.instructions = 0
+        self.consecutive = 0
+        """How many calls in a row were followed; 0 if no call leaves anything to the next."""
+        self.random = False
+        self.ways: set[Way] = set()
+        self.wanders: set[Place] = set()
+        self.inherited: set[int] = set()
+        self.openers: list[Calls] = []
+        """The first calls that went a new way."""
+        self.firsts: list[Trail] = []
+        """What first calls left in static variables."""
+        self._image = machine.image
+        self._possible: dict[Way, Approach] = {}
+        self._blocks: set[int] = set()
+        self._lost: list[str] = []
+        self._failed = False
+        self._in_driver = cache(self._is_in_driver)
+
+    @property
+    def steered(self) -> bool:
+        """Whether other inputs may take another path, or use other addresses."""
+        kinds = {kind for uses in self.uses for kind, _, _ in uses}
+        return bool(self.ways or self.wanders) or BRANCH in kinds
+
+    @property
+    def unseen(self) -> dict[Way, Approach]:
+        return {way: near for way, near in self._possible.items() if way not in self.ways}
+
+    @property
+    def gaps(self) -> list[str]:
+        unseen: dict[Place, list[int]] = {}
+        for way in self.unseen:
+            unseen.setdefault(way.place, []).append(way.to)
+        gaps = [self._gap(place, ways) for place, ways in unseen.items()]
+        return list(dict.fromkeys(self._lost + gaps))
+
+    def follow(self, call: Calls) -> None:
+        """As every job runs: with fresh statics. The engine checks for faults, and the result."""
+        try:
+            output = self.machine.run(call, NO_LEAKAGE).outputs[0].tobytes()
+        except FantomlabError as error:
+            if not self.runs:
+                raise
+            self.note_failure(error)
+            return
+        job = self.machine.jobs(call)[0]
+        trail = self.tracker.follow(job)
+        if trail.output not in (None, output) and self.tracker.mirrors and not trail.overruns:
+            self.tracker.mirrors = False
+            trail = self.tracker.follow(job)
+        if trail.output not in (None, output):
+            self.note_gap("the tracked run gave another result than the engine's")
+        if self.add(trail, call):
+            self.openers.append(call)
+        self.firsts.append(Trail(statics=trail.statics))
+
+    def add(self, trail: Trail, call: Calls, forced: Mapping[Draw, int] | None = None) -> bool:
+        """Returns whether the run went a new way."""
+        if trail.overruns:
+            raise OverrunError(_explain(self._image, trail.overruns))
+        self.runs, self.instructions = self.runs + 1, self.instructions + trail.instructions
+        self.uses.append(trail.uses)
+        self.random |= trail.random
+        self.wanders |= trail.wanders
+        self.inherited |= trail.inherited
+        self._lost += trail.gaps
+        ways = {way for way in trail.ways if not self._in_driver(way.place.address)}
+        new = not (ways <= self.ways and trail.blocks <= self._blocks)
+        self.ways |= ways
+        self._blocks |= trail.blocks
+        for way, draws in trail.possible.items():
+            if not self._in_driver(way.place.address):
+                self._possible.setdefault(way, Approach(call, forced or {}, draws))
+        return new
+
+    def note_gap(self, gap: str) -> None:
+        self._lost.append(gap)
+
+    def note_failure(self, error: FantomlabError) -> None:
+        if not self._failed:
+            self.note_gap(f"other inputs could not be run ({error})")
+        self._failed = True
+
+    def steered_by_randomness(self) -> tuple[list[Site], list[Site]]:
+        """The branches, and the addresses."""
+        branches: set[Place] = set()
+        addresses: set[Place] = set()
+        spent = 0
+        for call in self.openers if self.random and (self.ways or self.wanders) else ():
+            trail = self.tracker.follow_randomness(self.machine.jobs(call)[0])
+            branches |= {way.place for way in trail.ways} - trail.selects
+            addresses |= trail.wanders
+            spent += trail.instructions
+            if spent > _INSTRUCTIONS_FOR_NOTES:
+                break
+        return self._sites(branches), self._sites(addresses)
+
+    def _site(self, place: Place) -> Site:
+        return self._image.locate(place.address, calls=place.calls)
+
+    def _sites(self, places: set[Place]) -> list[Site]:
+        return [self._site(place) for place in sorted(places) if not self._in_driver(place.address)]
+
+    def _is_in_driver(self, address: int) -> bool:
+        """The lab's own generators test their words, and touch no secret either way."""
+        site = self._image.locate(address)
+        return site.shipped and str(site.file).startswith(_DRIVERS)
+
+    def _gap(self, place: Place, ways: list[int]) -> str:
+        cause = "masks or public inputs"
+        if self.consecutive:
+            cause = "masks, public inputs or static variables"
+        where = self._site(place).describe()
+        if ANYWHERE in ways:
+            return f"{cause} decide a jump whose targets cannot be listed, at {where}"
+        if targets := [way for way in ways if way >= 0]:
+            missed = self._image.locate(min(targets))
+            more = f" and {len(targets) - 1} more" if len(targets) > 1 else ""
+            return f"{cause} decide a jump that never went to {missed}{more}, at {where}"
+        return f"{cause} decide a branch that went only one way, at {where}"
+
+
+def _explain(image: Image, overruns: list[Overrun]) -> str:
+    name, offset, writes, place = overruns[0]
+    argument = next(each for each in image.signature.arguments if each.name == name)
+    what = "output" if argument.role is Role.OUT else name
+    start = f"{image.name} {'writes' if writes else 'reads'}"
+    where = image.locate(place.address, calls=place.calls).describe()
+    if offset < 0:
+        return f"{start} before its {what}, at offset {offset}, in {where}; correct the index"
+    needed = 1 + max(each.offset for each in overruns if each.argument == name)
+    shares = f" in {argument.shares} shares" if argument.shares > 1 else ""
+    macro = _SIZE_MACROS.get(name, "TARGET_BLOCK_SIZE")
+    return (
+        f"{start} past its {what}: {needed} bytes where {argument.buffer_size} are "
+        f"declared{shares}, in {where}; correct the index, or put "
+        f"`#define {macro} {-(-needed // argument.shares)}` at the top of the file"
+    )

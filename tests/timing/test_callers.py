@@ -1,0 +1,54 @@
+"""Findings name the user's own line first, and the calls that led to it."""
+
+from fantomlab._emulator import locate_on_path
+
+
+def test_the_users_line_comes_before_the_library(case, build):
+    subject = case("password_memcmp.c", **build)
+    tracking = subject.track()
+    (use,) = (use for use in tracking.uses if use.function == "memcmp")
+    assert (use.own.line, use.location.line) == (subject.line("memcmp("),) * 2
+    assert use.describe().startswith("target_encrypt (")
+    assert f"{subject.place('memcmp(')}, through memcmp (firmware/libc/string.c:" in str(tracking)
+
+    finding = use.to_json()
+    assert (finding["file"], finding["function"]) == (str(subject.path), "target_encrypt")
+    assert finding["code"] == "out[0] = memcmp(in, key, 16) == 0;"
+    assert [place["function"] for place in finding["stack"]] == ["memcmp", "target_encrypt"]
+
+
+def test_each_line_that_calls_the_library_is_a_finding_of_one_instruction(written):
+    body = "out[0] = memcmp(in, key, 16); // first\nout[1] = memcmp(in, key + 1, 15); // second"
+    subject = written(body)
+    tracking = subject.track()
+    lines = [use.location.line for use in tracking.branches]
+    assert lines == [subject.line("// first"), subject.line("// second")]
+    assert (tracking.to_json()["secret_branches"], tracking.reason) == (1, "1 secret branch")
+
+
+CHAIN = """
+APART void harmless(void) { sink = 0; }
+APART void inner(const uint8_t *p) { sink = table[*p]; } // inner
+FANTOMLAB_INLINE void inlined(const uint8_t *p) { inner(p + sink); } // inlined
+APART void outer(const uint8_t *p) { harmless(); inlined(p); } // outer
+"""
+
+
+def test_calls_tail_calls_and_inlining_make_one_stack(written, build):
+    subject = written("outer(key); // target", before=CHAIN, **build)
+    (use,) = subject.track().uses
+    markers = ("// inner", "// inlined", "// outer", "// target")
+    assert [place.line for place in use.stack] == [subject.line(marker) for marker in markers]
+    assert [call.function for call in use.called_from] == ["inlined", "target_encrypt"]
+    assert use.describe().endswith(f"called from {use.called_from[1]}")
+
+
+def test_an_engines_path_gives_each_execution_its_callers(written):
+    subject = written("inner(in); // first\ninner(key); // second\nsink = 0;", before=CHAIN)
+    (use,) = subject.track().uses
+    assert use.times == 2
+    path = subject.bench.machine.path(subject.schedule().draw(range(1)))
+    wanted = [(use.address, occurrence) for occurrence in range(3)]
+    sites = locate_on_path(subject.bench.image, path, wanted)
+    callers = [[call.line for call in site.called_from] for site in sites.values()]
+    assert callers == [[subject.line("// first")], [subject.line("// second")]]
