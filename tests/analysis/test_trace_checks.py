@@ -89,6 +89,14 @@ def test_both_rails_and_every_sample_that_touches_them():
     assert "at -6 and 6" in result.reasons[0]
 
 
+def test_a_rail_with_no_other_sample_to_compare():
+    traces, groups = np.full((COUNT, 1), 100, np.uint8), noise()[1]
+    traces[::100] = 101
+    assert_quiet(tvla(batch_of(traces, groups)))
+    traces[::300] = 102  # noise this wide would also reach 99
+    assert tvla(batch_of(traces, groups)).untested == [0]
+
+
 def test_an_amplifier_that_saturates_softly():
     traces, groups = noise(leak=1)
     traces[:, 20] += 40

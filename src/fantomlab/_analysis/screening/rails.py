@@ -37,8 +37,10 @@ def find_rails(
             continue
         outermost = (sign * end[usable]).max()
         # Noise of less than a code also piles up, but spans few codes and sits at any level.
-        inner = any_level & (span > _CODES_OF_A_WIDE_SAMPLE * samples.step)
-        placed = np.where(sign * end == outermost, span > 1.5 * samples.step, inner)
+        wide = span > _CODES_OF_A_WIDE_SAMPLE * samples.step
+        coarse = np.where(samples.quantile(0.1) == samples.quantile(0.9), 1, 2)
+        cut_off = (span > (coarse + 0.5) * samples.step) & (reach == end)
+        placed = np.where(sign * end == outermost, wide | cut_off, wide & any_level)
         piled = usable & placed & _piled(samples, end, sign)
         found = piled | (usable & _squeezed(samples, sign, outermost, reach))
         if found.any():
