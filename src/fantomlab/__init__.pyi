@@ -8,6 +8,7 @@ from . import (
 )
 from ._assessment import (
     assess as assess,
+    audit as audit,
     cache_attack as cache_attack,
     compare as compare,
     cost as cost,

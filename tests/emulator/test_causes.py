@@ -40,8 +40,8 @@ def test_the_partner_is_the_instruction_that_the_words_name(cycle, term, partner
     samples = SampleMap(setup.image, BatchEngine(setup).path(job), 1)
     cycle += PROLOGUE_CYCLES["m4"]
     assert describe_cause(samples, cycle, term).split(": ")[-1] == words
-    site = find_partner(samples, cycle, term)
-    assert (site and site.instruction) == partner
+    found = find_partner(samples, cycle, term)
+    assert (found and samples.site(found).instruction) == partner
 
 
 def test_the_partner_is_the_last_to_have_used_the_latch():
@@ -59,8 +59,7 @@ def test_the_partner_is_the_last_to_have_used_the_latch():
         ):
             if term not in last:
                 continue
-            alone = (seen.rows["term"] == term)[seen.cycle[:, 0] == cycle].sum() == 1
-            if part == 0 and alone:
-                site = find_partner(samples, int(cycle), Term(term))
-                assert site is None or site.address == last[term], (seed, cycle, term)
+            found = find_partner(samples, int(cycle), Term(term), part)
+            address = None if found is None else samples.site(found).address
+            assert address == last[term], (seed, cycle, term)
             last[term] = seen.instructions[number].address

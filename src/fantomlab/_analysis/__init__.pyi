@@ -52,6 +52,11 @@ from .checks import (
 )
 from .detection.chi_squared import ChiSquared as ChiSquared
 from .detection.decision import Decision as Decision, Point as Point, decide as decide
+from .detection.dependence import (
+    Dependence as Dependence,
+    DependenceTest as DependenceTest,
+    smallest_bias as smallest_bias,
+)
 from .detection.evidence import Evidence as Evidence, Limits as Limits
 from .detection.pairs import (
     DEFAULT_MEMORY as DEFAULT_MEMORY,

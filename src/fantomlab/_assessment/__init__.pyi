@@ -7,6 +7,8 @@ from .attacks.profiled import (
 )
 from .attacks.source import AttackedTraces as AttackedTraces, preprocess as preprocess
 from .attacks.success import SuccessResult as SuccessResult, success_rate as success_rate
+from .auditing.command import audit as audit
+from .auditing.result import Audit as Audit
 from .constant_time.timing import timing as timing
 from .inspect.compare import compare as compare
 from .inspect.comparison import Comparison as Comparison

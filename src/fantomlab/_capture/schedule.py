@@ -67,6 +67,8 @@ class Schedule:
     """The fixed values that do not come from the seed."""
     intermediate: str | None = None
     masks: bool = True
+    keep_generator: bool = False
+    """Whether the target still gets random words with `masks` off."""
     run: int = 0
     """Runs of one seed with different numbers share no randomness."""
 
@@ -182,9 +184,8 @@ class Schedule:
                     shares[:, index] = own[:, index - 1]
                     shares[:, 0] ^= own[:, index - 1]
         noise_seed = int.from_bytes(self._random(_NOISE, range(1), 8).tobytes(), "little")
-        return Stimuli(
-            buffers=buffers, masks_on=self.masks, first=rows.start, noise_seed=noise_seed
-        )
+        masks_on = self.masks or self.keep_generator
+        return Stimuli(buffers=buffers, masks_on=masks_on, first=rows.start, noise_seed=noise_seed)
 
     def _semi_fixed(self, states: Bytes) -> Bytes:
         """The plaintexts that give these states, with their first half fixed."""

@@ -8,7 +8,14 @@ from .leakage.sample_map import Region as Region, SampleMap as SampleMap
 from .leakage.sensor import Sensor as Sensor
 from .lowering.microcode import LANES as LANES
 from .machine import Machine as Machine, run_to_trigger as run_to_trigger
-from .observation import MAX_OBSERVED_BYTES as MAX_OBSERVED_BYTES
+from .observation import MAX_OBSERVED_BYTES as MAX_OBSERVED_BYTES, TableFullError as TableFullError
+from .tally import (
+    CELL_NAMES as CELL_NAMES,
+    CELLS as CELLS,
+    MOST_RUNS as MOST_RUNS,
+    Tally as Tally,
+    cell_events as cell_events,
+)
 from .tracking.addresses import AddressTraces as AddressTraces, address_traces as address_traces
 from .tracking.calls import locate_on_path as locate_on_path
 from .tracking.tracker import Tracker as Tracker

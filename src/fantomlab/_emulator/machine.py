@@ -2,21 +2,22 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, partial
 from typing import TypeVar
 
-from fantomlab._core import Bytes, FantomlabError, InputError
+from fantomlab._core import Array, Bytes, FantomlabError, InputError
 from fantomlab._emulator.batch.engine import BatchEngine
 from fantomlab._emulator.engine import Buffers, Cycle, Engine, Execution, Launch, Serial, Snapshot
 from fantomlab._emulator.faults import Fault, UnsupportedError, fault_error
 from fantomlab._emulator.leakage.model import Weights, model_weights
 from fantomlab._emulator.observation import MAX_OBSERVED_BYTES, Observation, Selection
 from fantomlab._emulator.peripherals import rng_states
+from fantomlab._emulator.tally import Tally
 from fantomlab._emulator.unicorn.board import EmulatedBoard
 from fantomlab._emulator.unicorn.engine import ReferenceEngine
 from fantomlab._firmware import Client, connect, parse_stock_reply, stock_request
-from fantomlab._isa import Term, Timing
+from fantomlab._isa import Instruction, Term, Timing
 from fantomlab._options import MAX_CYCLES
 from fantomlab._target import Calls, Image
 
@@ -117,6 +118,33 @@ class Machine:
     def path(self, calls: Calls, row: int = 0) -> list[Cycle]:
         """What ran in each cycle of one of the calls."""
         return self._on_engine(lambda engine: engine.path(self.jobs(calls.take([row]))[0]))
+
+    @property
+    def instructions(self) -> Sequence[Instruction]:
+        """By their number in a `Tally`."""
+        return self._batch_engine.instructions
+
+    def tally(self, series: Sequence[Calls], tally: Tally, number: int) -> None:
+        """Count the last calls of `series`, at most `MOST_RUNS`, as class `number` of `tally`.
+
+        Each is made after those in the same row of the others, and finds the target's variables
+        as they left them. Raises `TableFullError`, or `UnsupportedError` if only the reference
+        engine can run the code.
+        """
+        self._batch_engine.tally([self.jobs(calls) for calls in series], tally, number)
+
+    def reaches(self, series: Sequence[Calls], address: int) -> Array:
+        """Which of the calls that `tally` would count come to `address`, where some have been."""
+        return self._batch_engine.reaches([self.jobs(calls) for calls in series], address)
+
+    def path_after(self, series: Sequence[Calls]) -> list[Cycle]:
+        """What ran in each cycle of the last of some single calls, made as by `tally`."""
+        *earlier, job = (self.jobs(calls)[0] for calls in series)
+        return self._batch_engine.path(job, earlier)
+
+    @cached_property
+    def _batch_engine(self) -> BatchEngine:
+        return self._engine if isinstance(self._engine, BatchEngine) else BatchEngine(self.launch)
 
     def _on_engine(self, work: Callable[[Engine], _Result]) -> _Result:
         engine, cause = self._engine, None

@@ -15,6 +15,10 @@ _ROW_BYTES = ROW.itemsize + 12  # with its share of the index that finds a row
 _CELL_BYTES = 12
 
 
+class TableFullError(Exception):
+    """There are more rows than there is room for."""
+
+
 @dataclass(frozen=True)
 class Selection:
     """What to observe, and in how many bytes."""

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Annotated, Any, TypedDict
 
 from fantomlab._core import InputError, check_whole, is_real
+from fantomlab._options.controls import ControlOptions
 from fantomlab._options.option import Option, as_read
 from fantomlab._options.setup import SetupOptions
 
@@ -153,8 +154,17 @@ class TvlaOptions(TypedDict, total=False):
     ]
 
 
-class PlanOptions(InputOptions, TvlaOptions):
+class PlanOptions(InputOptions, TvlaOptions, ControlOptions, total=False):
     """The keys above a plan's [setup] table."""
+
+    audit: Annotated[
+        bool,
+        Option(
+            "Emulated masked targets: also test each term by itself. [default: do]",
+            True,
+            spelling="--audit/--no-audit",
+        ),
+    ]
 
 
 class AssessOptions(PlanOptions, SetupOptions):

@@ -3,6 +3,7 @@ from .figures.attacks import (
     plot_scores as plot_scores,
     plot_success as plot_success,
 )
+from .figures.audits import plot_audit as plot_audit
 from .figures.circuits import plot_circuit as plot_circuit
 from .figures.comparison import plot_comparison as plot_comparison
 from .figures.cost import plot_cost as plot_cost

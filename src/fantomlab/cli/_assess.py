@@ -1,4 +1,4 @@
-"""The commands that go from source to a verdict: `assess` and `demo`."""
+"""The commands that go from source to a verdict: `assess`, `audit` and `demo`."""
 
 from pathlib import Path
 from typing import Any
@@ -9,11 +9,13 @@ import fantomlab
 from fantomlab.cli._flags import (
     PATH,
     bench_options,
+    cycle_options,
     flag,
     flags,
     input_options,
     quiet_option,
     target_options,
+    threads_option,
     typed,
 )
 from fantomlab.cli._output import json_option, show
@@ -25,7 +27,7 @@ from fantomlab.cli._output import json_option, show
 @click.option("--overwrite", is_flag=True, help="Replace a result, or an unfinished run, in DIR.")
 @flags("traces", "order", "pairs", "max_distance", "chi_squared", "attack", "window")
 @flags("inputs", "fixed", "intermediate", "specific")
-@flags("alpha", "rule", "looks", "effect", "level", "power")
+@flags("alpha", "rule", "looks", "effect", "level", "power", "audit", "unused", "randomised")
 @click.option("--cluster", metavar="ADDRESS", help="A Dask scheduler to share the work with.")
 @input_options
 @target_options
@@ -45,6 +47,26 @@ def assess(target: str, quiet: bool, as_json: bool, **options: Any) -> int:
 
 
 @click.command()
+@click.argument("target", metavar="TARGET|PLAN.toml")
+@flags("model", "weights")
+@click.option("--runs", type=int, metavar="N", help="[default: 130,560; fewer if they are long]")
+@flag("alpha", "False-alarm rate of all tests together. [default: 1e-5]")
+@flags("unused", "randomised")
+@input_options
+@target_options
+@cycle_options
+@threads_option
+@quiet_option
+@json_option
+def audit(target: str, quiet: bool, as_json: bool, **options: Any) -> int:
+    """Test each leakage term of each instruction of TARGET by itself, and list all that leak.
+
+    It runs on the emulator, without noise, over many secrets and public inputs.
+    """
+    return show(fantomlab.audit(target, progress=not quiet, **typed(options)), as_json)
+
+
+@click.command()
 @click.option("--out", type=PATH, default="fantomlab-demo", show_default=True, metavar="DIR")
 @flag("seed", "[default: fresh, recorded]")
 @quiet_option
@@ -57,4 +79,4 @@ def demo(out: Path, seed: int | None, quiet: bool, as_json: bool) -> None:
     show(result, as_json)
 
 
-COMMANDS = [assess, demo]
+COMMANDS = [assess, audit, demo]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
@@ -10,9 +9,10 @@ import numpy as np
 
 from fantomlab._analysis import Decision, Point
 from fantomlab._assessment.leakage.labels import SpecificClasses
+from fantomlab._assessment.leakage.leak import Leak
 from fantomlab._assessment.plan.runs import Run
 from fantomlab._capture import Campaign, EmulatedBench
-from fantomlab._core import Array, Floats, Record, Site, ordered_map, ranges
+from fantomlab._core import Array, Floats, ordered_map, ranges
 from fantomlab._emulator import SampleMap, describe_cause, find_partner
 from fantomlab._isa import Term
 
@@ -23,43 +23,8 @@ _CLEAR_T = 5.0
 _MOST_LINES = 200
 
 
-@dataclass(frozen=True, kw_only=True)
-class Leak(Site, Record):
-    """A source line that leaks, described by its strongest point.
-
-    Without debug information `file` and `line` are None, and each instruction is its own leak.
-    """
-
-    source: str | None
-    """The text of the line."""
-    cause: str
-    terms: list[str]
-    partner: Site | None = None
-    """The instruction that left the word which this one's replaced, if the cause names one."""
-    test: str
-    samples: list[int]
-    t: float
-    points: int
-    """How many leaking points belong to this line."""
-    rounds: list[int]
-
-    _json = (
-        "file line function inlined_from source address instruction cause terms test samples t "
-        "points rounds"
-    )
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "inlined_from", [str(caller) for caller in self.callers])
-
-    def __str__(self) -> str:
-        size = f"|t| {abs(self.t):.1f}" if math.isfinite(self.t) else "certain"
-        return f"{self.place} ({self.test}, {size}) `{self.instruction}`: {self.cause}"
-
-
-def attribute(
-    bench: EmulatedBench, run: Run, found: Decision, timing_t: float | None, threads: int | None
-) -> list[Leak]:
-    """Group the leaking points by line. `timing_t` is None if time does not leak."""
+def attribute(bench: EmulatedBench, run: Run, found: Decision, threads: int | None) -> list[Leak]:
+    """Group the leaking points by line."""
     campaign = Campaign(bench, run.schedule)
     examples = run.schedule.draw(range(64))
     row = 0 if examples.groups is None else int(examples.groups.argmin())
@@ -70,13 +35,13 @@ def attribute(
         return min(max(cycle, 0), len(sample_map.path) - 1)
 
     lines: dict[object, list[Point]] = {}
-    places: dict[int, object] = {}
+    places: dict[object, str] = {}
     for point in found.leaks:
-        address = sample_map.path[cycle_of(point.samples[-1])].instruction.address
-        if address not in places:
-            location = bench.image.locate(address)
-            places[address] = (location.file, location.line) if location.line else address
-        lines.setdefault(places[address], []).append(point)
+        cycle = cycle_of(point.samples[-1])
+        where = sample_map.path[cycle].instruction.address, sample_map.calls[cycle]
+        if where not in places:
+            places[where] = sample_map.site(cycle).own.place
+        lines.setdefault(places[where], []).append(point)
     groups = list(lines.values())
 
     cycles = [[cycle_of(sample) for sample in group[0].samples] for group in groups]
@@ -85,13 +50,14 @@ def attribute(
     leaks = []
     for index, (group, at) in enumerate(zip(groups, cycles, strict=True)):
         point, terms = group[0], causes[index] if index < len(causes) else []
+        partner = find_partner(sample_map, *terms[-1]) if terms else None
         leaks.append(
             _leak(
                 sample_map,
                 at[-1],
                 cause=_in_words(sample_map, at[-1], terms),
                 terms=[term.label for _, term in terms],
-                partner=find_partner(sample_map, *terms[-1]) if terms else None,
+                partner=None if partner is None else sample_map.site(partner),
                 test=f"order {point.order}" if point.test == "t-test" else point.test,
                 samples=list(point.samples),
                 t=point.t,
@@ -99,15 +65,11 @@ def attribute(
                 rounds=sorted({sample_map.rounds[cycle_of(p.samples[-1])] for p in group} - {0}),
             )
         )
-    if timing_t is not None:
-        leaks = _divergence(campaign, bench, timing_t) + leaks
     return leaks
 
 
 def _leak(sample_map: SampleMap, cycle: int, **details: Any) -> Leak:
-    instruction = sample_map.path[cycle].instruction
-    site = sample_map.image.locate(instruction.address, instruction.text)
-    return Leak.at(site, source=site.text(), **details)
+    return Leak.of(sample_map.site(cycle), **details)
 
 
 _Cause = list[tuple[int, Term]]
@@ -210,12 +172,12 @@ def _product(factors: list[Array]) -> Floats:
     return np.asarray(np.prod([factor - factor.mean() for factor in factors], axis=0))
 
 
-def _divergence(campaign: Campaign, bench: EmulatedBench, t: float) -> list[Leak]:
+def divergence(bench: EmulatedBench, run: Run, t: float) -> list[Leak]:
     """The first instruction at which a fast and a slow trace part."""
     for span in ranges(
         range(_TRACE_COUNTS[-1] if bench.machine.is_batch else 128), bench.batch_size
     ):
-        stimuli = campaign.schedule.draw(span)
+        stimuli = run.schedule.draw(span)
         cycles = bench.acquire(stimuli).cycles
         if cycles.min() == cycles.max():
             continue

@@ -10,7 +10,7 @@ import numpy as np
 
 from fantomlab._analysis import Decision
 from fantomlab._assessment.leakage.result import TvlaResult
-from fantomlab._capture import Bench, EmulatedBench, Schedule, open_emulator
+from fantomlab._capture import Bench, Campaign, EmulatedBench, Schedule, open_emulator
 from fantomlab._ciphers import cipher_names, get_cipher
 from fantomlab._core import FantomlabError, Record, Verdict
 from fantomlab._emulator import Region
@@ -43,6 +43,19 @@ class Layout:
     """For figures."""
     must_leak: list[Region]
     """Where the masks-off control has to find a leak."""
+
+
+def runs_without_randomness(bench: Bench, unmasked: Schedule) -> bool:
+    """Code that needs a mask other than zero would spin, or go wrong. A board is spared that."""
+    try:
+        twin = bench if isinstance(bench, EmulatedBench) else open_emulator(bench.image, {})
+    except FantomlabError:
+        return True
+    try:
+        Campaign(twin, unmasked).batch(range(1))
+    except FantomlabError:
+        return False
+    return True
 
 
 def find_layout(bench: Bench, schedule: Schedule, samples: int) -> Layout:
@@ -100,7 +113,7 @@ def quiet_regions(decision: Decision, layout: Layout) -> list[str]:
     return [name for name, a, b in layout.must_leak if not ((a <= leaking) & (leaking < b)).any()]
 
 
-def judge_masks_off(result: TvlaResult, layout: Layout) -> Control:
+def judge_masks_off(result: TvlaResult, layout: Layout, schedule: Schedule) -> Control:
     quiet, traces = quiet_regions(result, layout), sum(result.traces)
     if quiet:
         finding = f"no first-order leak in {', '.join(quiet)} after {traces:,} traces"
@@ -108,11 +121,22 @@ def judge_masks_off(result: TvlaResult, layout: Layout) -> Control:
         names = [region.label for region in layout.must_leak]
         where = names[0] if len(names) == 1 else f"each of {names[0]} to {names[-1]}"
         finding = f"leaks in {where}, as it must, at {traces:,} traces"
+    if schedule.keep_generator:
+        finding += "; only the inputs were unmasked, since it cannot run on random words of zero"
     return Control("masks off", not quiet, finding, result)
+
+
+def explain_peak(result: TvlaResult) -> str:
+    text = f"max |t| {result.max_abs_t:.2f}, threshold {result.threshold:.2f}"
+    if result.leaks or result.max_abs_t <= result.threshold:
+        return text
+    if result.rule == "two-set":
+        return f"{text}, but the second set does not repeat it"
+    return f"{text}, but that peak rests on so few traces or outliers that chance explains it"
 
 
 def judge_random_against_random(result: TvlaResult) -> Control:
     passed = result.verdict != Verdict.LEAK
-    quiet = f"quiet at {sum(result.traces):,} traces, max |t| {result.max_abs_t:.2f}"
+    quiet = f"quiet at {sum(result.traces):,} traces, {explain_peak(result)}"
     alarm = f"classes with the same inputs differ ({result.reasons[0]})"
     return Control("random-vs-random", passed, quiet if passed else alarm, result)

@@ -9,8 +9,10 @@ import numpy as np
 
 from fantomlab._analysis import TimingTest
 from fantomlab._assessment.attacks.cpa import CpaResult, cpa
-from fantomlab._assessment.constant_time.secrets import track_secrets
-from fantomlab._assessment.leakage.attribution import Leak, attribute
+from fantomlab._assessment.auditing.cautions import Cautions, gather_cautions
+from fantomlab._assessment.auditing.terms import TermAudit, audit_terms
+from fantomlab._assessment.leakage.attribution import attribute, divergence
+from fantomlab._assessment.leakage.leak import Leak
 from fantomlab._assessment.leakage.two_class import (
     TwoClassEvidence,
     TwoClassSums,
@@ -26,13 +28,16 @@ from fantomlab._assessment.plan.controls import (
     quiet_regions,
 )
 from fantomlab._assessment.plan.result import Assessment, RunResult
-from fantomlab._assessment.plan.runs import PlannedRuns, Run
+from fantomlab._assessment.plan.runs import EMULATED_TRACES, PlannedRuns, Run
 from fantomlab._assessment.run.fold import Subtotal, Workers
 from fantomlab._capture import Bench, Campaign, EmulatedBench, run_inputs
 from fantomlab._ciphers import cipher_names
-from fantomlab._core import Verdict, plural
+from fantomlab._core import Verdict
+from fantomlab._options import ControlOptions, settle
 
-_TRACKED_INPUTS = 64
+_AUDIT_SHARE = 0.01
+"""Of alpha. So little that the runs can keep all of it."""
+_RUNS_FOR_LINES = 4000
 _ATTACK_TRACES, _FEWEST_TO_ATTACK = 2000, 20
 _ATTACK_BYTES = 256 << 20
 _UNMARKED_CYCLES = 2048
@@ -70,6 +75,8 @@ class Evaluation:
 
     def carry_out(self, provenance: dict[str, Any]) -> Assessment:
         planned = self.planned
+        waivers = settle(ControlOptions, planned.plan.options)
+        cautions = gather_cautions(self.bench, planned.random_against_random.schedule, waivers)
         runs: list[RunResult] = []
         for run in planned.runs:
             runs.append(self._make(run, planned.looks(), lambda result: result.leaks))
@@ -83,28 +90,35 @@ class Evaluation:
             result = self._make(
                 planned.masks_off, planned.looks(), lambda r: not quiet_regions(r.power, layout)
             )
-            controls.append(judge_masks_off(result.power, layout))
+            controls.append(judge_masks_off(result.power, layout, unmasked.schedule))
         as_many = planned.looks(sum(runs[-1].power.traces) if runs[-1].leaks else None)[-1:]
         result = self._make(planned.random_against_random, as_many or planned.looks()[:1])
         controls.append(judge_random_against_random(result.power))
 
-        doubts, warnings = self._secret_uses()
+        most_runs = planned.traces if planned.traces < EMULATED_TRACES else None
+        audit = self._audit(cautions, most_runs) if planned.audited else None
+        doubts = cautions.doubts + (audit.doubts if audit else [])
         verdict, reasons = self._verdict(runs, controls, doubts)
+        if audit and audit.leaks:  # it owes nothing to the probe, so no failed control undoes it
+            reasons = [*reasons, audit.finding] if verdict == Verdict.LEAK else [audit.finding]
+            verdict = Verdict.LEAK
         attack = self._attack(layout)
         if attack and attack.verified and verdict != Verdict.LEAK:
             verdict, reasons = Verdict.LEAK, ["the key was recovered, and it fits a ciphertext"]
-        notes = self._notes(verdict, runs, controls)
+        notes = self._notes(verdict, runs, controls, audit)
         if verdict == Verdict.LEAK:
             notes += doubts
+        leaks, on_lines = self._leaks(planned.runs[len(runs) - 1], runs[-1], audit, cautions)
         return Assessment(
             verdict=verdict,
             reasons=reasons,
-            notes=notes + warnings,
+            notes=notes + on_lines + cautions.notes,
             target=self.bench.image.name,
             source=self._source,
             runs=runs,
             controls=controls,
-            leaks=self._leaks(planned.runs[len(runs) - 1], runs[-1]),
+            leaks=leaks,
+            audit=audit,
             attack=attack,
             regions=layout.bands,
             plan=planned.plan.to_json(),
@@ -174,29 +188,18 @@ class Evaluation:
         window = 0, min(stop, batch.traces.shape[1])
         return cpa(batch, window=window, search=_SEARCHED_KEYS, threads=self.workers.threads)
 
-    def _secret_uses(self) -> tuple[list[str], list[str]]:
-        """Doubts and warnings from following secrets, which sees what no input happened to do."""
-        bench = self.bench
-        if not isinstance(bench, EmulatedBench):
-            return [], []
-        stimuli = self.planned.random_against_random.schedule.draw(range(_TRACKED_INPUTS))
-        found = track_secrets(bench, stimuli)
-        steered, doubts, warnings = found.branches + found.latencies, [], []
-        if bench.options["data_cache"]:
-            steered += found.addresses
-        elif found.addresses:
-            warnings.append(
-                f"{plural(len(found.addresses), 'instruction')} with secret addresses, the first "
-                f"in {found.addresses[0].location}: harmless to time here, but not on a chip "
-                "with a cache"
-            )
-        if steered:
-            use = steered[0]
-            doubts.append(
-                f"a secret or a share of it steers `{use.instruction}` ({use.kind}) in "
-                f"{use.location}; see `fantomlab timing`"
-            )
-        return doubts, warnings
+    def _audit(self, cautions: Cautions, most_runs: int | None) -> TermAudit:
+        assert isinstance(self.bench, EmulatedBench)
+        options = self.planned.plan.options
+        return audit_terms(
+            self.bench,
+            self.planned.random_against_random.schedule,
+            self.workers,
+            alpha=options["alpha"] * _AUDIT_SHARE,
+            power=options["power"],
+            most_runs=most_runs,
+            paths=cautions.paths,
+        )
 
     def _verdict(
         self, runs: list[RunResult], controls: list[Control], doubts: list[str]
@@ -242,19 +245,29 @@ class Evaluation:
         cycles = max(np.max(run.timing.values) for run in runs)
         return int(cycles) * self.bench.signal.samples_per_cycle if self.bench.emulated else 0
 
-    def _notes(self, verdict: Verdict, runs: list[RunResult], controls: list[Control]) -> list[str]:
+    def _notes(
+        self,
+        verdict: Verdict,
+        runs: list[RunResult],
+        controls: list[Control],
+        audit: TermAudit | None,
+    ) -> list[str]:
         options, last = self.planned.plan.options, runs[-1]
         notes = [warning for run in runs for warning in run.power.warnings]
         if verdict == Verdict.LEAK:
             notes += [f"the control {c.name} failed: {c.finding}" for c in controls if not c.passed]
+            if audit and audit.leaks:
+                return list(dict.fromkeys(notes))
             if len(runs) < len(self.planned.runs) or sum(last.power.traces) < self.planned.traces:
                 notes.append(
                     "testing stopped at the first leak; with these mended, others may show"
                 )
-            jitter = isinstance(self.bench, EmulatedBench) and self.bench.options["jitter"]
-            if self.bench.emulated and (last.timing_leaks or not last.timing.constant or jitter):
-                notes.append("traces are not aligned, so lines are those of one trace's path")
         else:
+            if (stop := self.planned.cropped_to) and not all(r.timing.constant for r in runs):
+                notes.append(
+                    f"traces differ in length, so the runs tested their first {stop:,} samples; "
+                    "the audit tested every instruction"
+                )
             if not options["pairs"]:
                 notes.append(
                     "only single samples were tested; shares in different cycles need --pairs"
@@ -267,8 +280,30 @@ class Evaluation:
                 notes.append("an emulated pass does not clear a real chip")
         return list(dict.fromkeys(notes))
 
-    def _leaks(self, run: Run, result: RunResult) -> list[Leak]:
-        if not result.leaks or not isinstance(self.bench, EmulatedBench):
-            return []
-        timing_t = (result.timing.max_abs_t or np.inf) if result.timing_leaks else None
-        return attribute(self.bench, run, result.power, timing_t, self.workers.threads)
+    def _leaks(
+        self, run: Run, result: RunResult, audit: TermAudit | None, cautions: Cautions
+    ) -> tuple[list[Leak], list[str]]:
+        """Those that the traces show, then the audit's other lines; and any note on them."""
+        bench, found, notes = self.bench, [], []
+        if not isinstance(bench, EmulatedBench):
+            return [], []
+        # Otherwise a sample belongs to several lines, which only the audit can tell apart.
+        aligned = result.timing.constant and not bench.options["jitter"]
+        aligned &= audit is None or audit.one_path
+        if result.leaks and not aligned and self.planned.plan.options["audit"]:
+            audit = audit or self._audit(cautions, _RUNS_FOR_LINES)
+        audited = sorted(audit.leaks if audit else [], key=lambda leak: -leak.t)
+        if result.timing_leaks:
+            found = divergence(bench, run, result.timing.max_abs_t or np.inf)
+            if steering := {leak.place for leak in audited if not leak.terms}:
+                found = [leak for leak in found if leak.place in steering]
+        if result.leaks and (aligned or not audited):
+            found += attribute(bench, run, result.power, self.workers.threads)
+            if not aligned:
+                notes.append("traces are not aligned, so lines are those of one trace's path")
+        listed = {leak.place for leak in found if leak.test != "timing"}
+        for leak in audited:
+            if leak.place not in listed:
+                found.append(leak)
+                listed.add(leak.place)
+        return found, notes

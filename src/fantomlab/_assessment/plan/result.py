@@ -6,9 +6,10 @@ from typing import Any
 
 from fantomlab._analysis import TimingResult
 from fantomlab._assessment.attacks.cpa import CpaResult
-from fantomlab._assessment.leakage.attribution import Leak
+from fantomlab._assessment.auditing.terms import TermAudit
+from fantomlab._assessment.leakage.leak import Leak
 from fantomlab._assessment.leakage.result import TvlaResult
-from fantomlab._assessment.plan.controls import Control
+from fantomlab._assessment.plan.controls import Control, explain_peak
 from fantomlab._core import Axes, Record, Result, Verdict
 from fantomlab._emulator import Region
 
@@ -53,7 +54,9 @@ class Assessment(Result):
     """Those that were made: the first leak ends the plan."""
     controls: list[Control]
     leaks: list[Leak]
-    """By source line, strongest first. Only emulated traces can be traced to lines."""
+    """By source line: strongest first, then those of the audit alone. Only on the emulator."""
+    audit: TermAudit | None = None
+    """Of an emulated masked target. Its own `leaks` are by instruction."""
     attack: CpaResult | None
     """First-order CPA on the first round, if the cipher is known."""
     regions: list[Region]
@@ -63,7 +66,7 @@ class Assessment(Result):
 
     _json = (
         "verdict reasons notes target source traces max_abs_t threshold detectable_effect power "
-        "leaks controls runs attack plan provenance report"
+        "leaks controls runs attack plan provenance report audit"
     )
 
     @property
@@ -99,13 +102,12 @@ class Assessment(Result):
         lines = [f"{self.verdict}: {self.target}, {self.source}", *(f"  {r}" for r in self.reasons)]
         for run in self.runs:
             power = run.power
-            lines.append(
-                f"  run {run.name}: {sum(power.traces):,} traces, "
-                f"max |t| {power.max_abs_t:.2f}, threshold {power.threshold:.2f}"
-            )
+            lines.append(f"  run {run.name}: {sum(power.traces):,} traces, {explain_peak(power)}")
         for control in self.controls:
             state = "passed" if control.passed else "FAILED"
             lines.append(f"  control {control.name}, {state}: {control.finding}")
+        if self.audit:
+            lines.append(f"  audit: {self.audit.extent}")
         if self.attack:
             lines.append(f"  attack: {self.attack_finding}")
         if self.leaks:

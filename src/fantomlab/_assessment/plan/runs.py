@@ -1,7 +1,7 @@
 """Turns a plan into runs: one schedule of inputs and one set of tests each."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fantomlab._analysis import PairTTest, TTest, traces_needed
 from fantomlab._assessment.leakage.labels import SpecificClasses
@@ -11,11 +11,12 @@ from fantomlab._assessment.leakage.two_class import (
     declared_effect,
     plan_passes,
 )
+from fantomlab._assessment.plan.controls import runs_without_randomness
 from fantomlab._assessment.plan.plan import Plan, input_kinds
 from fantomlab._capture import Bench, Campaign, Schedule
 from fantomlab._core import InputError
 
-_EMULATED_TRACES, _MEASURED_TRACES = 100_000, 10_000
+EMULATED_TRACES, _MEASURED_TRACES = 100_000, 10_000
 _FIRST_LOOK = 5_000
 _LOOK_RATIO = 4
 _PAIR_MEMORY = 256 << 20
@@ -43,6 +44,9 @@ class PlannedRuns:
     random_against_random: Run
     samples: int
     """The longest trace of a first batch."""
+    audited: bool
+    cropped_to: int | None
+    """Where the runs stop testing, if they leave the rest to the audit."""
 
     @property
     def traces(self) -> int:
@@ -89,8 +93,17 @@ def plan_runs(plan: Plan, bench: Bench) -> PlannedRuns:
     ]:
         raise InputError(f"a tuple names sample {beyond[0]}, but traces have {samples} samples")
     span = (window[0], min(window[1], samples)) if window else (0, samples)
+    audited = options["audit"] and bench.emulated and image.signature.masked
+    first_order = options["order"] == 1 and not (
+        options["pairs"] or options["tuples"] or options["chi_squared"]
+    )
+    # If lengths vary, too few traces reach the last samples however many are taken.
+    cropped = audited and first_order and not window
+    if cropped:
+        span = 0, int(first.lengths.min())
     threads = None if options["pairs"] else 1
-    passes = plan_passes(span, options, bench.signal.limits, threads, open_ended=window is None)
+    open_ended = not (window or cropped)
+    passes = plan_passes(span, options, bench.signal.limits, threads, open_ended=open_ended)
     if options["pairs"]:
         _check_pair_count(span[1] - span[0], options["max_distance"])
         parts = PairTTest.split(span, max_distance=options["max_distance"], memory=_PAIR_MEMORY)
@@ -120,14 +133,18 @@ def plan_runs(plan: Plan, bench: Bench) -> PlannedRuns:
     masks_off = None
     if image.signature.masked:
         unmasked = schedule(_CONTROL_RUNS + 1, "fixed-vs-random", masks=False)
-        first_order = TTest(limits=bench.signal.limits, threads=1)
-        masks_off = Run(name="masks off", schedule=unmasked, statistics=[first_order])
+        if not runs_without_randomness(bench, unmasked):
+            unmasked = replace(unmasked, keep_generator=True)
+        means = TTest(limits=bench.signal.limits, threads=1)
+        masks_off = Run(name="masks off", schedule=unmasked, statistics=[means])
     return PlannedRuns(
         plan=_settle_counts(plan, bench, span[1] - span[0], len(runs)),
         runs=runs,
         masks_off=masks_off,
         random_against_random=Run(name="random-vs-random", schedule=negative, statistics=[single]),
         samples=samples,
+        audited=audited,
+        cropped_to=span[1] if cropped else None,
     )
 
 
@@ -169,7 +186,7 @@ def _settle_counts(plan: Plan, bench: Bench, width: int, runs: int) -> Plan:
             return options["looks"] or 1
         return 1 + int(math.log(max(traces / _FIRST_LOOK, 1), _LOOK_RATIO))
 
-    traces = options["traces"] or (_EMULATED_TRACES if bench.emulated else _MEASURED_TRACES)
+    traces = options["traces"] or (EMULATED_TRACES if bench.emulated else _MEASURED_TRACES)
     if options["traces"] is None and effect:
         tests = count_points(width, options["order"], options["pairs"]) + len(options["tuples"]) + 1
         if options["chi_squared"]:

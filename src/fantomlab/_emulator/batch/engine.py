@@ -1,10 +1,12 @@
 """The batch engine: runs jobs a tile of lanes at a time."""
 
 import threading
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fantomlab._core import Array, Bytes, FantomlabError
+from fantomlab._core import Array, Bytes, FantomlabError, spans
 from fantomlab._emulator.batch.kernel import execute
 from fantomlab._emulator.batch.kernel_memory import Memory
 from fantomlab._emulator.batch.kernel_words import WordTable
@@ -16,8 +18,9 @@ from fantomlab._emulator.lowering import microcode as rows
 from fantomlab._emulator.lowering.microcode import LANES, STRIDE, Slot, Status
 from fantomlab._emulator.lowering.program import Program
 from fantomlab._emulator.memory_map import ram_regions, whole_flash
-from fantomlab._emulator.observation import ROW, Observation, Selection
+from fantomlab._emulator.observation import ROW, Observation, Selection, TableFullError
 from fantomlab._emulator.peripherals import REGISTER_MAPS, rng_runs, rng_states
+from fantomlab._emulator.tally import MOST_RUNS, Tally
 from fantomlab._isa import WORD, Instruction
 from fantomlab._target import RAM_BASE, Image
 
@@ -25,7 +28,9 @@ _MAX_REPLY = 1024
 _FIRST_PATIENCE = 50_000
 _MAX_TRACE_BYTES = 4 << 30
 _NO_PATH = np.empty(0, np.int64)
-_NO_TABLE = WordTable.empty(Selection((), None, 0), 0, 0)
+_NO_WEIGHTS = np.array(NO_LEAKAGE, np.int64)
+_NO_TRACES = np.empty((LANES, 0), np.int16)
+_NO_TABLE, _NO_TERMS = (WordTable.empty(Selection((), None, 0), 0, 0) for _ in range(2))
 _ROWS_A_CYCLE = 8  # more than most code needs
 # Far from zero, so that returning from calls made before the snapshot does not wrap it.
 _INITIAL_DEPTH = 1 << 30
@@ -59,8 +64,16 @@ def failure(image: Image, status: int, instruction: Instruction, detail: int) ->
     return fault_error(image, Fault(status), instruction.address, detail)
 
 
-class _TableFullError(Exception):
-    """An observation has more rows than there is room for."""
+class _Statics(NamedTuple):
+    """The target's variables that earlier calls have touched."""
+
+    words: Array
+    """Their numbers in RAM."""
+    values: Array
+    """(words, lanes)"""
+
+    def of(self, lane: int | np.integer[Any]) -> "_Statics":
+        return _Statics(self.words, self.values[:, lane, None])
 
 
 class _Scratch(threading.local):
@@ -73,6 +86,7 @@ class _Scratch(threading.local):
         self.rows = self.work.reshape(-1, STRIDE)
         self.filled = np.empty(ram_words, np.uint8)
         self.replies = np.empty((LANES, _MAX_REPLY), np.uint8)
+        self.reached: Array = np.empty((0, 0), np.uint32)
 
 
 class BatchEngine:
@@ -131,7 +145,7 @@ class BatchEngine:
                 if capacity > most and len(jobs) > 1:  # one job overflows sooner, in less memory
                     self._fill_table(jobs[:1], selection, most)
                 return self._fill_table(jobs, selection, min(capacity, most))
-            except _TableFullError:
+            except TableFullError:
                 if capacity >= most:
                     raise selection.too_large(len(jobs)) from None
                 capacity *= 4
@@ -152,15 +166,46 @@ class BatchEngine:
             selection=selection,
         )
 
+    @property
+    def instructions(self) -> Sequence[Instruction]:
+        return self._program.instructions
+
+    def tally(self, series: Sequence[Bytes], tally: Tally, number: int) -> None:
+        *earlier, jobs = series
+        assert len(jobs) <= MOST_RUNS
+        statics, part = self._statics_after(earlier), (tally.part, tally.parts)
+        while self._run_tile(jobs, table=tally.emptied(number), part=part, statics=statics):
+            pass  # some of it was counted twice
+
+    def reaches(self, series: Sequence[Bytes], address: int) -> Array:
+        *earlier, jobs = series
+        found = np.zeros(len(jobs), bool)
+        number = [each.address for each in self.instructions].index(address)
+        for tile in spans(len(jobs), LANES):
+            statics = self._statics_after([before[tile] for before in earlier])
+            self._run_tile(jobs[tile], table=_NO_TERMS, statics=statics)
+            found[tile] = self._scratch.reached[number, : len(found[tile])]
+        return found
+
+    def _statics_after(self, series: Sequence[Bytes]) -> _Statics | None:
+        variables, statics = self._launch.image.statics, None
+        first, stop = ((address - RAM_BASE) // 4 for address in (variables.start, variables.stop))
+        for jobs in series:
+            self._run_tile(jobs, statics=statics)
+            words = first + np.flatnonzero(self._scratch.filled[first:stop])
+            statics = _Statics(words, self._scratch.rows[rows.RAM // STRIDE + words])
+        return statics
+
     def _expected_cycles(self, jobs: Bytes) -> int:
         if not self._longest:
             self._longest = int(self._run_into(jobs[:WIDTH], NO_LEAKAGE, 0).cycles.max())
         return self._longest
 
-    def path(self, job: Bytes) -> list[Cycle]:
-        length = self._run_into(job[None], NO_LEAKAGE, 0).cycles[0]
-        path = np.empty(length, np.int64)
-        self._run_tile(job[None], np.array(NO_LEAKAGE), np.empty((1, 0), np.int16), path)
+    def path(self, job: Bytes, earlier: Sequence[Bytes] = ()) -> list[Cycle]:
+        statics = self._statics_after([before[None] for before in earlier])
+        self._run_tile(job[None], statics=statics)
+        path = np.empty(self._scratch.rows[rows.LENGTH // STRIDE, 0], np.int64)
+        self._run_tile(job[None], path=path, statics=statics)
         instructions, entries = self._program.instructions, path.tolist()
         cycles = {entry: Cycle(instructions[entry >> 1], not entry & 1) for entry in set(entries)}
         return [cycles[entry] for entry in entries]
@@ -184,13 +229,16 @@ class BatchEngine:
     def _run_tile(
         self,
         jobs: Bytes,
-        weights: Array,
-        traces: Array,
+        weights: Array = _NO_WEIGHTS,
+        traces: Array = _NO_TRACES,
         path: Array = _NO_PATH,
         table: WordTable = _NO_TABLE,
         first: int = 0,
-    ) -> None:
-        count = len(jobs)
+        part: tuple[int, int] = (0, 0),
+        statics: _Statics | None = None,
+    ) -> bool:
+        """Returns whether it had to start again, as it does on meeting new code."""
+        count, repeated = len(jobs), False
         if count % WIDTH:
             jobs = jobs[np.minimum(np.arange(count + -count % WIDTH), count - 1)]
         while True:
@@ -200,12 +248,16 @@ class BatchEngine:
             if count > 1:
                 slots[Slot.MAX_CYCLES] = patience
             memory = self._load(np.ascontiguousarray(jobs))
+            if statics:
+                self._scratch.rows[rows.RAM // STRIDE + statics.words] = statics.values
+                self._scratch.filled[statics.words] = 1
             code, entries = self._program.arrays
             if table is not _NO_TABLE:
                 slots[Slot.OBSERVING], slots[Slot.FIRST_JOB] = True, first
+                slots[Slot.PART], slots[Slot.PARTS] = part
                 # Read after the code, since another thread may be adding to both.
-                counts = len(self._program.instructions) * len(jobs)
-                table = table._replace(reached=np.zeros(counts, np.uint32))
+                self._scratch.reached = np.zeros((len(self.instructions), len(jobs)), np.uint32)
+                table = table._replace(reached=self._scratch.reached.ravel())
             status = execute(
                 code, entries, weights, self._scratch.work, slots, memory, traces, path, table
             )
@@ -213,14 +265,15 @@ class BatchEngine:
             if status == Fault.ENDLESS and detail < self._launch.max_cycles:
                 # One lane reaches the real limit much sooner than a tile of them.
                 slowest = self._scratch.rows[rows.ELAPSED // STRIDE, :count].argmax()
-                self._run_tile(jobs[slowest, None], np.zeros_like(weights), traces[:1, :0].copy())
+                self._run_tile(jobs[slowest, None], statics=statics and statics.of(slowest))
                 self._patience = 8 * patience
             elif status == Status.NOT_LOWERED and detail & 1 and self._program.covers(detail):
                 self._program.lower_from(detail & ~1)
             elif status == Status.TABLE_FULL:
-                raise _TableFullError
+                raise TableFullError
             else:
                 break
+            repeated = True
 
         instruction = self._program.instructions[slots[Slot.INSTRUCTION]]
         if status == Status.DONE:
@@ -229,7 +282,7 @@ class BatchEngine:
             elif not self._scratch.rows[rows.LENGTH // STRIDE, :count].all():
                 status = Fault.NO_TRIGGER
             else:
-                return
+                return repeated
         raise failure(self._launch.image, status, instruction, detail)
 
     def _load(self, jobs: Bytes) -> Memory:

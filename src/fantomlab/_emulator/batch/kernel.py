@@ -6,6 +6,7 @@ lowest in the code, goes first, so that the groups meet again where their paths 
 
 from fantomlab._core import Array
 from fantomlab._emulator.batch.kernel_memory import Memory, load_words, store_words
+from fantomlab._emulator.batch.kernel_tally import tally_in_step, tally_words
 from fantomlab._emulator.batch.kernel_trace import emit_partial, emit_shared, flush
 from fantomlab._emulator.batch.kernel_words import (
     WordTable,
@@ -196,11 +197,11 @@ def execute(
 
     `entries` gives, for each halfword of flash, where its instruction starts in `code`, or -1.
     `path` receives, for each recorded cycle of lane 0, twice its instruction's number, plus one
-    if that was skipped. `table` receives the words of its terms, while OBSERVING.
+    if that was skipped. `table` receives the words of its terms, or their counts, while OBSERVING.
     """
     width, remaining = slots[Slot.WIDTH.value], slots[Slot.MAX_CYCLES.value]
     position = jumps = 0  # `code` starts with a jump
-    others_wait = shared = False
+    others_wait = shared = in_step = False
     observing = watching = slots[Slot.OBSERVING.value] != 0
     while True:
         op, target, a = code[position, 0], code[position, 1], code[position, 2]
@@ -211,9 +212,15 @@ def execute(
             store(work, CONSTANT, splat(immediate))
             b, step = CONSTANT, 0
 
-        chosen = watching and (op == Op.LATCH or op == Op.WEIGH) and table.terms[extra]
-        if chosen and not note_words(work, slots, table, extra, a, target, b, step):
-            return Status.TABLE_FULL.value
+        if watching and (op == Op.LATCH or op == Op.WEIGH) and table.terms[extra]:
+            if not slots[Slot.PARTS.value]:
+                fits = note_words(work, slots, table, extra, a, target, b, step)
+            elif shared and in_step:
+                fits = tally_in_step(work, slots, table, extra, a, target, b, step)
+            else:
+                fits = tally_words(work, slots, table, extra, a, target, b, step)
+            if not fits:
+                return Status.TABLE_FULL.value
 
         if op < Op.COPY:
             _compute(work, width, op, target, a, b, step)
@@ -268,7 +275,7 @@ def execute(
                 others_wait = _join(work, width, immediate)
                 shared = _all_record(work, width)
             if observing:
-                begin_instruction(work, slots, table.reached)
+                in_step = begin_instruction(work, slots, table.reached)
         elif op == Op.ADD_FLAGS:
             _add_flags(work, width, target, a, b, step)
         elif op == Op.LOAD or op == Op.STORE:

@@ -11,10 +11,12 @@ import numpy as np
 from fantomlab._core import Array
 from fantomlab._emulator.batch.simd import (
     WIDTH,
+    any_set,
     as_index,
     as_int64,
     complement,
     helper,
+    inlined,
     load,
     minimum,
     smallest,
@@ -47,6 +49,10 @@ class WordTable(NamedTuple):
     new: Array
     cycle: Array
     """One more than the cycle, so that pages which are never written cost no memory."""
+    # Those of one class of a `Tally`:
+    counts: Array = np.empty((0, 0), np.uint32)
+    runs: Array = np.empty(0, np.uint8)
+    witness: Array = np.empty(0, np.uint8)
 
     @classmethod
     def empty(cls, selection: Selection, capacity: int, calls: int) -> "WordTable":
@@ -74,10 +80,14 @@ def _any_chosen(chosen_below: Array, low: int, high: int) -> bool:
 
 
 @helper
-def begin_instruction(work: Array, slots: Array, reached: Array) -> None:
+def begin_instruction(work: Array, slots: Array, reached: Array) -> bool:
+    """Returns whether all lanes have reached it equally often."""
     width = slots[Slot.WIDTH.value]
+    counts, unlike = slots[Slot.INSTRUCTION.value] * width, splat(0)
     for i in range(0, width, WIDTH):
-        store(work, OCCURRENCE + i, load(reached, slots[Slot.INSTRUCTION.value] * width + i))
+        store(work, OCCURRENCE + i, load(reached, counts + i))
+        unlike = unlike | load(reached, counts + i) ^ as_int64(reached[counts])
+    return not any_set(unlike)
 
 
 @helper
@@ -97,8 +107,8 @@ def end_cycle(work: Array, slots: Array, reached: Array, chosen_below: Array) ->
     return _any_chosen(chosen_below, smallest(earliest), smallest(not_latest) ^ 0xFFFFFFFF)
 
 
-@helper
-def _row(table: WordTable, instruction: int, occurrence: int, term: int, part: int) -> int:
+@inlined
+def find_row(table: WordTable, instruction: int, occurrence: int, term: int, part: int) -> int:
     """Find or add it. -1 if the table is full."""
     keys = table.keys
     # A loop's passes get neighbouring buckets, which is kind to the CPU's cache.
@@ -145,7 +155,7 @@ def note_words(
             lane += 1
         if not present or not _any_chosen(table.chosen_below, cycle, cycle):
             continue
-        row = _row(table, slots[Slot.INSTRUCTION.value], occurrence, term, part)
+        row = find_row(table, slots[Slot.INSTRUCTION.value], occurrence, term, part)
         if row < 0:
             return False
         for each in range(start, lane):

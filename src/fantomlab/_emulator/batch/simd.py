@@ -48,10 +48,15 @@ def kernel(function: _Function) -> _Function:
     return cast(_Function, numba.jit(nopython=True, **options)(function))
 
 
-def helper(function: _Function) -> _Function:
+def helper(function: _Function, **more: bool) -> _Function:
     """A `kernel` that only other kernels call: it is cached as part of them."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False, **more}
     return cast(_Function, numba.jit(nopython=True, error_model="numpy", **options)(function))
+
+
+def inlined(function: _Function) -> _Function:
+    """A `helper` whose call would take as long as its work: each array is seven arguments."""
+    return helper(function, forceinline=True)
 
 
 class _VectorType(types.Type):
@@ -141,6 +146,10 @@ def _smallest(builder: Any, value: Any) -> Any:
     return builder.zext(_call(builder, "vector.reduce.umin", value, returns=_I32), ir.IntType(64))
 
 
+def _total(builder: Any, value: Any) -> Any:
+    return builder.zext(_call(builder, "vector.reduce.add", value, returns=_I32), ir.IntType(64))
+
+
 def _weigh(builder: Any, value: Any, weight: Any) -> Any:
     """The weighted bit count of each half of each lane; `add_halves` adds the halves."""
     octets, halves = ir.VectorType(ir.IntType(8), 4 * WIDTH), ir.VectorType(_I16, 2 * WIDTH)
@@ -195,10 +204,12 @@ multiply_high = _operation(_multiply_high)
 divide = _operation(_divide)
 leading_zeros = _operation(lambda builder, value: _call(builder, "ctlz", value, cgutils.false_bit))
 reverse_bits = _operation(lambda builder, value: _call(builder, "bitreverse", value))
+count_bits = _operation(lambda builder, value: _call(builder, "ctpop", value))
 weigh = _operation(_weigh)
 add_halves = _operation(_add_halves)
 any_set = _operation(_any, types.boolean)
 smallest = _operation(_smallest, types.int64)
+total = _operation(_total, types.int64)
 
 
 def _pointer(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from fantomlab._core import Site
 from fantomlab._emulator.leakage.sample_map import SampleMap
 from fantomlab._isa import LATCH_TERMS, REGISTER_NAMES, Datum, Instruction, Term
 
@@ -29,11 +28,15 @@ class _Partner(NamedTuple):
     value: str
     distance: int
     """0 for the same execution, 1 for the previous instruction, and more for any other."""
+    cycle: int
 
 
-def describe_cause(samples: SampleMap, cycle: int, term: Term) -> str:
-    """For example "operand latch B: r4, after r7 of the previous instruction `ands r1, r7`"."""
-    values, partner = _search(samples, cycle, term)
+def describe_cause(samples: SampleMap, cycle: int, term: Term, part: int | None = None) -> str:
+    """For example "operand latch B: r4, after r7 of the previous instruction `ands r1, r7`".
+
+    With `part`, it is of that one of the instruction's uses of the term, whichever its cycle.
+    """
+    values, partner = _search(samples, cycle, term, part)
     text = f"{_TITLES[term]}: {', then '.join(values)}" if values else _TITLES[term]
     if partner is None:
         return text
@@ -50,30 +53,35 @@ def describe_cause(samples: SampleMap, cycle: int, term: Term) -> str:
     return f"{text} of `{other.text}` ({place})"
 
 
-def find_partner(samples: SampleMap, cycle: int, term: Term) -> Site | None:
-    """The instruction that left the old word of a transition, as `describe_cause` names it.
+def find_partner(samples: SampleMap, cycle: int, term: Term, part: int | None = None) -> int | None:
+    """A cycle of the instruction that left a transition's old word, as `describe_cause` says.
 
     Between two words of one PUSH or the like, that is the instruction itself. None for a term
     that weighs a value, for a memory cell, for a word that is older than the trigger, and unless
-    the instruction uses the term exactly once in this cycle.
+    one use of the term is meant.
     """
-    values, partner = _search(samples, cycle, term)
-    if partner is None or len(values) > 1:
-        return None
-    return samples.image.locate(partner.instruction.address, partner.instruction.text)
+    values, partner = _search(samples, cycle, term, part)
+    return None if partner is None or len(values) > 1 else partner.cycle
 
 
-def _search(samples: SampleMap, cycle: int, term: Term) -> tuple[list[str], _Partner | None]:
+def _search(
+    samples: SampleMap, cycle: int, term: Term, part: int | None
+) -> tuple[list[str], _Partner | None]:
     """What passes the term in this cycle, and what it follows."""
     path, instruction = samples.path, samples.path[cycle].instruction
     first = cycle
     while first and path[first - 1].instruction is instruction:
         first -= 1
-    before, now = _split(instruction, term, cycle - first)
+    if part is None:
+        before, now = _split(instruction, term, cycle - first)
+    else:
+        values = _values(instruction, term)
+        # An unaligned transfer is one value in two words.
+        before, now = values[:part], values[part : part + 1] or values[-1:]
     if not now or term not in (*LATCH_TERMS, Term.REGISTER):
         return now, None
     if before and term is not Term.REGISTER:
-        return now, _Partner(instruction, before[-1], 0)
+        return now, _Partner(instruction, before[-1], 0, cycle)
     for earlier in range(first - 1, -1, -1):
         other, executed = path[earlier]
         values = _values(other, term) if executed else []
@@ -81,7 +89,7 @@ def _search(samples: SampleMap, cycle: int, term: Term) -> tuple[list[str], _Par
             values = ["the value"] if set(values) & set(now) else []
         if values:
             distance = 1 if other is path[first - 1].instruction else first - earlier
-            return now, _Partner(other, values[-1], distance)
+            return now, _Partner(other, values[-1], distance, earlier)
     return now, None
 
 

@@ -1,10 +1,12 @@
 """From a sample to its cycle, instruction, source line and round."""
 
+from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
-from fantomlab._core import check_choice
+from fantomlab._core import Site, check_choice
 from fantomlab._emulator.engine import Cycle
+from fantomlab._emulator.tracking.calls import CallStack
 from fantomlab._target import Image
 
 
@@ -30,6 +32,32 @@ class SampleMap:
 
     def cycle(self, sample: int) -> int:
         return sample // self.samples_per_cycle
+
+    def site(self, cycle: int) -> Site:
+        instruction = self.path[cycle].instruction
+        return self.image.locate(instruction.address, instruction.text, self.calls[cycle])
+
+    @cached_property
+    def calls(self) -> list[tuple[int, ...]]:
+        """For each cycle, the addresses of the calls that are under way, outermost first."""
+        stack, calls, previous = CallStack(self.image), [], self.path[0].instruction
+        for instruction, _ in self.path:
+            if previous.branches and instruction.address not in (previous.address, previous.end):
+                stack.branch(previous, instruction.address)
+            calls.append(stack.calls)
+            previous = instruction
+        return calls
+
+    @cached_property
+    def executions(self) -> dict[int, list[int]]:
+        """For each instruction's address, the cycle in which each of its occurrences begins."""
+        starts: dict[int, list[int]] = {}
+        previous = None
+        for cycle, (instruction, _) in enumerate(self.path):
+            if instruction is not previous:
+                starts.setdefault(instruction.address, []).append(cycle)
+            previous = instruction
+        return starts
 
     def regions(self, by: str = "round") -> list[Region]:
         """Runs of samples by "round" or by "function". Without round marks there are no rounds."""

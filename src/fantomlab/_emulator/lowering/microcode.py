@@ -84,6 +84,7 @@ RECEIVED, TRANSMITTED, POLLS = (_allocate() for _ in range(3))
 RNG_LOW, RNG_HIGH = (_allocate() for _ in range(2))
 RNG_READY = _allocate()  # the cycle from which the RNG has its next word
 CLOCK, OCCURRENCE = (_allocate() for _ in range(2))  # kept only while observing
+UNCOUNTED, FLIPS = (_allocate() for _ in range(2))  # scratch of a tally
 # Latches and cache tags are cleared when the trigger rises.
 LATCHES = _allocate(len(Term))
 CACHE_TAGS = _allocate(CACHE_LINES)
@@ -114,10 +115,12 @@ class Slot(IntEnum):
     RNG_PERIOD = 12
     OBSERVING = 13
     FIRST_JOB = 14  # the tile's first column in an observation
+    PART = 15  # of the rows, which a tally keeps
+    PARTS = 16  # 0 if words are kept, and nothing is counted
     # Kept by the kernel.
-    BUFFERED = 15
-    RAGGED = 16  # some buffered cycle is missing from some lane
-    PATH_LENGTH = 17
-    EVENT = 18  # the trigger moved or a lane finished
-    INSTRUCTION = 19
-    DETAIL = 20
+    BUFFERED = 17
+    RAGGED = 18  # some buffered cycle is missing from some lane
+    PATH_LENGTH = 19
+    EVENT = 20  # the trigger moved or a lane finished
+    INSTRUCTION = 21
+    DETAIL = 22

@@ -1,0 +1,1 @@
+"""The audit: each leakage term of each instruction by itself, without noise."""

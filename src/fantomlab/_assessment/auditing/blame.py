@@ -1,0 +1,139 @@
+"""From the rows of an audit that leak to instructions, their partners and their callers."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from fantomlab._assessment.auditing.replay import Finding, Replay, Replays
+from fantomlab._assessment.leakage.leak import Leak
+from fantomlab._capture import EmulatedBench
+from fantomlab._emulator import (
+    CELL_NAMES,
+    CELLS,
+    describe_cause,
+)
+from fantomlab._isa import ALWAYS, VALUE_TERMS, Term
+
+_HOLDERS = {
+    Term.RESULT: (Term.ALU, Term.REGISTER),
+    Term.LOAD: (Term.READ_BUS, Term.REGISTER),
+    Term.STORE: (Term.OPERAND_B, Term.WRITE_BUS, Term.MEMORY),
+}
+"""Where a value stays behind, and so shows again when it is replaced."""
+
+
+class _Use(NamedTuple):
+    """A finding, on the path of a run."""
+
+    finding: Finding
+    run: Replay
+    cycle: int
+    """The first of the instruction that is to blame."""
+    partner: int | None
+    echo: bool = False
+    """The finding is the partner's, which replaced a value that leaks by itself."""
+
+
+def blame(bench: EmulatedBench, findings: list[Finding]) -> list[Leak]:
+    """One leak for each instruction, caller and partner, in the order of execution.
+
+    Those that the user's own code leads to come first.
+    """
+    replays = Replays(bench)
+    findings = sorted(findings, key=lambda f: (f.stage.number, *f[2:7]))
+    values = [finding for finding in findings if finding.cell != CELLS]
+    groups: dict[object, list[_Use]] = {}
+    for use in [*_steering(replays, findings), *_uses(replays, values)]:
+        samples = use.run.samples
+        partner = None if use.partner is None else samples.path[use.partner].instruction.address
+        place = samples.path[use.cycle].instruction.address, samples.calls[use.cycle]
+        groups.setdefault((place, partner, use.echo, use.finding.cell == CELLS), []).append(use)
+    ordered = sorted(groups.values(), key=lambda uses: min((use.cycle, use.echo) for use in uses))
+    return sorted(map(_leak, ordered), key=lambda leak: leak.shipped)
+
+
+def _uses(replays: Replays, findings: list[Finding]) -> Iterator[_Use]:
+    exposed: dict[tuple[int, int, int], set[Term]] = {}
+    for finding in findings:
+        if finding.term in VALUE_TERMS:
+            key = finding.stage.number, finding.address, finding.occurrence
+            exposed.setdefault(key, set()).update(_HOLDERS[Term(finding.term)])
+    for finding in findings:
+        run, cycle = replays.find(finding)
+        stage, term = finding.stage.number, Term(finding.term)
+        if term in VALUE_TERMS or term in exposed.get((stage, *run.execution(cycle)), ()):
+            yield _Use(finding, run, cycle, None)
+            continue
+        partner = run.partner(cycle, term, finding.part)
+        if partner is not None and term in exposed.get((stage, *run.execution(partner)), ()):
+            yield _Use(finding, run, partner, cycle, echo=True)
+        else:
+            yield _Use(finding, run, cycle, partner)
+
+
+def _steering(replays: Replays, findings: list[Finding]) -> Iterator[_Use]:
+    """The decisions after which it depends on the secrets what runs."""
+    steered = {(f.stage.number, f.address, f.occurrence): f for f in findings if f.cell == CELLS}
+    for finding in steered.values():
+        run, cycle = replays.find(finding)
+        path, decision = run.samples.path, cycle
+        while decision and not _decides(run, decision, itself=decision == cycle):
+            decision -= 1
+            if (finding.stage.number, *run.execution(decision)) in steered:
+                break  # it only follows another such instruction
+        else:
+            if path[decision].instruction.address != path[0].instruction.address:
+                yield _Use(finding, run, decision, None)
+
+
+def _decides(run: Replay, cycle: int, *, itself: bool) -> bool:
+    instruction = run.samples.path[cycle].instruction
+    if itself:
+        return instruction.condition != ALWAYS
+    by_register = instruction.rn is not None or instruction.rm is not None
+    return instruction.branches and (instruction.condition != ALWAYS or by_register)
+
+
+def _leak(uses: list[_Use]) -> Leak:
+    """It is described by the plainest of its uses: a value, a bit, and a first call."""
+    first = min(
+        uses,
+        key=lambda use: (
+            use.finding.stage.block_of(use.finding.example).earlier > 0,
+            use.finding.term not in VALUE_TERMS,
+            use.finding.cell >= CELLS // 2,
+            -round(use.finding.score),
+            use.cycle,
+        ),
+    )
+    samples, finding = first.run.samples, first.finding
+    site, steers = samples.site(first.cycle), finding.cell == CELLS
+    terms = [] if steers else [finding.term, *sorted(use.finding.term for use in uses)]
+    return Leak.of(
+        site,
+        cause=_cause(first),
+        terms=[Term(term).label for term in dict.fromkeys(terms)],
+        partner=None if first.partner is None else samples.site(first.partner),
+        test=f"audit, {'path' if steers else CELL_NAMES[finding.cell]}",
+        samples=[first.cycle * samples.samples_per_cycle],
+        t=max(use.finding.score for use in uses),
+        points=len({use.finding[2:6] for use in uses}),
+        rounds=sorted({use.run.samples.rounds[use.cycle] for use in uses} - {0}),
+    )
+
+
+def _cause(use: _Use) -> str:
+    samples, finding = use.run.samples, use.finding
+    if finding.cell == CELLS:
+        cause = "the secrets decide what runs from here on"
+    elif use.echo and use.partner is not None:
+        there = samples.site(use.partner)
+        title = describe_cause(samples, use.partner, Term(finding.term), finding.part).split(":")[0]
+        cause = f"{title}: the value shows again as `{there.instruction}` replaces it"
+    else:
+        cause = describe_cause(samples, use.cycle, Term(finding.term), finding.part)
+        if finding.term == Term.MEMORY and use.partner is not None:
+            there = samples.site(use.partner)
+            cause += f", after `{there.instruction}` ({there.own.place})"
+    if finding.stage.block_of(finding.example).earlier:
+        cause += "; seen in a call that follows others"
+    return cause

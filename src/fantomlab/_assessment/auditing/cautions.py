@@ -1,0 +1,63 @@
+"""What secret tracking and the controls on a target add to a test of its power."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fantomlab._assessment.auditing.stages import Values
+from fantomlab._assessment.constant_time.controls import check_target
+from fantomlab._assessment.constant_time.secrets import SecretTracking, track_secrets
+from fantomlab._capture import Bench, EmulatedBench, Schedule, open_emulator
+from fantomlab._core import FantomlabError, plural
+from fantomlab._options import ControlOptions
+
+_TRACKED_INPUTS = 64
+
+
+@dataclass(frozen=True)
+class Cautions:
+    doubts: list[str]
+    """With any, finding nothing proves nothing."""
+    notes: list[str]
+    paths: list[Values] = field(default_factory=list)
+    """Values of the public inputs that open paths of their own."""
+
+
+def gather_cautions(bench: Bench, schedule: Schedule, options: ControlOptions) -> Cautions:
+    """A board's image is followed on the emulator."""
+    checks = check_target(bench, schedule, options)
+    try:
+        twin = bench if isinstance(bench, EmulatedBench) else open_emulator(bench.image, {})
+    except FantomlabError as error:
+        note = f"secrets were not tracked, since the image does not run on the emulator ({error})"
+        return Cautions(list(checks.doubts), [*checks.notes, note])
+    found = track_secrets(twin, schedule.draw(range(_TRACKED_INPUTS)))
+    doubts, notes = _steering(found, twin.options["data_cache"])
+    gaps = [f"secret tracking is incomplete: {gap}" for gap in found.gaps]
+    return Cautions(
+        [*checks.doubts, *doubts, *gaps],
+        [*notes, *checks.notes, *found.notes],
+        [
+            {name: np.frombuffer(value, np.uint8) for name, value in public.items()}
+            for public in found.public_values[1:]
+        ],
+    )
+
+
+def _steering(found: SecretTracking, has_cache: bool) -> tuple[list[str], list[str]]:
+    steered, doubts, notes = found.branches + found.latencies, [], []
+    if has_cache:
+        steered += found.addresses
+    elif found.addresses:
+        count = len({use.address for use in found.addresses})
+        notes.append(
+            f"{plural(count, 'instruction')} with secret addresses, the first in "
+            f"{found.addresses[0].location}: harmless to time here, but not on a chip with a cache"
+        )
+    if steered:
+        use = steered[0]
+        doubts.append(
+            f"a secret or a share of it steers `{use.instruction}` ({use.kind}) in "
+            f"{use.location}; see `fantomlab timing`"
+        )
+    return doubts, notes

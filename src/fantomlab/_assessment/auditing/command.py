@@ -1,0 +1,92 @@
+"""`fantomlab.audit`: from a target to every instruction that leaks by itself."""
+
+from typing import Unpack
+
+from fantomlab._assessment.auditing.cautions import gather_cautions
+from fantomlab._assessment.auditing.result import Audit
+from fantomlab._assessment.auditing.terms import audit_terms
+from fantomlab._assessment.plan.plan import Plan
+from fantomlab._assessment.run.fold import Workers
+from fantomlab._capture import Campaign, Schedule, TargetName, load_image, open_emulator
+from fantomlab._core import Verdict, check_threads, check_whole
+from fantomlab._options import (
+    AssessOptions,
+    BuildOptions,
+    ControlOptions,
+    EmulatorOptions,
+    declared,
+    refuse_others,
+    settle,
+)
+
+_CHECKED_OUTPUTS = 32
+_MOST_RUNS = 50_000_000
+_OWN_OPTIONS = (
+    *("seed", "key", "tweak", "alpha", "power", "bench"),
+    *(
+        name
+        for group in (ControlOptions, BuildOptions, EmulatorOptions)
+        for name in declared(group)
+    ),
+)
+
+
+def audit(
+    target: TargetName,
+    *,
+    runs: int | None = None,
+    threads: int | None = None,
+    progress: bool = True,
+    **options: Unpack[AssessOptions],
+) -> Audit:
+    """Test each leakage term of each instruction by itself, on the emulator and without noise.
+
+    `target` and `options` are as for `assess`: the build, the `model`, `seed`, `alpha` and what
+    the controls may let pass. `key` and `tweak` are tried among many others. More `runs` show a
+    smaller bias. `threads` changes no number.
+    """
+    plan = Plan.create(target, options)
+    refuse_others(options, _OWN_OPTIONS, "an audit")
+    check_threads(threads)
+    if runs is not None:
+        check_whole("runs", runs, 1, _MOST_RUNS)
+    bench = open_emulator(load_image(plan.target, plan.setup), plan.setup)
+    image, chosen = bench.image, plan.options
+    schedule = Schedule.create(image, seed=chosen["seed"], key=chosen["key"], tweak=chosen["tweak"])
+    Campaign(bench, schedule).batch(range(min(bench.batch_size, _CHECKED_OUTPUTS)))
+    cautions = gather_cautions(bench, schedule, settle(ControlOptions, chosen))
+    tested = audit_terms(
+        bench,
+        schedule,
+        Workers(threads, progress=progress),
+        alpha=chosen["alpha"],
+        power=chosen["power"],
+        runs=runs,
+        paths=cautions.paths,
+    )
+    doubts, notes = (
+        cautions.doubts + tested.doubts,
+        [*plan.image_notes(image.sha256), *cautions.notes],
+    )
+    if tested.leaks:
+        verdict, reasons, notes = Verdict.LEAK, [tested.finding], doubts + notes
+        if not image.signature.masked:
+            notes.append("the target is not masked, so whatever handles a secret leaks")
+    elif doubts:
+        verdict, reasons = Verdict.INCONCLUSIVE, doubts
+    else:
+        verdict, reasons = Verdict.NO_LEAK_FOUND, [tested.finding]
+        notes += [
+            "terms were tested one at a time; shares that only meet in a sum of terms, or of "
+            "cycles, need `assess` with --order or --pairs",
+            "an emulated pass does not clear a real chip",
+        ]
+    return Audit(
+        verdict=verdict,
+        reasons=reasons,
+        notes=notes,
+        target=image.name,
+        seed=schedule.seed,
+        tested=tested,
+        settings={"image": image.provenance, "bench": bench.settings()},
+    )

@@ -1,0 +1,176 @@
+"""Makes runs of an audit again, to see what led to a row that leaks."""
+
+from bisect import bisect_right
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fantomlab._assessment.auditing.stages import BLOCK_RUNS, CLASSES, Series, Stage
+from fantomlab._capture import EmulatedBench
+from fantomlab._core import Array
+from fantomlab._emulator import CELLS, MOST_RUNS, SampleMap, cell_events, find_partner
+from fantomlab._isa import VALUE_TERMS, Kind, Term
+
+_CYCLES_TO_COMPARE = 4_000_000
+_GLANCE, _FEWEST_COMPARED, _MOST_COMPARED = 4, 16, 64
+"""Runs of each class."""
+_LONGEST = 20
+"""The cycles within which an instruction has used all its terms."""
+
+
+class Finding(NamedTuple):
+    stage: Stage
+    example: int
+    """A run that reaches the row."""
+    address: int
+    occurrence: int
+    term: int
+    part: int
+    cell: int
+    score: float
+    one_path: bool
+    """Whether the runs of each block of its stage all go the same way."""
+
+
+@dataclass
+class Replay:
+    """One run of the audit, made again."""
+
+    bench: EmulatedBench
+    series: Series
+    samples: SampleMap
+
+    def start(self, finding: Finding) -> int | None:
+        """The first cycle of the finding's execution, if this run has it."""
+        starts = self.samples.executions.get(finding.address, [])
+        if finding.occurrence >= len(starts):
+            return None
+        cycle = starts[finding.occurrence]
+        return cycle if self.samples.path[cycle].executed else None
+
+    def context(self, finding: Finding) -> object:
+        """The calls that lead to the finding's row, and its partner. None if it is not reached."""
+        cycle, term = self.start(finding), Term(finding.term)
+        if cycle is None:
+            return None
+        partner = None if term in VALUE_TERMS else self.partner(cycle, term, finding.part)
+        other = None if partner is None else self.samples.path[partner].instruction.address
+        return self.samples.calls[cycle], other
+
+    def execution(self, cycle: int) -> tuple[int, int]:
+        """The address and occurrence."""
+        address = self.samples.path[cycle].instruction.address
+        return address, bisect_right(self.samples.executions[address], cycle) - 1
+
+    def partner(self, cycle: int, term: Term, part: int) -> int | None:
+        if term is not Term.MEMORY:
+            return find_partner(self.samples, cycle, term, part)
+        return self._earlier_stores.get((*self.execution(cycle), part))
+
+    @cached_property
+    def _earlier_stores(self) -> dict[tuple[int, int, int], int]:
+        """For each word that is stored, the cycle of the last store to it, if there was one."""
+        if len(self.series) > 1:  # a later call cannot be observed
+            return {}
+        seen = self.bench.machine.observe(self.series[0], terms=[Term.ADDRESS])
+        last: dict[int, int] = {}
+        earlier = {}
+        for row, (number, occurrence, _, part) in enumerate(seen.rows.tolist()):
+            instruction, word = seen.instructions[number], int(seen.new[row, 0]) >> 2
+            if instruction.kind is Kind.STORE:
+                if word in last:
+                    earlier[instruction.address, occurrence, part] = last[word]
+                last[word] = int(seen.cycle[row, 0])
+        return earlier
+
+
+class Replays:
+    def __init__(self, bench: EmulatedBench) -> None:
+        self._bench = bench
+        self._blocks: dict[tuple[int, int], _Block] = {}
+        self._spare_cycles = _CYCLES_TO_COMPARE
+
+    def find(self, finding: Finding) -> tuple[Replay, int]:
+        """A run of the finding's block that comes to its row, and the cycle in which it does."""
+        number, within = divmod(finding.example, BLOCK_RUNS)
+        key = finding.stage.number, number
+        if key not in self._blocks:
+            self._blocks[key] = _Block(self._bench, finding.stage.classes(number))
+        block = self._blocks[key]
+        run = self._guiltiest(block, finding)
+        reaching = (each for each in block.made.values() if each.start(finding) is not None)
+        run = run or next(reaching, None) or block.run(*divmod(within, MOST_RUNS))
+        return run, run.samples.executions[finding.address][finding.occurrence]
+
+    def _guiltiest(self, block: "_Block", finding: Finding) -> Replay | None:
+        """Where randomness chooses among ways to a row, perhaps only one of them leaks."""
+        if finding.one_path or finding.cell == CELLS or len(block.classes[0]) > 1:
+            return None
+        cycles = self._bench.machine.typical_cycles
+        if not block.compared:
+            affordable = min(self._spare_cycles // (2 * CLASSES * cycles), _MOST_COMPARED)
+            if affordable < _FEWEST_COMPARED:
+                return None
+            block.compared = affordable
+            self._spare_cycles -= CLASSES * affordable * cycles
+        if len(block.contexts(finding, _GLANCE)) < 2:
+            return None
+        events = block.events(finding)
+        ways = block.contexts(finding, block.compared).values()
+        return block.run(*max(ways, key=lambda runs: _score(runs, events))[0])
+
+
+class _Block:
+    def __init__(self, bench: EmulatedBench, classes: list[Series]) -> None:
+        self._bench, self.classes = bench, classes
+        self.made: dict[tuple[int, int], Replay] = {}
+        self.compared = 0
+        """How many runs of each class may be made again."""
+
+    def run(self, number: int, row: int) -> Replay:
+        if (number, row) not in self.made:
+            bench, series = self._bench, [calls.take([row]) for calls in self.classes[number]]
+            path = bench.machine.path_after(series)
+            samples = SampleMap(bench.image, path, bench.options["samples_per_cycle"])
+            self.made[number, row] = Replay(bench, series, samples)
+        return self.made[number, row]
+
+    def contexts(self, finding: Finding, count: int) -> dict[object, list[tuple[int, int]]]:
+        """The first `count` runs of each class, by how they come to the finding's row."""
+        found: dict[object, list[tuple[int, int]]] = {}
+        for number, (calls,) in enumerate(self.classes):
+            for row in range(min(count, len(calls))):
+                found.setdefault(self.run(number, row).context(finding), []).append((number, row))
+        found.pop(None, None)
+        return found
+
+    def events(self, finding: Finding) -> Array:
+        """(classes, runs): whether each has the event of the finding's cell."""
+        events = np.zeros((CLASSES, self.compared), bool)
+        for number, (calls,) in enumerate(self.classes):
+            runs = [self.run(number, row) for row in range(min(self.compared, len(calls)))]
+            cycles = {run.start(finding) for run in runs} - {None}
+            if not cycles:
+                continue
+            within = [cycle + step for cycle in cycles if cycle for step in range(_LONGEST)]
+            seen = self._bench.machine.observe(
+                calls.take(slice(len(runs))), terms=[Term(finding.term)], cycles=within
+            )
+            for row, (instruction, *use) in enumerate(seen.rows.tolist()):
+                if (seen.instructions[instruction].address, *use) == finding[2:6]:
+                    flips = seen.old[row] ^ seen.new[row]
+                    events[number, : len(runs)] = cell_events(flips, finding.cell)
+        return events
+
+
+def _score(runs: list[tuple[int, int]], events: Array) -> float:
+    """By how much Pearson's statistic of these runs exceeds what chance gives."""
+    classes, rows = np.array(runs).T
+    sizes = np.bincount(classes)
+    counts = np.bincount(classes, events[classes, rows])[sizes > 0]
+    sizes, rate = sizes[sizes > 0], events[classes, rows].mean()
+    if rate in (0, 1):
+        return -np.inf
+    return float(((counts - sizes * rate) ** 2 / (sizes * rate * (1 - rate))).sum() - len(sizes))

@@ -1,0 +1,283 @@
+"""Chooses the stages of an audit, and decides which of their rows leak."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import cycle, islice, product
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from fantomlab._analysis import smallest_bias
+from fantomlab._assessment.auditing.blame import blame
+from fantomlab._assessment.auditing.replay import Finding
+from fantomlab._assessment.auditing.stages import (
+    BLOCK_RUNS,
+    CLASSES,
+    MOST_EARLIER_CALLS,
+    Block,
+    Stage,
+    Values,
+    public_values,
+    sweep_blocks,
+)
+from fantomlab._assessment.auditing.survey import Survey, survey
+from fantomlab._assessment.leakage.leak import Leak
+from fantomlab._assessment.run.fold import Workers
+from fantomlab._capture import EmulatedBench, Schedule
+from fantomlab._core import Record, plural, progress_bar, usable_cores
+from fantomlab._emulator import UnsupportedError
+from fantomlab._isa import Term
+
+_BLOCKS, _FEWEST_BLOCKS, _CLOSER_BLOCKS = 64, 4, 4
+_CYCLES = 4 * 10**9
+"""Bounds the first stage of a long target, and all the closer looks together."""
+_FREE_CYCLES = 5 * 10**7
+"""So few take no time worth saving."""
+_SHORTEST_RUN = 500
+"""In cycles. Starting a run takes about as long."""
+_RARE = 1 / 4
+_MOST_TRIES = 256
+_LARGEST_BIAS = 0.25
+
+
+@dataclass(frozen=True, kw_only=True)
+class TermAudit(Record):
+    """What the statistics of an audit found. Its controls are apart."""
+
+    leaks: list[Leak] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    terms: list[str] = field(default_factory=list)
+    runs: int = 0
+    secrets: int = 0
+    """How many values of them were tried."""
+    public_values: int = 0
+    instructions: int = 0
+    tests: int = 0
+    alpha: float = 0
+    threshold: float = math.inf
+    """The z-value of the corrected level."""
+    smallest_bias: float = 0.5
+    """In the instructions that most runs reach."""
+    smallest_bias_anywhere: float = 0.5
+    one_path: bool = True
+    """Whether all runs with the same public inputs executed the same instructions."""
+    strongest: list[tuple[int, float]] = field(default_factory=list, repr=False)
+    """Each instruction's address, and its largest z-value if that is above 3."""
+
+    _json = (
+        "terms runs secrets public_values instructions tests alpha threshold smallest_bias "
+        "smallest_bias_anywhere"
+    )
+
+    @property
+    def finding(self) -> str:
+        if not self.leaks:
+            return "no term of any instruction depends on the secrets"
+        lines = plural(len({leak.place for leak in self.leaks}), "line")
+        return f"the audit found {plural(len(self.leaks), 'leak')} on {lines}"
+
+    @property
+    def extent(self) -> str:
+        if not self.runs:
+            return "nothing was tested"
+        text = (
+            f"{plural(len(self.terms), 'term')} of {plural(self.instructions, 'instruction')}, "
+            f"{self.tests:,} tests, over {self.runs:,} runs with {self.secrets:,} secrets"
+        )
+        if self.public_values:
+            text += f" and {self.public_values:,} public values"
+        text += f"; a bit biased by {100 * self.smallest_bias:.1f} % would show"
+        if self.smallest_bias_anywhere > 1.2 * self.smallest_bias:
+            text += f", or by {100 * self.smallest_bias_anywhere:.1f} % on the rarest path"
+        return text
+
+
+class _Coverage(NamedTuple):
+    """Of an instruction, by its best-tested row."""
+
+    runs: int
+    blocks: int
+    block: Block
+    """One that reaches it."""
+
+
+def audit_terms(
+    bench: EmulatedBench,
+    schedule: Schedule,
+    workers: Workers,
+    *,
+    alpha: float,
+    power: float,
+    runs: int | None = None,
+    most_runs: int | None = None,
+    paths: Sequence[Values] = (),
+) -> TermAudit:
+    """`runs` sets the first stage's size. `most_runs` only lowers it, and only to save time."""
+    cycles = max(bench.machine.typical_cycles, _SHORTEST_RUN) * BLOCK_RUNS
+    blocks = min(max(_BLOCKS, sweep_blocks(schedule)), max(_CYCLES // cycles, _FEWEST_BLOCKS))
+    if most_runs:
+        blocks = min(blocks, max(-(-most_runs // BLOCK_RUNS), _FREE_CYCLES // cycles, 2))
+    if runs:
+        blocks = max(-(-runs // BLOCK_RUNS), 2)
+    auditor = _Auditor(bench, schedule, workers)
+    try:
+        auditor.survey_all(public_values(schedule, blocks), paths, max(blocks, _CYCLES // cycles))
+    except UnsupportedError as error:
+        return TermAudit(doubts=[f"the audit needs the batch engine, which cannot run {error}"])
+    return auditor.decide(alpha, power)
+
+
+class _Auditor:
+    def __init__(self, bench: EmulatedBench, schedule: Schedule, workers: Workers) -> None:
+        self._bench, self._workers = bench, workers
+        self._terms = [term for term in Term if bench.weights[term]]
+        self._first = Stage(machine=bench.machine, schedule=schedule, number=0, blocks=[])
+        self._stages: list[Stage] = []
+        self._surveys: list[Survey] = []
+        self._coverage: dict[int, _Coverage] = {}
+
+    def survey_all(self, publics: list[Values], paths: Sequence[Values], spare_blocks: int) -> None:
+        stages = {"audit": [Block(public) for public in [*publics, *paths]]}
+        if self._bench.image.statics:
+            stages["audit: later calls"] = _later_calls(publics, paths)
+        rare: dict[int, _Coverage] = {}
+        for task, blocks in stages.items():
+            known, enough = set(self._coverage), _RARE * len(blocks) * BLOCK_RUNS
+            found = self._survey(task, blocks)
+            rare |= {at: found[at] for at in found.keys() - known if found[at].runs < enough}
+        self._look_closer(rare, spare_blocks)
+
+    def _look_closer(self, rare: dict[int, _Coverage], spare_blocks: int) -> None:
+        """Test each rare path by itself. Among all runs, its few would be drowned."""
+        while rare and spare_blocks >= _CLOSER_BLOCKS:
+            address = min(rare, key=lambda at: (rare[at].runs, at))
+            seen = rare[address]
+            chance = seen.runs / (seen.blocks * BLOCK_RUNS)
+            tries = min(math.ceil(1 / chance), _MOST_TRIES, max(spare_blocks // 8, 1))
+            spare_blocks -= _CLOSER_BLOCKS * (1 + tries)
+            blocks = [seen.block] * _CLOSER_BLOCKS
+            found = self._survey("audit: a rare path", blocks, through=address, tries=tries)
+            on_the_path = found[address].runs if address in found else math.inf
+            rare = {
+                at: each
+                for at, each in rare.items()
+                if at != address and (at not in found or found[at].runs < on_the_path)
+            }
+
+    def _survey(
+        self, task: str, blocks: list[Block], through: int | None = None, tries: int = 1
+    ) -> dict[int, _Coverage]:
+        number, threads = len(self._stages), self._workers.threads or usable_cores()
+        stage = replace(self._first, number=number, blocks=blocks, through=through, tries=tries)
+        with progress_bar(self._workers.progress, task, len(blocks), unit="blocks", delay=1) as bar:
+            surveys = survey(stage, self._terms, threads, bar.update)
+        self._stages.append(stage)
+        self._surveys += surveys
+        found = _coverage(surveys)
+        for address, seen in found.items():
+            known = self._coverage.get(address, seen)
+            self._coverage[address] = max(seen, known, key=_resolution)
+        return found
+
+    def decide(self, alpha: float, power: float) -> TermAudit:
+        tests = sum(each.test.tests for each in self._surveys)
+        level = alpha / max(tests, 1)
+        strongest = dict.fromkeys(sorted(self._coverage), 0.0)
+        findings = []
+        for each in self._surveys:
+            findings += _findings(each, level)
+            for address, score in _peaks(each):
+                strongest[address] = max(strongest[address], score)
+        runs, blocks = (np.array([seen[i] for seen in self._coverage.values()]) for i in range(2))
+        biases = smallest_bias(runs, blocks, CLASSES, level, power)
+        weak = [at for at, bias in zip(self._coverage, biases, strict=True) if bias > _LARGEST_BIAS]
+        doubts = []
+        if weak:
+            doubts.append(
+                f"too few runs reach {plural(len(weak), 'instruction')} for the audit to test "
+                f"them, the first in {self._bench.image.locate(min(weak))}"
+            )
+        publics = {
+            b"".join(value.tobytes() for value in block.public.values())
+            for block in self._stages[0].blocks
+        }
+        return TermAudit(
+            leaks=blame(self._bench, findings),
+            doubts=doubts,
+            terms=[term.label for term in self._terms],
+            runs=sum(_runs(stage, self._surveys) for stage in self._stages),
+            secrets=CLASSES * sum(len(stage.blocks) for stage in self._stages),
+            public_values=len(publics - {b""}),
+            instructions=len(self._coverage),
+            tests=tests,
+            alpha=alpha,
+            threshold=-float(special.ndtri(level)),
+            smallest_bias=float(biases.min()),
+            smallest_bias_anywhere=float(biases.max()),
+            one_path=all(each.one_path for each in self._surveys),
+            strongest=list(strongest.items()),
+        )
+
+
+def _later_calls(publics: list[Values], paths: Sequence[Values]) -> list[Block]:
+    """A quarter as many blocks as there are `publics`, in which the kinds of history take turns."""
+    histories = list(product(range(1, MOST_EARLIER_CALLS + 1), (True, False)))
+    chosen = islice(cycle(publics), max(len(publics) // 4, len(histories)))
+    blocks = [Block(public, *history) for public, history in zip(chosen, cycle(histories))]
+    return blocks + [Block(public, *history) for public in paths for history in histories[:2]]
+
+
+def _resolution(seen: _Coverage) -> float:
+    """Grows as the smallest bias falls."""
+    return seen.runs / math.sqrt(seen.blocks + 4)
+
+
+def _coverage(surveys: list[Survey]) -> dict[int, _Coverage]:
+    rows = np.concatenate([each.rows for each in surveys])
+    runs, blocks, examples = (
+        np.concatenate([getattr(each.test, name) for each in surveys])
+        for name in ("runs", "blocks", "example")
+    )
+    order = np.lexsort([rows["part"], rows["term"], rows["occurrence"], -runs])
+    order = order[runs[order] > 0]
+    addresses, firsts = np.unique(rows["instruction"][order], return_index=True)
+    return {
+        address: _Coverage(
+            int(runs[row]), int(blocks[row]), surveys[0].stage.block_of(examples[row])
+        )
+        for address, row in zip(addresses.tolist(), order[firsts], strict=True)
+    }
+
+
+def _runs(stage: Stage, surveys: list[Survey]) -> int:
+    return max(int(each.test.runs.max(initial=0)) for each in surveys if each.stage is stage)
+
+
+def _peaks(found: Survey) -> list[tuple[int, float]]:
+    order = np.argsort(-found.test.score)
+    addresses, firsts = np.unique(
+        found.rows["instruction"][found.test.row[order]], return_index=True
+    )
+    return list(zip(addresses.tolist(), found.test.score[order[firsts]].tolist(), strict=True))
+
+
+def _findings(found: Survey, level: float) -> list[Finding]:
+    """One for each leaking row and kind of cell."""
+    test, one_path = found.test, found.one_path
+    leaking = np.flatnonzero(test.p < level)
+    leaking = leaking[np.argsort(-test.score[leaking], kind="stable")]
+    kinds = test.cell[leaking] // 32
+    _, firsts = np.unique(test.row[leaking] * 3 + kinds, return_index=True)
+    chosen = leaking[firsts]
+    return [
+        Finding(found.stage, example, address, occurrence, term, part, cell, score, one_path)
+        for example, (address, occurrence, term, part), cell, score in zip(
+            test.example[test.row[chosen]].tolist(),
+            found.rows[test.row[chosen]].tolist(),
+            test.cell[chosen].tolist(),
+            test.score[chosen].tolist(),
+            strict=True,
+        )
+    ]

@@ -1,0 +1,25 @@
+"""The figure of an audit."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from fantomlab._assessment import Audit
+from fantomlab._report.figures.axes import BLUE, RED, THRESHOLD_STYLE, finish, new_axes
+
+_FLOOR = 3
+
+
+def plot_audit(audit: Audit, ax: Axes | None) -> Axes:
+    ax, tested = new_axes(ax), audit.tested
+    scores = np.maximum([score for _, score in tested.strongest], _FLOOR)
+    leaking = scores > tested.threshold
+    for chosen, color, label in ((~leaking, BLUE, "quiet"), (leaking, RED, "leaks")):
+        if chosen.any():
+            ax.plot(np.flatnonzero(chosen), scores[chosen], ".", color=color, label=label)
+    if tested.runs:
+        ax.axhline(tested.threshold, label="threshold", **THRESHOLD_STYLE)
+    ax.set_yscale("log")
+    ax.yaxis.set_major_formatter("{x:g}")
+    ax.yaxis.set_minor_formatter(lambda value, _: f"{value:g}" if str(value)[0] in "235" else "")
+    title = f"Audit of {audit.target}, {audit.source}: {audit.verdict}"
+    return finish(ax, title, "instruction, by address", f"largest z, if above {_FLOOR}")
