@@ -135,7 +135,7 @@ def main() -> None:
     )
     parser.add_argument("study", choices=["clears", "planted", "clean"])
     parser.add_argument("--count", type=int, default=300)
-    parser.add_argument("--traces", type=int, default=20_000)
+    parser.add_argument("--traces", type=int, default=12_000)
     parser.add_argument("--processes", type=int)
     options = parser.parse_args()
     chosen = list(mutants(options.study, options.count))

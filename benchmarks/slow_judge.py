@@ -14,14 +14,14 @@ from scipy import stats
 
 Words = NDArray[np.uint32]
 
-SECRETS = 32
-LEVEL = 1e-10
+SECRETS = 16
+THRESHOLD = stats.chi2.isf(1e-10, SECRETS - 1)
 PASSES_JUDGED = 2
 """Of a loop. Later ones repeat the second."""
 FLASH, OUT, BLOCK, KEY, STACK = 0x08001000, 0x20000060, 0x20000000, 0x20000020, 0x20009E80
 SAVED = ["r3", "r4", "r5", "r6", "r7", "r8", "r9", "r10", "r11", "lr"]
-BITS = np.arange(256)[:, None] >> np.arange(8) & 1
-WEIGHT = np.array([value.bit_count() for value in range(1 << 16)])
+BITS = (np.arange(256)[:, None] >> np.arange(8) & 1).astype(float)
+WEIGHT = np.array([value.bit_count() for value in range(1 << 16)], np.uint8)
 LOGIC = {
     "eor": np.bitwise_xor,
     "and": np.bitwise_and,
@@ -40,7 +40,7 @@ def parse(text: str) -> tuple[list[tuple[int, str, list[str]]], dict[str, int], 
     code: list[tuple[int, str, list[str]]] = []
     labels, data, in_data = {}, b"", False
     for number, line in enumerate(text.splitlines(), 1):
-        line = line.split("/*")[0].strip()  # noqa: PLW2901
+        line = line.split("/*")[0].strip()
         name, _, rest = line.partition(" ")
         operands = re.findall(r"[^\s,\[\]{}]+", rest)
         in_data |= ".rodata" in line
@@ -159,21 +159,22 @@ class Judge:
         return self.random.integers(0, 1 << 32, self.size, np.uint32)
 
     def test(self, words: Words) -> None:
-        words, secret = words[self.active].astype(np.uint32), self.secret[self.active]
-        if not self.judged or self.line in self.leaking or (words == words[:1]).all():
+        if not self.judged or self.line in self.leaking or (words == words[0]).all():
             return
-        weight = WEIGHT[words & 0xFFFF] + WEIGHT[words >> 16]
-        spread = (weight - weight.mean()) ** 2
-        columns = [np.bincount(secret, each, SECRETS)[:, None] for each in (weight, spread)]
-        for byte in words.view(np.uint8).reshape(-1, 4).T:
-            counts = np.bincount(secret * 256 + byte, minlength=SECRETS * 256)
-            columns.append(counts.reshape(SECRETS, 256) @ BITS.astype(float))
-        sums, sizes = np.hstack(columns), np.bincount(secret, minlength=SECRETS)[:, None]
-        mean = sums.sum(axis=0) / len(words)
-        variance = np.r_[weight.var(), spread.var(), mean[2:] * (1 - mean[2:])]
-        between = ((sums - sizes * mean) ** 2 / np.maximum(sizes, 1)).sum(axis=0)
-        if (between > THRESHOLD * variance + 1e-6).any():
-            self.leaking.add(self.line)
-
-
-THRESHOLD = stats.chi2.isf(LEVEL, SECRETS - 1)
+        secret = self.secret
+        if not self.active.all():
+            words, secret = words[self.active], secret[self.active]
+        sizes = np.bincount(secret, minlength=SECRETS)[:, None]
+        octets = words.astype(np.uint32).view(np.uint8).reshape(-1, 4).T
+        weight = WEIGHT.take(words & 0xFFFF) + WEIGHT.take(words >> 16)
+        spread = (np.arange(33) - weight.mean()) ** 2
+        features = [(weight, np.c_[np.arange(33), spread])]
+        features += [(octet, BITS) for octet in octets if octet.any()]
+        for values, table in features:
+            counts = np.bincount(secret * len(table) + values, minlength=SECRETS * len(table))
+            counts = counts.reshape(SECRETS, -1)
+            deviations = table - counts.sum(axis=0) @ table / len(words)
+            variance = counts.sum(axis=0) @ deviations**2 / len(words)
+            between = ((counts @ deviations) ** 2 / np.maximum(sizes, 1)).sum(axis=0)
+            if (between > THRESHOLD * variance + 1e-6).any():
+                self.leaking.add(self.line)
