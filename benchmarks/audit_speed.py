@@ -1,4 +1,4 @@
-"""Time the `audit` command on fantomas/hardened, beside the t-tests of `assess`. Prints Markdown."""
+"""Time `audit` on fantomas/hardened, beside the t-tests of `assess`. Prints Markdown."""
 
 import json
 import os

@@ -110,8 +110,9 @@ def examine(traces: int, seed: int, mutant: Mutant) -> tuple[str, list[str]]:
         path = Path(folder) / "mutant.S"
         path.write_text(text)
         # A wrong output must not give a flaw away.
-        options = {"traces": traces, "seed": seed, "randomised": True}
-        result = fantomlab.assess(path, threads=1, progress=False, **options)
+        result = fantomlab.assess(
+            path, traces=traces, seed=seed, randomised=True, threads=1, progress=False
+        )
     real = Judge(text, mutant.judge_runs, seed).leaking_lines()
     columns = ["Mutants"]
     if real:

@@ -7,12 +7,14 @@ knows only the instructions of fantomas/hardened and of the flaws that mutation.
 
 import re
 from collections import Counter
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-Words = NDArray[np.uint32]
+Words = NDArray[Any]
+"""Of uint32, one for each run."""
 
 SECRETS = 16
 THRESHOLD = stats.chi2.isf(1e-10, SECRETS - 1)
@@ -22,7 +24,7 @@ FLASH, OUT, BLOCK, KEY, STACK = 0x08001000, 0x20000060, 0x20000000, 0x20000020, 
 SAVED = ["r3", "r4", "r5", "r6", "r7", "r8", "r9", "r10", "r11", "lr"]
 BITS = (np.arange(256)[:, None] >> np.arange(8) & 1).astype(float)
 WEIGHT = np.array([value.bit_count() for value in range(1 << 16)], np.uint8)
-LOGIC = {
+LOGIC: dict[str, Any] = {
     "eor": np.bitwise_xor,
     "and": np.bitwise_and,
     "tst": np.bitwise_and,

@@ -52,7 +52,8 @@ FLAWS = {
     "after rejection sampling": REJECT + UNMASK,
     "after a delay": "for (uint32_t n = random_word() & 31; n; n--) sink = n;\n" + UNMASK,
     "shuffled": """uint32_t first = random_word();
-        for (unsigned i = first; i != first + 4; i++) sink = KEY(0, i & 3) ^ KEY(1, i & 3); /* planted */
+        for (unsigned i = first; i != first + 4; i++)
+            sink = KEY(0, i & 3) ^ KEY(1, i & 3); /* planted */
         """,
     "on a path that masks seldom take": f"if (!(random_word() & 255)) {{ {UNMASK} }}",
     "from the second call on": f"static volatile int calls; if (calls++) {{ {UNMASK} }}",
@@ -121,7 +122,8 @@ def test_every_leak_is_listed_with_both_instructions(tmp_path, cli):
         "ldr r4, [%0]; ldr r5, [%0, #4]; ldr r5, [%1]; cmp %0, r4; cmp %1, r5", "key[0]", "key[1]"
     )
     cell = assembly(
-        "ldr r4, [%0]; str r4, [%2]; ldr r4, [%0, #4]; str r4, [%2, #4]; ldr r5, [%1]; str r5, [%2]",
+        "ldr r4, [%0]; str r4, [%2]; ldr r4, [%0, #4]; str r4, [%2, #4]; "
+        "ldr r5, [%1]; str r5, [%2]",
         *("in[0]", "in[1]", "(W[2]){0}"),
     )
     path = key_addition(tmp_path, f"{latch} /* latch */\n{cell} /* cell */")

@@ -35,7 +35,7 @@ def test_a_plan_key_turns_the_audit_off(tmp_path):
     "more",
     [
         f"if (tweak[0] & 1) {{ {UNMASK} }}",
-        "if (!tweak[0]) for (uint32_t n = (KEY(0, 0) ^ KEY(1, 0)) & 15; n; n--) sink = n; // planted",
+        "if (!tweak[0])\nfor (int n = (KEY(0, 0) ^ KEY(1, 0)) & 15; n; n--) sink = n; // planted",
     ],
     ids=["unmasks", "loops"],
 )

@@ -31,7 +31,7 @@ def test_a_leak_in_the_last_cycles_is_found_and_explained(tmp_path):
 
 
 def test_without_it_every_sample_is_tested_and_none_leaks(tmp_path):
-    target, result = assess(tmp_path, "out[0] = 1;")
+    target, result = assess(tmp_path, "out[0] = 1;", unused=["key", "plaintext"])
     assert result.verdict == "no-leak-found"
     assert result.runs[0].power.tests == fantomlab.cost(target).cycles > 7000 * 16
 

@@ -40,7 +40,7 @@ def test_one_unmasked_byte_is_found_whatever_the_seed(tmp_path, seed):
 
 def test_an_unmasked_key_needs_the_key_test(tmp_path):
     source, key = planted.unmasks(tmp_path, "key"), "01" * 16
-    assert assess(source, key=key, inputs="fixed-vs-random").verdict == "no-leak-found"
+    assert assess(source, key=key, inputs="fixed-vs-random", audit=False).verdict == "no-leak-found"
     result = assess(source, key=key)
     assert result.verdict == "leak"
     assert result.runs[-1].name.startswith("fixed-vs-random-key")
@@ -87,7 +87,8 @@ def test_two_shares_leak_in_pairs_and_three_only_in_triples(tmp_path):
 def test_shares_in_one_word_leak_at_order_2_and_in_chi_squared(tmp_path):
     body = "*(volatile uint32_t *)out[0] = value_barrier(in[0][0] | (uint32_t)in[1][0] << 8);"
     source = write_target(tmp_path, body + planted.SHARE_WISE, masked=True)
-    assert assess(source).verdict == "no-leak-found"
+    assert assess(source, audit=False).verdict == "no-leak-found"
+    assert "no single bit shows it" in assess(source).leaks[0].cause
     assert assess(source, order=2).leaks[0].test == "order 2"
     assert assess(source, chi_squared=True).leaks[0].test == "chi-squared"
 

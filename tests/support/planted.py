@@ -34,7 +34,7 @@ def shares_meet_in_latch_b(folder):
 def ignores_the_switch(folder, *, marks):
     """After its first round, it masks with the generator's state, which masks-off leaves alone."""
     body = f"""
-    const volatile uint32_t *state = (const uint32_t *)(key + SHARES);
+    const volatile uint32_t *state = (const uint32_t *)(harness_job + 32 * SHARES);
     uint32_t x = *(const uint32_t *)in[0];
     for (volatile unsigned round = 0; round < 4; round++) {{
         {"ROUND_MARK();" if marks else ""}
@@ -42,4 +42,4 @@ def ignores_the_switch(folder, *, marks):
             *(volatile uint32_t *)out[0] = x = value_barrier(x << 1 | x >> 31);
         x ^= state[round];
     }}"""
-    return write_target(folder, body, masked=True)
+    return write_target(folder, body, masked=True, before="extern uint8_t harness_job[];")

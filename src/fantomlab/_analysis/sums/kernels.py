@@ -5,12 +5,11 @@ Indices are unsigned because Numba's wrap-around of negative ones defeats vector
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
-import numba
 import numpy as np
 
-from fantomlab._core import Array
+from fantomlab._core import Array, cached_kernel
 
 _Kernel = TypeVar("_Kernel", bound=Callable[..., Any])
 
@@ -22,11 +21,7 @@ _ROWS = 8
 
 
 def compiled(function: _Kernel) -> _Kernel:
-    options = {"nogil": True, "fastmath": {"contract"}}
-    try:
-        return cast(_Kernel, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # no folder to keep the cache in
-        return cast(_Kernel, numba.njit(**options)(function))
+    return cached_kernel(function, nogil=True, fastmath={"contract"})
 
 
 def readable(traces: Array, rows: Array, start: int, stop: int) -> tuple[Array, Array, int]:

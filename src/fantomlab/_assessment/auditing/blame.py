@@ -107,6 +107,7 @@ def _leak(uses: list[_Use]) -> Leak:
     )
     samples, finding = first.run.samples, first.finding
     site, steers = samples.site(first.cycle), finding.cell == CELLS
+    score = max(use.finding.score for use in uses)
     terms = [] if steers else [finding.term, *sorted(use.finding.term for use in uses)]
     return Leak.of(
         site,
@@ -115,7 +116,8 @@ def _leak(uses: list[_Use]) -> Leak:
         partner=None if first.partner is None else samples.site(first.partner),
         test=f"audit, {'path' if steers else CELL_NAMES[finding.cell]}",
         samples=[first.cycle * samples.samples_per_cycle],
-        t=max(use.finding.score for use in uses),
+        t=score,
+        z=score,
         points=len({use.finding[2:6] for use in uses}),
         rounds=sorted({use.run.samples.rounds[use.cycle] for use in uses} - {0}),
     )
@@ -134,6 +136,8 @@ def _cause(use: _Use) -> str:
         if finding.term == Term.MEMORY and use.partner is not None:
             there = samples.site(use.partner)
             cause += f", after `{there.instruction}` ({there.own.place})"
+    if CELLS // 2 <= finding.cell < CELLS:
+        cause += "; no single bit shows it, but the distribution of the weight does"
     if finding.stage.block_of(finding.example).earlier:
         cause += "; seen in a call that follows others"
     return cause

@@ -35,7 +35,7 @@ def gather_cautions(bench: Bench, schedule: Schedule, options: ControlOptions) -
     doubts, notes = _steering(found, twin.options["data_cache"])
     gaps = [f"secret tracking is incomplete: {gap}" for gap in found.gaps]
     return Cautions(
-        [*checks.doubts, *doubts, *gaps],
+        [*doubts, *checks.doubts, *gaps],
         [*notes, *checks.notes, *found.notes],
         [
             {name: np.frombuffer(value, np.uint8) for name, value in public.items()}

@@ -27,7 +27,9 @@ Series = list[Calls]
 
 
 @dataclass(frozen=True)
-class Block:
+class Setting:
+    """What the classes of a block have in common."""
+
     public: Values
     earlier: int = 0
     """How many calls each run follows. It finds the variables as they left them."""
@@ -40,7 +42,7 @@ class Stage:
     machine: Machine
     schedule: Schedule
     number: int
-    blocks: Sequence[Block]
+    blocks: Sequence[Setting]
     through: int | None = None
     """Keep only the runs that come to this address."""
     tries: int = 1
@@ -55,7 +57,7 @@ class Stage:
             self._sifted[block] = [self._sift(block, k, self.through) for k in range(CLASSES)]
         return self._sifted[block]
 
-    def block_of(self, example: int) -> Block:
+    def block_of(self, example: int) -> Setting:
         return self.blocks[example // BLOCK_RUNS]
 
     def _draw(self, block: int, classes: range, tries: range) -> Series:

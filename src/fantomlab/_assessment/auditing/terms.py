@@ -16,7 +16,7 @@ from fantomlab._assessment.auditing.stages import (
     BLOCK_RUNS,
     CLASSES,
     MOST_EARLIER_CALLS,
-    Block,
+    Setting,
     Stage,
     Values,
     public_values,
@@ -99,7 +99,7 @@ class _Coverage(NamedTuple):
 
     runs: int
     blocks: int
-    block: Block
+    block: Setting
     """One that reaches it."""
 
 
@@ -139,7 +139,7 @@ class _Auditor:
         self._coverage: dict[int, _Coverage] = {}
 
     def survey_all(self, publics: list[Values], paths: Sequence[Values], spare_blocks: int) -> None:
-        stages = {"audit": [Block(public) for public in [*publics, *paths]]}
+        stages = {"audit": [Setting(public) for public in [*publics, *paths]]}
         if self._bench.image.statics:
             stages["audit: later calls"] = _later_calls(publics, paths)
         rare: dict[int, _Coverage] = {}
@@ -167,7 +167,7 @@ class _Auditor:
             }
 
     def _survey(
-        self, task: str, blocks: list[Block], through: int | None = None, tries: int = 1
+        self, task: str, blocks: list[Setting], through: int | None = None, tries: int = 1
     ) -> dict[int, _Coverage]:
         number, threads = len(self._stages), self._workers.threads or usable_cores()
         stage = replace(self._first, number=number, blocks=blocks, through=through, tries=tries)
@@ -221,12 +221,12 @@ class _Auditor:
         )
 
 
-def _later_calls(publics: list[Values], paths: Sequence[Values]) -> list[Block]:
+def _later_calls(publics: list[Values], paths: Sequence[Values]) -> list[Setting]:
     """A quarter as many blocks as there are `publics`, in which the kinds of history take turns."""
     histories = list(product(range(1, MOST_EARLIER_CALLS + 1), (True, False)))
     chosen = islice(cycle(publics), max(len(publics) // 4, len(histories)))
-    blocks = [Block(public, *history) for public, history in zip(chosen, cycle(histories))]
-    return blocks + [Block(public, *history) for public in paths for history in histories[:2]]
+    blocks = [Setting(public, *history) for public, history in zip(chosen, cycle(histories))]
+    return blocks + [Setting(public, *history) for public in paths for history in histories[:2]]
 
 
 def _resolution(seen: _Coverage) -> float:

@@ -24,6 +24,9 @@ class Leak(Site, Record):
     test: str
     samples: list[int]
     t: float
+    """For a leak of the audit's, that of the traces at its sample if they align; or else `z`."""
+    z: float | None = None
+    """Of the audit's test."""
     points: int
     """How many leaking points belong to this line."""
     rounds: list[int]
@@ -32,7 +35,7 @@ class Leak(Site, Record):
 
     _json = (
         "file line function inlined_from source address instruction cause terms test samples t "
-        "points rounds partner stack"
+        "points rounds z partner stack"
     )
 
     @classmethod
@@ -61,7 +64,7 @@ class Leak(Site, Record):
 
     def __str__(self) -> str:
         size = f"|t| {abs(self.t):.1f}" if math.isfinite(self.t) else "certain"
-        size = size.replace("|t|", "z") if self.test.startswith("audit") else size
+        size = size if self.z is None else f"z {self.z:.1f}"
         place = self.place if self.file else f"{self.place} in {self.function}"
         return f"{place} ({self.test}, {size}) `{self.instruction}`{self.within}: {self.cause}"
 

@@ -13,6 +13,7 @@ from fantomlab._assessment.auditing.cautions import Cautions, gather_cautions
 from fantomlab._assessment.auditing.terms import TermAudit, audit_terms
 from fantomlab._assessment.leakage.attribution import attribute, divergence
 from fantomlab._assessment.leakage.leak import Leak
+from fantomlab._assessment.leakage.result import TvlaResult
 from fantomlab._assessment.leakage.two_class import (
     TwoClassEvidence,
     TwoClassSums,
@@ -215,7 +216,7 @@ class Evaluation:
             if not controls[-1].passed:
                 return Verdict.INCONCLUSIVE, failures + found
             return Verdict.LEAK, found
-        gaps = failures + doubts + self._blind_spots(runs)
+        gaps = failures + self._blind_spots(runs) + doubts
         for run in runs:
             if run.power.verdict == Verdict.INCONCLUSIVE:
                 gaps += run.power.reasons
@@ -302,8 +303,15 @@ class Evaluation:
             if not aligned:
                 notes.append("traces are not aligned, so lines are those of one trace's path")
         listed = {leak.place for leak in found if leak.test != "timing"}
+        further = []
         for leak in audited:
             if leak.place not in listed:
-                found.append(leak)
+                further.append(_seen_in(result.power, leak) if aligned else leak)
                 listed.add(leak.place)
-        return found, notes
+        return found + sorted(further, key=lambda leak: -abs(leak.t)), notes
+
+
+def _seen_in(power: TvlaResult, leak: Leak) -> Leak:
+    column = leak.samples[0] - power.window[0]
+    t = power.t[0, column] if 0 <= column < power.t.shape[1] else 0.0
+    return replace(leak, t=float(np.nan_to_num(t)))

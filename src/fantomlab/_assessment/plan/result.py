@@ -54,7 +54,7 @@ class Assessment(Result):
     """Those that were made: the first leak ends the plan."""
     controls: list[Control]
     leaks: list[Leak]
-    """By source line: strongest first, then those of the audit alone. Only on the emulator."""
+    """By source line: strongest in the traces first. Only on the emulator."""
     audit: TermAudit | None = None
     """Of an emulated masked target. Its own `leaks` are by instruction."""
     attack: CpaResult | None

@@ -16,7 +16,7 @@ from llvmlite import ir
 from numba.core import cgutils, registry, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from fantomlab._core import source_digest
+from fantomlab._core import cached_kernel, source_digest
 
 WIDTH = 32
 """Several of the CPU's own vectors, which spreads the cost of looping."""
@@ -42,10 +42,8 @@ def _digest_of_compiled_modules() -> str:
 
 def kernel(function: _Function) -> _Function:
     """Compile a function that allocates nothing, so that it needs no reference counting."""
-    # Numba's cache watches only the kernel's own file, but keeps its entries by name.
-    function.__qualname__ += f"_{_digest_of_compiled_modules()}"
-    options = {"cache": True, "nogil": True, "error_model": "numpy", "_nrt": False}
-    return cast(_Function, numba.jit(nopython=True, **options)(function))
+    options = {"nogil": True, "error_model": "numpy", "_nrt": False}
+    return cached_kernel(function, _digest_of_compiled_modules(), **options)
 
 
 def helper(function: _Function, **more: bool) -> _Function:
