@@ -224,3 +224,12 @@ def test_a_plan_gives_the_target_and_the_waivers(tmp_path):
 def test_bad_options_are_named(options, words):
     with pytest.raises(fantomlab.InputError, match=words):
         audit("fantomas/masked", **options)
+
+
+def test_inputs_on_which_the_target_fails_are_a_doubt_that_hides_no_leak(tmp_path):
+    fails = "if (tweak[3] == 0xFF) *(W *)0x30000000 = 1;"
+    result = audit(key_addition(tmp_path, fails, tweak=True), tweak="00" * 16)
+    assert result.verdict == "inconclusive"
+    assert any("could not test some inputs" in reason for reason in result.reasons)
+    path = key_addition(tmp_path, fails + UNMASK, tweak=True)
+    assert audit(path, tweak="00" * 16).verdict == "leak"

@@ -73,22 +73,21 @@ class DependenceTest:
         ours, theirs = self._sums, _Sums(*(each[: len(rows)] for each in other._sums))
         _add_rows(ours, theirs, rows)
 
-    def compute(self, rows: int) -> Dependence:
+    def compute(self, rows: int, group: int = 1) -> Dependence:
+        """Of each `group` of neighbouring cells, only the strongest can stand out."""
         sums = _Sums(*(each[:rows] for each in self._sums))
-        row, cell = np.nonzero(sums.g > sums.freedom)
-        g, freedom = sums.g[row, cell] / _UNIT, sums.freedom[row, cell] / _UNIT
-        variance = 2 / (9 * freedom)  # Wilson and Hilferty: this cube root is nearly normal
-        score = (np.cbrt(g / freedom) - 1 + variance) / np.sqrt(variance)
-        strong = score > _LEAST_SCORE
+        cells, scores = _strongest(sums.g, sums.freedom, group)
+        strong = scores > _LEAST_SCORE
+        row, cell = np.nonzero(strong)[0], cells[strong]
         return Dependence(
             tests=int(np.count_nonzero(sums.freedom)),
             runs=sums.runs.copy(),
             blocks=sums.blocks.copy(),
             example=sums.example.copy(),
-            row=row[strong],
-            cell=cell[strong],
-            p=special.chdtrc(freedom[strong], g[strong]),
-            score=score[strong],
+            row=row,
+            cell=cell,
+            p=special.chdtrc(sums.freedom[row, cell] / _UNIT, sums.g[row, cell] / _UNIT),
+            score=scores[strong],
         )
 
 
@@ -192,3 +191,18 @@ def _add_rows(ours: _Sums, theirs: _Sums, rows: Array) -> None:
         ours.blocks[row] += theirs.blocks[own]
         if theirs.peak[own] > ours.peak[row]:
             ours.peak[row], ours.example[row] = theirs.peak[own], theirs.example[own]
+
+
+@compiled
+def _strongest(g: Array, freedom: Array, group: int) -> tuple[Array, Floats]:
+    shape = len(g), -(-g.shape[1] // group)
+    cells, scores = np.zeros(shape, np.int16), np.zeros(shape)
+    for row in range(len(g)):
+        for cell in range(g.shape[1]):
+            if g[row, cell] > freedom[row, cell]:
+                # Wilson and Hilferty: this cube root is nearly normal.
+                variance = 2 * _UNIT / (9 * freedom[row, cell])
+                score = (np.cbrt(g[row, cell] / freedom[row, cell]) - 1 + variance) / variance**0.5
+                if score > scores[row, cell // group]:
+                    cells[row, cell // group], scores[row, cell // group] = cell, score
+    return cells, scores

@@ -1,11 +1,63 @@
-"""The result of `audit`."""
+"""The results of an audit."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 from typing import Any
 
-from fantomlab._assessment.auditing.terms import TermAudit
 from fantomlab._assessment.leakage.leak import Leak
-from fantomlab._core import Result, Verdict
+from fantomlab._core import Record, Result, Verdict, plural
+
+
+@dataclass(frozen=True, kw_only=True)
+class TermAudit(Record):
+    """What the statistics of an audit found. Its controls are apart."""
+
+    leaks: list[Leak] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    terms: list[str] = field(default_factory=list)
+    runs: int = 0
+    secrets: int = 0
+    """How many values of them were tried."""
+    public_values: int = 0
+    instructions: int = 0
+    tests: int = 0
+    alpha: float = 0
+    threshold: float = math.inf
+    """The z-value of the corrected level."""
+    smallest_bias: float = 0.5
+    """In the instructions that most runs reach."""
+    smallest_bias_anywhere: float = 0.5
+    one_path: bool = True
+    """Whether all runs with the same public inputs executed the same instructions."""
+    strongest: list[tuple[int, float]] = field(default_factory=list, repr=False)
+    """Each instruction's address, and its largest z-value if that is above 3."""
+
+    _json = (
+        "terms runs secrets public_values instructions tests alpha threshold smallest_bias "
+        "smallest_bias_anywhere leaks"
+    )
+
+    @property
+    def finding(self) -> str:
+        if not self.leaks:
+            return "no term of any instruction depends on the secrets"
+        lines = plural(len({leak.place for leak in self.leaks}), "line")
+        return f"the audit found {plural(len(self.leaks), 'leak')} on {lines}"
+
+    @property
+    def extent(self) -> str:
+        if not self.runs:
+            return "nothing was tested"
+        text = (
+            f"{plural(len(self.terms), 'term')} of {plural(self.instructions, 'instruction')}, "
+            f"{self.tests:,} tests, over {self.runs:,} runs with {self.secrets:,} secrets"
+        )
+        if self.public_values:
+            text += f" and {self.public_values:,} public values"
+        text += f"; a bit biased by {100 * self.smallest_bias:.1f} % would show"
+        if self.smallest_bias_anywhere > 1.2 * self.smallest_bias:
+            text += f", or by {100 * self.smallest_bias_anywhere:.1f} % on the rarest path"
+        return text
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -9,7 +9,7 @@ import numpy as np
 from fantomlab._analysis import Dependence, DependenceTest
 from fantomlab._assessment.auditing.stages import BLOCK_RUNS, CLASSES, Stage
 from fantomlab._core import Array, ordered_map
-from fantomlab._emulator import CELLS, TableFullError, Tally
+from fantomlab._emulator import CELLS, EmulationError, TableFullError, Tally
 from fantomlab._isa import Term
 from fantomlab._target import FLASH_BASE
 
@@ -27,6 +27,9 @@ class Survey:
     rows: Array
     """As in an `Observation`, but `instruction` is an address. Sorted."""
     test: Dependence
+    """It has a row's strongest bit, its strongest weight, and whether it is reached."""
+    faults: list[str]
+    """Why blocks were left out."""
 
     @property
     def one_path(self) -> bool:
@@ -53,25 +56,28 @@ def survey(
                     (Tally(terms, CLASSES, capacity, part, parts), DependenceTest(capacity, CELLS))
                     for _ in range(threads)
                 ]
-                for _ in _fill(stage, places):
+                faults = []
+                for fault in _fill(stage, places):
+                    faults += [fault] if fault else []
                     advance(1 / parts)
-                surveys.append(_merged(stage, places))
+                surveys.append(Survey(stage, *_merged(stage, places), faults))
         except TableFullError:
             expected = capacity * parts * (2 if capacity == room else 8)
         else:
             return surveys
 
 
-def _fill(stage: Stage, places: list[_Workplace]) -> Iterator[None]:
+def _fill(stage: Stage, places: list[_Workplace]) -> Iterator[str | None]:
+    """Gives each block's fault, if the target has one on its inputs."""
     idle: SimpleQueue[_Workplace] = SimpleQueue()
     for place in places:
         idle.put(place)
 
-    def add(block: int) -> None:
-        classes = stage.classes(block)
-        sizes = np.array([len(series[-1]) for series in classes])
+    def add(block: int) -> str | None:
         tally, test = idle.get()
         try:
+            classes = stage.classes(block)
+            sizes = np.array([len(series[-1]) for series in classes])
             for number, series in enumerate(classes):
                 if sizes[number]:
                     stage.machine.tally(series, tally, number)
@@ -79,13 +85,16 @@ def _fill(stage: Stage, places: list[_Workplace]) -> Iterator[None]:
                     tally.emptied(number)
             runs = np.ascontiguousarray(tally.runs[:, : len(tally.rows)])
             test.update(block, tally.counts, runs, tally.witness, sizes)
+        except EmulationError as error:
+            return str(error)
         finally:
             idle.put((tally, test))
+        return None
 
     return ordered_map(add, range(len(stage.blocks)), len(places))
 
 
-def _merged(stage: Stage, places: list[_Workplace]) -> Survey:
+def _merged(stage: Stage, places: list[_Workplace]) -> tuple[Array, Dependence]:
     """Empties `places`, so that their memory is let go as soon as it can be."""
     keys, tests = [tally.rows.copy() for tally, _ in places], [test for _, test in places]
     places.clear()
@@ -99,4 +108,4 @@ def _merged(stage: Stage, places: list[_Workplace]) -> Survey:
     whole = DependenceTest(len(firsts), CELLS)
     for own in np.split(numbers, np.cumsum([len(each) for each in keys])[:-1]):
         whole.merge(tests.pop(0), own)
-    return Survey(stage, rows[firsts], whole.compute(len(firsts)))
+    return rows[firsts], whole.compute(len(firsts), CELLS // 2)

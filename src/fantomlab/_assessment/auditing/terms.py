@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import cycle, islice, product
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from scipy import special
 from fantomlab._analysis import smallest_bias
 from fantomlab._assessment.auditing.blame import blame
 from fantomlab._assessment.auditing.replay import Finding
+from fantomlab._assessment.auditing.result import TermAudit
 from fantomlab._assessment.auditing.stages import (
     BLOCK_RUNS,
     CLASSES,
@@ -23,10 +24,9 @@ from fantomlab._assessment.auditing.stages import (
     sweep_blocks,
 )
 from fantomlab._assessment.auditing.survey import Survey, survey
-from fantomlab._assessment.leakage.leak import Leak
 from fantomlab._assessment.run.fold import Workers
 from fantomlab._capture import EmulatedBench, Schedule
-from fantomlab._core import Record, plural, progress_bar, usable_cores
+from fantomlab._core import plural, progress_bar, usable_cores
 from fantomlab._emulator import UnsupportedError
 from fantomlab._isa import Term
 
@@ -40,58 +40,8 @@ _SHORTEST_RUN = 500
 _RARE = 1 / 4
 _MOST_TRIES = 256
 _LARGEST_BIAS = 0.25
-
-
-@dataclass(frozen=True, kw_only=True)
-class TermAudit(Record):
-    """What the statistics of an audit found. Its controls are apart."""
-
-    leaks: list[Leak] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
-    terms: list[str] = field(default_factory=list)
-    runs: int = 0
-    secrets: int = 0
-    """How many values of them were tried."""
-    public_values: int = 0
-    instructions: int = 0
-    tests: int = 0
-    alpha: float = 0
-    threshold: float = math.inf
-    """The z-value of the corrected level."""
-    smallest_bias: float = 0.5
-    """In the instructions that most runs reach."""
-    smallest_bias_anywhere: float = 0.5
-    one_path: bool = True
-    """Whether all runs with the same public inputs executed the same instructions."""
-    strongest: list[tuple[int, float]] = field(default_factory=list, repr=False)
-    """Each instruction's address, and its largest z-value if that is above 3."""
-
-    _json = (
-        "terms runs secrets public_values instructions tests alpha threshold smallest_bias "
-        "smallest_bias_anywhere"
-    )
-
-    @property
-    def finding(self) -> str:
-        if not self.leaks:
-            return "no term of any instruction depends on the secrets"
-        lines = plural(len({leak.place for leak in self.leaks}), "line")
-        return f"the audit found {plural(len(self.leaks), 'leak')} on {lines}"
-
-    @property
-    def extent(self) -> str:
-        if not self.runs:
-            return "nothing was tested"
-        text = (
-            f"{plural(len(self.terms), 'term')} of {plural(self.instructions, 'instruction')}, "
-            f"{self.tests:,} tests, over {self.runs:,} runs with {self.secrets:,} secrets"
-        )
-        if self.public_values:
-            text += f" and {self.public_values:,} public values"
-        text += f"; a bit biased by {100 * self.smallest_bias:.1f} % would show"
-        if self.smallest_bias_anywhere > 1.2 * self.smallest_bias:
-            text += f", or by {100 * self.smallest_bias_anywhere:.1f} % on the rarest path"
-        return text
+_MOST_FINDINGS = 30_000
+"""Of one pass. More come from long loops that leak throughout."""
 
 
 class _Coverage(NamedTuple):
@@ -122,8 +72,10 @@ def audit_terms(
     if runs:
         blocks = max(-(-runs // BLOCK_RUNS), 2)
     auditor = _Auditor(bench, schedule, workers)
+    # Unmasked code leaks on its common paths already, and may have countless rare ones.
+    spare_blocks = max(blocks, _CYCLES // cycles) if schedule.signature.masked else 0
     try:
-        auditor.survey_all(public_values(schedule, blocks), paths, max(blocks, _CYCLES // cycles))
+        auditor.survey_all(public_values(schedule, blocks), paths, spare_blocks)
     except UnsupportedError as error:
         return TermAudit(doubts=[f"the audit needs the batch engine, which cannot run {error}"])
     return auditor.decide(alpha, power)
@@ -182,6 +134,10 @@ class _Auditor:
         return found
 
     def decide(self, alpha: float, power: float) -> TermAudit:
+        faults = [fault for each in self._surveys for fault in each.faults]
+        doubts = [f"the audit could not test some inputs: {fault}" for fault in faults[:1]]
+        if not self._coverage:
+            return TermAudit(doubts=doubts or ["no instruction uses a term of the model"])
         tests = sum(each.test.tests for each in self._surveys)
         level = alpha / max(tests, 1)
         strongest = dict.fromkeys(sorted(self._coverage), 0.0)
@@ -193,7 +149,6 @@ class _Auditor:
         runs, blocks = (np.array([seen[i] for seen in self._coverage.values()]) for i in range(2))
         biases = smallest_bias(runs, blocks, CLASSES, level, power)
         weak = [at for at, bias in zip(self._coverage, biases, strict=True) if bias > _LARGEST_BIAS]
-        doubts = []
         if weak:
             doubts.append(
                 f"too few runs reach {plural(len(weak), 'instruction')} for the audit to test "
@@ -264,13 +219,12 @@ def _peaks(found: Survey) -> list[tuple[int, float]]:
 
 
 def _findings(found: Survey, level: float) -> list[Finding]:
-    """One for each leaking row and kind of cell."""
     test, one_path = found.test, found.one_path
-    leaking = np.flatnonzero(test.p < level)
-    leaking = leaking[np.argsort(-test.score[leaking], kind="stable")]
-    kinds = test.cell[leaking] // 32
-    _, firsts = np.unique(test.row[leaking] * 3 + kinds, return_index=True)
-    chosen = leaking[firsts]
+    chosen = np.flatnonzero(test.p < level)
+    if len(chosen) > _MOST_FINDINGS:  # keep the first of each instruction, since rows are sorted
+        addresses = found.rows["instruction"][test.row[chosen]]
+        rank = np.arange(len(chosen)) - np.searchsorted(addresses, addresses)
+        chosen = chosen[rank < max(_MOST_FINDINGS // len(np.unique(addresses)), 2 * len(Term))]
     return [
         Finding(found.stage, example, address, occurrence, term, part, cell, score, one_path)
         for example, (address, occurrence, term, part), cell, score in zip(

@@ -10,10 +10,9 @@ import numpy as np
 from fantomlab._analysis import TimingTest
 from fantomlab._assessment.attacks.cpa import CpaResult, cpa
 from fantomlab._assessment.auditing.cautions import Cautions, gather_cautions
-from fantomlab._assessment.auditing.terms import TermAudit, audit_terms
-from fantomlab._assessment.leakage.attribution import attribute, divergence
+from fantomlab._assessment.auditing.result import TermAudit
+from fantomlab._assessment.auditing.terms import audit_terms
 from fantomlab._assessment.leakage.leak import Leak
-from fantomlab._assessment.leakage.result import TvlaResult
 from fantomlab._assessment.leakage.two_class import (
     TwoClassEvidence,
     TwoClassSums,
@@ -28,6 +27,7 @@ from fantomlab._assessment.plan.controls import (
     judge_random_against_random,
     quiet_regions,
 )
+from fantomlab._assessment.plan.lines import is_aligned, leaking_lines
 from fantomlab._assessment.plan.result import Assessment, RunResult
 from fantomlab._assessment.plan.runs import EMULATED_TRACES, PlannedRuns, Run
 from fantomlab._assessment.run.fold import Subtotal, Workers
@@ -38,7 +38,7 @@ from fantomlab._options import ControlOptions, settle
 
 _AUDIT_SHARE = 0.01
 """Of alpha. So little that the runs can keep all of it."""
-_RUNS_FOR_LINES = 4000
+_RUNS_FOR_LINES, _LONGEST_AUDITED_FOR_LINES = 4000, 100_000
 _ATTACK_TRACES, _FEWEST_TO_ATTACK = 2000, 20
 _ATTACK_BYTES = 256 << 20
 _UNMARKED_CYCLES = 2048
@@ -257,9 +257,10 @@ class Evaluation:
         notes = [warning for run in runs for warning in run.power.warnings]
         if verdict == Verdict.LEAK:
             notes += [f"the control {c.name} failed: {c.finding}" for c in controls if not c.passed]
-            if audit and audit.leaks:
-                return list(dict.fromkeys(notes))
-            if len(runs) < len(self.planned.runs) or sum(last.power.traces) < self.planned.traces:
+            early = (
+                len(runs) < len(self.planned.runs) or sum(last.power.traces) < self.planned.traces
+            )
+            if early and not (audit and audit.leaks):
                 notes.append(
                     "testing stopped at the first leak; with these mended, others may show"
                 )
@@ -284,34 +285,11 @@ class Evaluation:
     def _leaks(
         self, run: Run, result: RunResult, audit: TermAudit | None, cautions: Cautions
     ) -> tuple[list[Leak], list[str]]:
-        """Those that the traces show, then the audit's other lines; and any note on them."""
-        bench, found, notes = self.bench, [], []
+        bench = self.bench
         if not isinstance(bench, EmulatedBench):
             return [], []
-        # Otherwise a sample belongs to several lines, which only the audit can tell apart.
-        aligned = result.timing.constant and not bench.options["jitter"]
-        aligned &= audit is None or audit.one_path
-        if result.leaks and not aligned and self.planned.plan.options["audit"]:
+        short = bench.machine.typical_cycles < _LONGEST_AUDITED_FOR_LINES
+        wanted = result.leaks and not is_aligned(bench, result, audit)
+        if wanted and short and self.planned.plan.options["audit"]:
             audit = audit or self._audit(cautions, _RUNS_FOR_LINES)
-        audited = sorted(audit.leaks if audit else [], key=lambda leak: -leak.t)
-        if result.timing_leaks:
-            found = divergence(bench, run, result.timing.max_abs_t or np.inf)
-            if steering := {leak.place for leak in audited if not leak.terms}:
-                found = [leak for leak in found if leak.place in steering]
-        if result.leaks and (aligned or not audited):
-            found += attribute(bench, run, result.power, self.workers.threads)
-            if not aligned:
-                notes.append("traces are not aligned, so lines are those of one trace's path")
-        listed = {leak.place for leak in found if leak.test != "timing"}
-        further = []
-        for leak in audited:
-            if leak.place not in listed:
-                further.append(_seen_in(result.power, leak) if aligned else leak)
-                listed.add(leak.place)
-        return found + sorted(further, key=lambda leak: -abs(leak.t)), notes
-
-
-def _seen_in(power: TvlaResult, leak: Leak) -> Leak:
-    column = leak.samples[0] - power.window[0]
-    t = power.t[0, column] if 0 <= column < power.t.shape[1] else 0.0
-    return replace(leak, t=float(np.nan_to_num(t)))
+        return leaking_lines(bench, run, result, audit, self.workers.threads)

@@ -6,7 +6,7 @@ from typing import Any
 
 from fantomlab._analysis import TimingResult
 from fantomlab._assessment.attacks.cpa import CpaResult
-from fantomlab._assessment.auditing.terms import TermAudit
+from fantomlab._assessment.auditing.result import TermAudit
 from fantomlab._assessment.leakage.leak import Leak
 from fantomlab._assessment.leakage.result import TvlaResult
 from fantomlab._assessment.plan.controls import Control, explain_peak
