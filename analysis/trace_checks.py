@@ -139,7 +139,7 @@ def table(title: str, names: Any, trial: Callable[[str, Shape, int], bool], runs
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=100, help="for each cell")
+    parser.add_argument("--runs", type=int, default=50, help="for each cell")
     runs = parser.parse_args().runs
     table(f"Sound traces: doubted, of {runs}", SOUND, doubted, runs)
     table(f"Fault: named, of {runs}", FAULTS, named, runs)
