@@ -18,6 +18,7 @@ def plot_audit(audit: Audit, ax: Axes | None) -> Axes:
             ax.plot(np.flatnonzero(chosen), scores[chosen], ".", color=color, label=label)
     if tested.runs:
         ax.axhline(tested.threshold, label="threshold", **THRESHOLD_STYLE)
+    ax.locator_params("x", integer=True)
     ax.set_yscale("log")
     ax.yaxis.set_major_formatter("{x:g}")
     ax.yaxis.set_minor_formatter(lambda value, _: f"{value:g}" if str(value)[0] in "235" else "")
