@@ -26,6 +26,11 @@ def test_each_line_that_calls_the_library_is_a_finding_of_one_instruction(writte
     assert (tracking.to_json()["secret_branches"], tracking.reason) == (1, "1 secret branch")
 
 
+def test_a_compilers_division_is_library_code_too(written, build):
+    subject = written("sink = WORD(key) / (3 + sink); // here\nsink = 0;", **build)
+    assert {use.location.line for use in subject.track().uses} == {subject.line()}
+
+
 CHAIN = """
 APART void harmless(void) { sink = 0; }
 APART void inner(const uint8_t *p) { sink = table[*p]; } // inner

@@ -157,6 +157,29 @@ def test_a_conditional_instruction_must_be_seen_to_run(written, value, gaps):
     assert (len(tracking.gaps), len(tracking.public_values)) == (gaps, 2 - gaps)
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "for (volatile int delay = random_word() & 3; delay; delay--) {}",
+        "uint8_t part[16]; memcpy(part, in, 1 + (tweak[0] & 15)); out[9] = part[0];",
+        "if (memcmp(tweak, (const void *)(table + 9), 2 + sink) == 0) out[9] = 1;",
+        "sink = random_word() % (7 + sink);",
+    ],
+    ids=["unrolled delay", "copy that is never empty", "comparison", "division"],
+)
+def test_a_way_that_no_input_takes_is_no_gap(written, build, body):
+    assert written(body, tweak=2, **build).track().gaps == ()
+
+
+def test_a_way_that_only_three_rare_bytes_take_is_a_gap(written):
+    body = """
+    if (tweak[0] & 1) sink = 1;
+    if (value_barrier(tweak[1] | tweak[2] << 8 | tweak[3] << 16) == 0x4D2C63)
+        { sink = 0; sink = table[key[0]]; }
+    sink = 2;"""
+    assert written(body, tweak=4).track().verdict == "inconclusive"
+
+
 def test_a_value_on_which_the_target_crashes_is_a_gap(written):
     tracking = written("if (tweak[3] == 9) __builtin_trap();", tweak=4).track()
     assert "other inputs could not be run" in tracking.gaps[0]

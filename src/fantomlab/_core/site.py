@@ -8,6 +8,7 @@ from typing import Any, Self
 from fantomlab._core.resources import resource
 
 _LARGEST_SOURCE = 16 << 20
+_COMPILER_LIBRARIES = ("/compiler_rt/", "/libgcc/", "/newlib/", "/lib/std/")
 _SOURCE_SUFFIXES = {".c", ".h", ".s", ".inc", ".cc", ".cpp", ".hpp", ".rs", ".zig"}
 
 
@@ -53,10 +54,7 @@ class Site:
     def own(self) -> "Site":
         """The innermost place in the user's own code, or else this one."""
         stack = self.stack
-        known = [place for place in stack if place.file and not place.shipped]
-        # A compiler's library names files that only its builder had.
-        here = [place for place in known if len(known) > 1 and place.text() is not None]
-        return (here or known or stack)[0]
+        return next((place for place in stack if place._is_users), stack[0])
 
     def describe(self) -> str:
         """The user's own line, then the library code below it, then its callers."""
@@ -64,6 +62,12 @@ class Site:
         inner = [place._name for place in reversed(stack[: stack.index(own)])]
         text = f"{own}, through {' and '.join(inner)}" if inner else str(own)
         return ", called from ".join([text, *map(str, own.called_from)])
+
+    @property
+    def _is_users(self) -> bool:
+        if self.file is None or self.shipped:
+            return False
+        return not any(folder in self.file for folder in _COMPILER_LIBRARIES)
 
     @property
     def _name(self) -> str:

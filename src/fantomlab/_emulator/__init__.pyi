@@ -25,6 +25,8 @@ from .tracking.trail import (
     BRANCH as BRANCH,
     LATENCY as LATENCY,
     SELECT as SELECT,
+    SKIPPED as SKIPPED,
+    TAKEN as TAKEN,
     Draw as Draw,
     Overrun as Overrun,
     Place as Place,

@@ -1,5 +1,6 @@
 """What the tracked runs of an image showed together, and which ways they left unseen."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from functools import cache
@@ -10,6 +11,8 @@ from fantomlab._emulator import (
     ANYWHERE,
     BRANCH,
     NO_LEAKAGE,
+    SKIPPED,
+    TAKEN,
     Draw,
     Machine,
     Overrun,
@@ -22,7 +25,9 @@ from fantomlab._isa import Instruction
 from fantomlab._target import Calls, Image, Role
 
 _INSTRUCTIONS_FOR_NOTES = 60_000
+_INSTRUCTIONS_FOR_PROOFS = 300_000
 _DRIVERS = ("firmware/hal/", "firmware/harness/", "firmware/random/")
+_DIVISION = re.compile(r"__(aeabi_u?[il]div(mod)?|u?(div|mod|divmod)[sd]i[34])")
 _SIZE_MACROS = {"key": "TARGET_KEY_SIZE", "tweak": "TARGET_TWEAK_SIZE"}
 
 
@@ -57,10 +62,13 @@ class Coverage:
         """What first calls left in static variables."""
         self._image = machine.image
         self._possible: dict[Way, Approach] = {}
+        self._settled: set[Way] = set()
         self._blocks: set[int] = set()
         self._lost: list[str] = []
         self._failed = False
-        self._in_driver = cache(self._is_in_driver)
+        self._in_driver, self._in_division = cache(self._is_in_driver), cache(self._is_in_division)
+        self._paths: dict[frozenset[Way], tuple[Calls, int]] = {}
+        """For each set of ways that a first call went, the call and its length."""
 
     @property
     def steered(self) -> bool:
@@ -70,7 +78,8 @@ class Coverage:
 
     @property
     def unseen(self) -> dict[Way, Approach]:
-        return {way: near for way, near in self._possible.items() if way not in self.ways}
+        ways = self._possible.keys() - self.ways - self._settled
+        return {way: near for way, near in self._possible.items() if way in ways}
 
     @property
     def gaps(self) -> list[str]:
@@ -98,6 +107,7 @@ class Coverage:
             self.note_gap("the tracked run gave another result than the engine's")
         if self.add(trail, call):
             self.openers.append(call)
+        self._paths.setdefault(frozenset(trail.ways), (call, trail.instructions))
         self.firsts.append(Trail(statics=trail.statics))
 
     def add(self, trail: Trail, call: Calls, forced: Mapping[Draw, int] | None = None) -> bool:
@@ -113,11 +123,31 @@ class Coverage:
         ways = {way for way in trail.ways if not self._in_driver(way.place.address)}
         new = not (ways <= self.ways and trail.blocks <= self._blocks)
         self.ways |= ways
+        # An earlier branch may settle a condition, as when memcmp returns a plain 0.
+        steered = {way.place for way in trail.ways}
+        self._settled |= {way for way in trail.settled if way.place not in steered}
         self._blocks |= trail.blocks
         for way, draws in trail.possible.items():
-            if not self._in_driver(way.place.address):
+            if not self._in_driver(way.place.address) and not self._in_division(way.place):
                 self._possible.setdefault(way, Approach(call, forced or {}, draws))
         return new
+
+    def drop_impossible_ways(self) -> None:
+        """As the fourth exit of an unrolled loop that runs at most three times."""
+        unseen = {way for way in self.unseen if way.to in (TAKEN, SKIPPED)}
+        places = {way.place for way in unseen}
+        runs = [run for ways, run in self._paths.items() if any(w.place in places for w in ways)]
+        if not runs or sum(length for _, length in runs[1:]) > _INSTRUCTIONS_FOR_PROOFS:
+            return
+        self.tracker.examined = places
+        possible: set[Way] = set()
+        for call, _ in runs:
+            possible.update(self.tracker.follow(self.machine.jobs(call)[0]).possible)
+            self.tracker.examined = {way.place for way in unseen - possible}
+            if not self.tracker.examined:
+                break
+        for way in unseen - possible:
+            del self._possible[way]
 
     def note_gap(self, gap: str) -> None:
         self._lost.append(gap)
@@ -151,6 +181,10 @@ class Coverage:
         """The lab's own generators test their words, and touch no secret either way."""
         site = self._image.locate(address)
         return site.shipped and str(site.file).startswith(_DRIVERS)
+
+    def _is_in_division(self, place: Place) -> bool:
+        """A compiler's routine sees only its operands, and branches on any that is secret."""
+        return any(_DIVISION.fullmatch(each.function) for each in self._site(place).stack)
 
     def _gap(self, place: Place, ways: list[int]) -> str:
         cause = "masks or public inputs"

@@ -48,9 +48,6 @@ def _follow_own(coverage: Coverage) -> None:
         # What has changed for the first time acts in the next call.
         if (done or tired) and changed.isdisjoint(coverage.inherited):
             break
-    if coverage.unseen:  # the first calls had not taken all these words as unknown
-        call = coverage.openers[0]
-        coverage.add(tracker.follow(jobs(call)[0], mutable=mutable), call)
 
 
 def _follow_foreign(coverage: Coverage) -> None:

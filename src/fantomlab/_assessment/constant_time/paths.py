@@ -25,6 +25,7 @@ def explore(machine: Machine, stimuli: Calls) -> Coverage:
         PathSearch(coverage, first).run()
     if coverage.steered:
         _follow_stimuli(coverage, stimuli)
+        coverage.drop_impossible_ways()
         _force_draws(coverage)
     follow_later_calls(coverage)
     return coverage

@@ -177,7 +177,7 @@ def _findings(image: Image, coverage: Coverage) -> list[SecretUse]:
 def _notes(image: Image, coverage: Coverage) -> Iterator[str]:
     branches, addresses = coverage.steered_by_randomness()
     for sites, noun in ((branches, "a branch"), (addresses, "an address")):
-        places = list(dict.fromkeys(site.describe() for site in sites))
+        places = list(dict.fromkeys(str(site.own) for site in sites))
         if places:
             named, rest = "; ".join(places[:_MOST_NAMED]), len(places) - _MOST_NAMED
             yield (

@@ -21,8 +21,7 @@ class CallStack:
 
     def branch(self, instruction: Instruction, target: int) -> None:
         """`instruction` has gone on at `target`."""
-        conditional = instruction.condition != ALWAYS or instruction.op in ("cbz", "cbnz")
-        if conditional and target == instruction.end:
+        if is_conditional(instruction) and target == instruction.end:
             return
         if instruction.op in ("bl", "blx"):
             self._enter(instruction, target, instruction.end)
@@ -31,7 +30,7 @@ class CallStack:
             self._keep(self._returns.index(target))
         elif target in self._starts and self.functions and target != self.functions[-1]:
             self._enter(instruction, target, self._returns[-1])
-        elif self.calls and _is_return(instruction):
+        elif self.calls and is_return(instruction):
             self._keep(len(self.calls) - 1)  # as from gcc's helpers for `switch`
 
     def _enter(self, instruction: Instruction, target: int, returns_to: int) -> None:
@@ -46,7 +45,11 @@ class CallStack:
         del self.functions[depth:], self._returns[depth:]
 
 
-def _is_return(instruction: Instruction) -> bool:
+def is_conditional(instruction: Instruction) -> bool:
+    return instruction.condition != ALWAYS or instruction.op in ("cbz", "cbnz")
+
+
+def is_return(instruction: Instruction) -> bool:
     return instruction.rm == LR or (instruction.loads_pc and instruction.rn == SP)
 
 

@@ -46,7 +46,7 @@ from fantomlab._emulator.tracking.trail import (
     Trail,
     Way,
 )
-from fantomlab._isa import ALWAYS, REGISTER_COUNT, SP, WORD
+from fantomlab._isa import REGISTER_COUNT, SP, WORD
 
 # Plain integers, which the inner loop compares much faster than members of an enumeration.
 _ADD, _COPY, _ADD_FLAGS, _LOAD, _STORE, _NARROW = map(
@@ -145,6 +145,9 @@ class Follower:
     def _jump_targets(self) -> set[int]:
         return {ANYWHERE}
 
+    def _outcomes(self) -> set[int]:
+        return {TAKEN, SKIPPED}
+
     def _note_way(self, to: int, possible: set[int]) -> None:
         place = self._place
         self.trail.ways.add(Way(place, to))
@@ -181,7 +184,10 @@ class Follower:
             elif op == _NARROW:
                 if taints[a] and not values[a] & ~taints[a]:
                     self._apply_in_doubt(body, values[a] != 0, taints[a])
-                elif values[a]:
+                    continue
+                if body is self._current.guarded:
+                    self.trail.settled.add(Way(self._place, TAKEN if values[a] else SKIPPED))
+                if values[a]:
                     self._apply(body)
             elif op == _LOAD:
                 values[target], taints[target] = self._load(values[a], taints[a])
@@ -198,11 +204,9 @@ class Follower:
     def _apply_in_doubt(self, body: tuple[MicroOperation, ...], holds: bool, cause: int) -> None:
         """The condition could be otherwise, so it taints all that the two outcomes differ in."""
         current, values, taints = self._current, self._values, self._taints
-        is_condition = current.instruction.condition != ALWAYS and any(
-            body is operation.body for operation in current.operations
-        )
-        if (is_condition or current.branches) and not is_secret(cause):
-            self._note_way(TAKEN if holds else SKIPPED, {TAKEN, SKIPPED})
+        is_condition = body is current.guarded
+        if is_condition and not is_secret(cause):
+            self._note_way(TAKEN if holds else SKIPPED, self._outcomes())
             if current.selects:
                 self.trail.selects.add(self._place)
         if current.branches:

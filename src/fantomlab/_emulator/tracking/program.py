@@ -4,6 +4,7 @@ Tracking runs the same lowering as the engine, so it knows every instruction tha
 """
 
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from fantomlab._emulator.lowering.microcode import (
@@ -20,6 +21,7 @@ from fantomlab._emulator.lowering.microcode import (
     Status,
 )
 from fantomlab._emulator.lowering.program import Program
+from fantomlab._emulator.tracking.calls import is_conditional, is_return
 from fantomlab._emulator.tracking.rules import TAINT_RULES
 from fantomlab._isa import ALWAYS, REGISTER_COUNT, Instruction, Kind, Timing
 from fantomlab._target import FLASH_BASE, Image
@@ -50,6 +52,8 @@ class MicroOperation(NamedTuple):
 class TaintInstruction(NamedTuple):
     instruction: Instruction
     operations: tuple[MicroOperation, ...]
+    guarded: tuple[MicroOperation, ...] | None
+    """Those of them that its condition guards, if it has one."""
     timed_operands: tuple[int, ...]
     """The cells whose values decide how long it takes."""
     branches: bool
@@ -66,6 +70,7 @@ class TaintCode:
         self._program = Program(image, Timing(image.core), leaks=False)
         self._runs: dict[int, list[TaintInstruction]] = {}
         self._constants: dict[int, int] = {}
+        self.leads = cache(self._leads)
 
     @property
     def constants(self) -> list[int]:
@@ -83,6 +88,21 @@ class TaintCode:
                 return None
             self._runs[address] = list(self._instructions(address))
         return self._runs[address]
+
+    def _leads(self, start: int, goal: int, *, avoiding: int) -> bool:
+        """Whether the code at `start` may come to `goal` before it returns or meets `avoiding`."""
+        pending, seen = [start], {start}
+        while pending:
+            block = [each.instruction for each in self.run_at(pending.pop()) or ()]
+            addresses = [instruction.address for instruction in block]
+            if avoiding in addresses and goal not in addresses[: addresses.index(avoiding)]:
+                continue
+            following = _successors(block[-1]) if block else None
+            if goal in addresses or following is None:
+                return True
+            pending += following - seen
+            seen |= following
+        return False
 
     def _instructions(self, address: int) -> Iterator[TaintInstruction]:
         halfword = (address - FLASH_BASE) // 2
@@ -107,9 +127,12 @@ class TaintCode:
         cycles = sum(operation.op == Op.CYCLE for operation in body)
         stalls = instruction.kind is Kind.DATA and any(_takes_time(each.body) for each in body)
         timed = (instruction.rn, instruction.rm) if stalls else ()
+        live = _live(operations, set(_STATE))
+        guards = [each.body for each in live if each.op == Op.NARROW]
         return TaintInstruction(
             instruction,
-            _live(operations, set(_STATE)),
+            live,
+            guards[-1] if guards and is_conditional(instruction) else None,
             tuple(R0 + number for number in timed if number is not None),
             branches=instruction.branches,
             selects=instruction.kind in (Kind.DATA, Kind.HINT) and cycles == 1 and not stalls,
@@ -136,6 +159,18 @@ class TaintCode:
 
     def _constant(self, value: int) -> int:
         return self._constants.setdefault(value, self.cells)
+
+
+def _successors(last: Instruction) -> set[int] | None:
+    """Within its function. None after an indirect jump."""
+    if last.kind is Kind.UNDEFINED:
+        return set()
+    if not last.branches or last.op in ("bl", "blx"):
+        return {last.end}
+    skipped = {last.end} if is_conditional(last) else set()
+    if is_return(last):
+        return skipped
+    return None if last.rm is not None or last.loads_pc else {last.immediates[0], *skipped}
 
 
 def written(operations: tuple[MicroOperation, ...]) -> set[int]:

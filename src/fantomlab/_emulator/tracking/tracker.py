@@ -9,12 +9,12 @@ from fantomlab._emulator.machine import Machine
 from fantomlab._emulator.memory_map import whole_flash
 from fantomlab._emulator.peripherals import Peripherals, rng_states
 from fantomlab._emulator.tracking.follower import Follower, LostError, TriggerFellError
-from fantomlab._emulator.tracking.jumps import JumpFollower
 from fantomlab._emulator.tracking.masks import MaskFollower
 from fantomlab._emulator.tracking.memory import TaintedMemory
 from fantomlab._emulator.tracking.program import TaintCode
+from fantomlab._emulator.tracking.reasoner import Reasoner
 from fantomlab._emulator.tracking.start import Start, Starts
-from fantomlab._emulator.tracking.trail import ANYWHERE, Draw, Trail
+from fantomlab._emulator.tracking.trail import ANYWHERE, Draw, Place, Trail
 
 _SPARE_INSTRUCTIONS = 100_000
 
@@ -25,11 +25,13 @@ class Tracker:
     def __init__(self, machine: Machine) -> None:
         self.mirrors = True
         """Whether to move the arguments apart. Turn it off if the output shows their addresses."""
+        self.examined: set[Place] = set()
+        """The conditions of which to work out whether they could go the other way at all."""
         self._launch = machine.launch
         self._code = TaintCode(machine.image)
         self._starts = Starts(machine)
         self._flash = whole_flash(machine.image)
-        self._kind: type[Follower] = Follower
+        self._jumps = False
         self._longest = 0
 
     def follow(
@@ -65,11 +67,12 @@ class Tracker:
         return self._run(MaskFollower, job, start.with_statics(after.statics if after else {}))
 
     def _follow(self, job: Bytes, start: Start) -> Trail:
-        trail = self._run(self._kind, job, start)
-        if self._kind is Follower and any(way.to == ANYWHERE for way in trail.possible):
-            self._kind = JumpFollower
-            trail = self._run(self._kind, job, start)
-        return trail
+        if not (self._jumps or self.examined):
+            trail = self._run(Follower, job, start)
+            self._jumps = any(way.to == ANYWHERE for way in trail.possible)
+            if not self._jumps:
+                return trail
+        return self._run(Reasoner, job, replace(start, examined=self.examined))
 
     def _run(self, kind: type[Follower], job: Bytes, start: Start) -> Trail:
         image, route = self._launch.image, self._launch.route

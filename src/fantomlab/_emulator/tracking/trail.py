@@ -54,6 +54,8 @@ class Trail:
     """Where masks, public inputs or statics steered the run."""
     possible: dict[Way, tuple[Draw, ...]] = field(default_factory=dict)
     """Where they could have, with the last few random words before."""
+    settled: set[Way] = field(default_factory=set)
+    """The ways of the conditions that nothing seemed to steer."""
     selects: set[Place] = field(default_factory=set)
     """Those of the ways' places that take one cycle either way."""
     wanders: set[Place] = field(default_factory=set)

@@ -1,127 +1,61 @@
-"""Lists where an indirect jump could go, by computing its target again for other inputs.
+"""A follower that also works out where a jump could go, and whether a condition could differ."""
 
-The list may hold too many targets, which makes a gap, but never too few.
-"""
-
-from itertools import count, product
-from math import prod
+from collections import deque
 from typing import Any, NamedTuple
 
 from fantomlab._emulator.lowering.microcode import Op
+from fantomlab._emulator.tracking.calls import is_return
 from fantomlab._emulator.tracking.follower import Follower
-from fantomlab._emulator.tracking.memory import TaintedMemory
-from fantomlab._emulator.tracking.program import R0, TARGET, MicroOperation, written
+from fantomlab._emulator.tracking.formulas import Formulas
+from fantomlab._emulator.tracking.program import R0, TARGET, C, MicroOperation, N, V, Z, written
 from fantomlab._emulator.tracking.rules import TAINT_RULES, Tainted, is_secret
-from fantomlab._emulator.tracking.trail import ANYWHERE
+from fantomlab._emulator.tracking.trail import ANYWHERE, SKIPPED, TAKEN, Place
 from fantomlab._isa import ALWAYS, CONDITIONS, WORD
 
-_MOST_CASES = 1 << 12
-_DEEPEST = 24
-_CONSTANT, _INPUT = -1, -2
+_REMEMBERED_FORKS = 32
 
 
-class _Formula(NamedTuple):
-    op: int
-    a: int
-    b: int = 0
-    """Operands are the numbers of other formulas."""
+class _Fork(NamedTuple):
+    place: Place
+    condition: int
+    holds: bool
+    otherwise: int
+    """Where the run would have gone on; the branch itself, if it would have returned."""
 
 
-class _Formulas:
-    """How each varying value was computed. Equal formulas have equal numbers."""
-
-    def __init__(self, memory: TaintedMemory) -> None:
-        self.limits: dict[int, int] = {}
-        """The greatest values that comparisons have left possible."""
-        self._memory = memory
-        self._numbers: dict[_Formula, int] = {}
-        self._formulas: list[tuple[_Formula, Tainted]] = []
-        self._inputs = count()
-
-    def of(self, op: int, a: int, b: int, result: Tainted) -> int:
-        formula = _Formula(op, a, b) if result[1] else _Formula(_CONSTANT, result[0])
-        if formula not in self._numbers:
-            self._numbers[formula] = len(self._formulas)
-            self._formulas.append((formula, result))
-        return self._numbers[formula]
-
-    def unknown(self, value: Tainted) -> int:
-        return self.of(_INPUT, next(self._inputs), 0, value)
-
-    def either(self, a: int, b: int, result: Tainted) -> int:
-        anything = 0, WORD
-        choice = self.of(Op.SUB, self.unknown((0, 0)), self.unknown((0, 1)), anything)
-        difference = self.of(Op.AND, self.of(Op.XOR, a, b, anything), choice, anything)
-        return self.of(Op.XOR, a, difference, result)
-
-    def values(self, number: int) -> set[int] | None:
-        """All that a formula could give. None if they are too many."""
-        sources = self._sources(number, _DEEPEST, {})
-        if sources is None:
-            return None
-        cases = (dict(zip(sources, case, strict=True)) for case in product(*sources.values()))
-        try:
-            return {self._compute(number, case) for case in cases}
-        except LookupError:
-            return None
-
-    def _sources(
-        self, number: int, depth: int, known: dict[int, dict[int, list[int]] | None]
-    ) -> dict[int, list[int]] | None:
-        """Formulas of few values from which this one follows, each with those values."""
-        if number in known:
-            return known[number]
-        (op, a, b), _ = self._formulas[number]
-        found: dict[int, list[int]] | None = {} if op == _CONSTANT else None
-        if op >= 0 and depth and number not in self.limits:
-            left, right = (self._sources(operand, depth - 1, known) for operand in (a, b))
-            if left is not None and right is not None:
-                found = left | right
-        if found is None or prod(map(len, found.values())) > _MOST_CASES:
-            own = self._own_values(number)
-            found = {number: own} if own else None
-        known[number] = found
-        return found
-
-    def _own_values(self, number: int) -> list[int] | None:
-        value, taint = self._formulas[number][1]
-        values, limit = [value & ~taint], self.limits.get(number, WORD)
-        for bit in (1 << place for place in range(32) if taint >> place & 1):
-            values += [each | bit for each in values if each | bit <= limit]
-            if len(values) > _MOST_CASES:
-                return None
-        return values
-
-    def _compute(self, number: int, known: dict[int, int]) -> int:
-        if number not in known:
-            (op, a, b), _ = self._formulas[number]
-            if op == _CONSTANT:
-                known[number] = a
-            elif op == Op.LOAD:
-                word = self._memory.read(self._compute(a, known) & ~3)
-                if word is None or word[1]:
-                    raise LookupError
-                known[number] = word[0]
-            else:
-                operands = self._compute(a, known), 0, self._compute(b, known), 0
-                known[number] = TAINT_RULES[op](*operands)[0]
-        return known[number]
-
-
-class JumpFollower(Follower):
+class Reasoner(Follower):
     """Several times as slow as a plain one."""
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._formulas = _Formulas(self._memory)
+        self._formulas = Formulas(self._memory)
         self._cells: dict[int, int] = {}
         self._words: dict[int, tuple[int, Tainted]] = {}
         self._compared: tuple[int, int] | None = None
         """The formula and the constant whose comparison the flags hold."""
+        self._condition = 0
+        """The formula of the last condition."""
+        self._forks = deque[_Fork](maxlen=_REMEMBERED_FORKS)
 
     def _jump_targets(self) -> set[int]:
         targets = self._formulas.values(self._formula(TARGET))
         return {ANYWHERE} if targets is None else {target & ~1 for target in targets}
+
+    def _outcomes(self) -> set[int]:
+        place = self._place
+        if place not in self._start.examined:
+            return {TAKEN, SKIPPED}
+        # An earlier branch narrows the inputs only if its other way never leads here.
+        given = [
+            (fork.condition, fork.holds)
+            for fork in self._forks
+            if fork.place.calls == place.calls
+            and not self._code.leads(fork.otherwise, place.address, avoiding=fork.place.address)
+        ]
+        values = self._formulas.values(self._condition, given)
+        if values is None:
+            return {TAKEN, SKIPPED}
+        return {TAKEN if value else SKIPPED for value in values}
 
     def _tainted(self, cell: int) -> Tainted:
         return self._values[cell], self._taints[cell]
@@ -137,6 +71,7 @@ class JumpFollower(Follower):
         for operation in operations:
             op, target, a, b, extra, _ = operation
             if op == Op.NARROW:
+                self._condition = self._formula(a)
                 super()._apply((operation,))
                 continue
             address, wanders = self._values[a] & ~3, self._taints[a]
@@ -153,8 +88,16 @@ class JumpFollower(Follower):
             elif op in TAINT_RULES:
                 self._cells[target] = self._formulas.of(op, left, right, self._tainted(target))
             else:
-                for cell in written((operation,)):
-                    self._cells.pop(cell, None)
+                self._note_flags(left, right, self._formula(target))
+
+    def _note_flags(self, a: int, b: int, total: int) -> None:
+        """As `carry_and_overflow` computes them."""
+        apply, ones = self._formulas.apply, self._formulas.unknown((WORD, 0))
+        passed = apply(Op.AND, apply(Op.OR, a, b), apply(Op.XOR, total, ones))
+        same_signs = apply(Op.XOR, apply(Op.XOR, a, b), ones)
+        self._cells[N] = self._cells[Z] = total
+        self._cells[C] = apply(Op.OR, apply(Op.AND, a, b), passed)
+        self._cells[V] = apply(Op.AND, same_signs, apply(Op.XOR, a, total))
 
     def _loaded(self, address: int, pointer: int | None, cell: int) -> int:
         word = self._tainted(cell)
@@ -165,9 +108,15 @@ class JumpFollower(Follower):
         return self._words[address][0]
 
     def _apply_in_doubt(self, body: tuple[MicroOperation, ...], holds: bool, cause: int) -> None:
-        if self._current.branches:
-            self._note_limit(holds)
+        if self._current.branches and body is self._current.guarded:
+            condition, instruction = self._condition, self._current.instruction
             super()._apply_in_doubt(body, holds, cause)
+            self._note_limit(holds)
+            if holds or (instruction.rm is None and not instruction.loads_pc):
+                otherwise = instruction.end if holds else instruction.immediates[0]
+                self._forks.append(_Fork(self._place, condition, holds, otherwise))
+            elif is_return(instruction):
+                self._forks.append(_Fork(self._place, condition, holds, self._address))
             return
         before = {cell: self._formula(cell) for cell in written(body)}
         super()._apply_in_doubt(body, holds, cause)
