@@ -1,7 +1,5 @@
 """Findings name the user's own line first, and the calls that led to it."""
 
-from fantomlab._emulator import locate_on_path
-
 
 def test_the_users_line_comes_before_the_library(case, build):
     subject = case("password_memcmp.c", **build)
@@ -52,8 +50,7 @@ def test_an_engines_path_gives_each_execution_its_callers(written):
     subject = written("inner(in); // first\ninner(key); // second\nsink = 0;", before=CHAIN)
     (use,) = subject.track().uses
     assert use.times == 2
-    path = subject.bench.machine.path(subject.schedule().draw(range(1)))
-    wanted = [(use.address, occurrence) for occurrence in range(3)]
-    sites = locate_on_path(subject.bench.image, path, wanted)
-    callers = [[call.line for call in site.called_from] for site in sites.values()]
+    samples = subject.bench.sample_map(subject.schedule().draw(range(1)))
+    sites = [samples.site(cycle) for cycle in samples.executions[use.address]]
+    callers = [[call.line for call in site.called_from] for site in sites]
     assert callers == [[subject.line("// first")], [subject.line("// second")]]

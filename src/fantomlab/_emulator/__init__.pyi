@@ -17,7 +17,6 @@ from .tally import (
     cell_events as cell_events,
 )
 from .tracking.addresses import AddressTraces as AddressTraces, address_traces as address_traces
-from .tracking.calls import locate_on_path as locate_on_path
 from .tracking.tracker import Tracker as Tracker
 from .tracking.trail import (
     ADDRESS as ADDRESS,
@@ -27,9 +26,9 @@ from .tracking.trail import (
     SELECT as SELECT,
     SKIPPED as SKIPPED,
     TAKEN as TAKEN,
+    CodePlace as CodePlace,
     Draw as Draw,
     Overrun as Overrun,
-    Place as Place,
     Trail as Trail,
     Way as Way,
 )

@@ -13,10 +13,10 @@ from fantomlab._emulator import (
     NO_LEAKAGE,
     SKIPPED,
     TAKEN,
+    CodePlace,
     Draw,
     Machine,
     Overrun,
-    Place,
     Tracker,
     Trail,
     Way,
@@ -54,7 +54,7 @@ class Coverage:
         """How many calls in a row were followed; 0 if no call leaves anything to the next."""
         self.random = False
         self.ways: set[Way] = set()
-        self.wanders: set[Place] = set()
+        self.wanders: set[CodePlace] = set()
         self.inherited: set[int] = set()
         self.openers: list[Calls] = []
         """The first calls that went a new way."""
@@ -83,7 +83,7 @@ class Coverage:
 
     @property
     def gaps(self) -> list[str]:
-        unseen: dict[Place, list[int]] = {}
+        unseen: dict[CodePlace, list[int]] = {}
         for way in self.unseen:
             unseen.setdefault(way.place, []).append(way.to)
         gaps = [self._gap(place, ways) for place, ways in unseen.items()]
@@ -159,8 +159,8 @@ class Coverage:
 
     def steered_by_randomness(self) -> tuple[list[Site], list[Site]]:
         """The branches, and the addresses."""
-        branches: set[Place] = set()
-        addresses: set[Place] = set()
+        branches: set[CodePlace] = set()
+        addresses: set[CodePlace] = set()
         spent = 0
         for call in self.openers if self.random and (self.ways or self.wanders) else ():
             trail = self.tracker.follow_randomness(self.machine.jobs(call)[0])
@@ -171,10 +171,10 @@ class Coverage:
                 break
         return self._sites(branches), self._sites(addresses)
 
-    def _site(self, place: Place) -> Site:
+    def _site(self, place: CodePlace) -> Site:
         return self._image.locate(place.address, calls=place.calls)
 
-    def _sites(self, places: set[Place]) -> list[Site]:
+    def _sites(self, places: set[CodePlace]) -> list[Site]:
         return [self._site(place) for place in sorted(places) if not self._in_driver(place.address)]
 
     def _is_in_driver(self, address: int) -> bool:
@@ -182,11 +182,11 @@ class Coverage:
         site = self._image.locate(address)
         return site.shipped and str(site.file).startswith(_DRIVERS)
 
-    def _is_in_division(self, place: Place) -> bool:
+    def _is_in_division(self, place: CodePlace) -> bool:
         """A compiler's routine sees only its operands, and branches on any that is secret."""
         return any(_DIVISION.fullmatch(each.function) for each in self._site(place).stack)
 
-    def _gap(self, place: Place, ways: list[int]) -> str:
+    def _gap(self, place: CodePlace, ways: list[int]) -> str:
         cause = "masks or public inputs"
         if self.consecutive:
             cause = "masks, public inputs or static variables"

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from itertools import count, islice
 
 from fantomlab._assessment.constant_time import candidates
-from fantomlab._emulator import Machine, Place, Tracker, Trail
+from fantomlab._emulator import CodePlace, Machine, Tracker, Trail
 from fantomlab._target import Calls, Role
 
 _FEWEST_CALLS, _MOST_CALLS = 3, 300
@@ -19,7 +19,7 @@ _FEWEST_SERIES, _MOST_SERIES = 10, 48
 _MOST_TWINS = 4
 _CERTAIN_BITS = 32
 
-_Use = tuple[Place, int]
+_Use = tuple[CodePlace, int]
 _Suspect = tuple[_Use, int, int]
 """A use of a mask, and two calls of a series in which it had one value."""
 

@@ -1,11 +1,5 @@
 """Which calls are under way as an instruction runs."""
 
-from collections import Counter
-from collections.abc import Collection, Sequence
-from itertools import groupby, pairwise
-
-from fantomlab._core import Site
-from fantomlab._emulator.engine import Cycle
 from fantomlab._isa import ALWAYS, LR, SP, Instruction
 from fantomlab._target import Image
 
@@ -51,23 +45,3 @@ def is_conditional(instruction: Instruction) -> bool:
 
 def is_return(instruction: Instruction) -> bool:
     return instruction.rm == LR or (instruction.loads_pc and instruction.rn == SP)
-
-
-def locate_on_path(
-    image: Image, path: Sequence[Cycle], wanted: Collection[tuple[int, int]]
-) -> dict[tuple[int, int], Site]:
-    """The sites, with their callers, of those (address, occurrence) that are on `path`.
-
-    Occurrences count from 0, as in an `Observation`.
-    """
-    stack, reached, sites = CallStack(image), Counter[int](), {}
-    steps = [instruction for instruction, _ in groupby(cycle.instruction for cycle in path)]
-    for instruction, following in pairwise([*steps, None]):
-        assert instruction is not None
-        address = instruction.address
-        if (address, reached[address]) in wanted:
-            sites[address, reached[address]] = image.locate(address, instruction.text, stack.calls)
-        reached[address] += 1
-        if following and instruction.branches:
-            stack.branch(instruction, following.address)
-    return sites

@@ -39,10 +39,10 @@ from fantomlab._emulator.tracking.trail import (
     SELECT,
     SKIPPED,
     TAKEN,
+    CodePlace,
     Draw,
     Load,
     Overrun,
-    Place,
     Trail,
     Way,
 )
@@ -71,7 +71,7 @@ class Follower:
         self, code: TaintCode, start: Start, memory: TaintedMemory, peripherals: Peripherals
     ) -> None:
         self.trail = Trail()
-        self.gaps: dict[tuple[str, Place], None] = {}
+        self.gaps: dict[tuple[str, CodePlace], None] = {}
         self._code, self._start = code, start
         self._memory, self._peripherals = memory, peripherals
         self._values, self._taints = [0] * ROW_CELLS, [0] * ROW_CELLS
@@ -84,7 +84,7 @@ class Follower:
         self._address = start.snapshot.pc
         self._stack = CallStack(code.image)
         self._random_word = code.image.symbols.get("random_word")
-        self._draws = Counter[Place]()
+        self._draws = Counter[CodePlace]()
         self._recent: tuple[Draw, ...] = ()
         self._own_statics: set[int] = set()
         """The bytes of static variables that this run has written."""
@@ -98,8 +98,8 @@ class Follower:
         """The taint of the present branch's condition."""
 
     @property
-    def _place(self) -> Place:
-        return Place(self._address, self._stack.calls)
+    def _place(self) -> CodePlace:
+        return CodePlace(self._address, self._stack.calls)
 
     def note_gap(self, what: str) -> None:
         self.gaps[what, self._place] = None
@@ -140,7 +140,7 @@ class Follower:
             calls, generating = stack.calls, self._random_word in stack.functions
             stack.branch(current.instruction, address)
             if generating and self._random_word not in stack.functions:
-                self._values[R0] = self._draw(Place(self._address, calls), self._values[R0])
+                self._values[R0] = self._draw(CodePlace(self._address, calls), self._values[R0])
 
     def _jump_targets(self) -> set[int]:
         return {ANYWHERE}
@@ -154,7 +154,7 @@ class Follower:
         for other in possible:
             self.trail.possible.setdefault(Way(place, other), self._recent)
 
-    def _draw(self, place: Place, word: int) -> int:
+    def _draw(self, place: CodePlace, word: int) -> int:
         draw = place, self._draws[place]
         self._draws[place] += 1
         self._recent = (*self._recent, draw)[-_RECENT_DRAWS:]

@@ -7,7 +7,7 @@ from fantomlab._emulator.lowering.microcode import Op
 from fantomlab._emulator.tracking.follower import Follower
 from fantomlab._emulator.tracking.program import MicroOperation
 from fantomlab._emulator.tracking.rules import is_secret
-from fantomlab._emulator.tracking.trail import Place
+from fantomlab._emulator.tracking.trail import CodePlace
 
 _COMBINING = frozenset(map(int, (Op.XOR, Op.ADD, Op.SUB, Op.MULTIPLY, Op.AND, Op.OR)))
 
@@ -15,7 +15,7 @@ _COMBINING = frozenset(map(int, (Op.XOR, Op.ADD, Op.SUB, Op.MULTIPLY, Op.AND, Op
 class MaskFollower(Follower):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._met = Counter[Place]()
+        self._met = Counter[CodePlace]()
 
     def _declare(self, secret: bool) -> None:
         """A nonce is no less reused for being declared secret."""

@@ -9,14 +9,14 @@ from fantomlab._emulator.tracking.follower import Follower
 from fantomlab._emulator.tracking.formulas import Formulas
 from fantomlab._emulator.tracking.program import R0, TARGET, C, MicroOperation, N, V, Z, written
 from fantomlab._emulator.tracking.rules import TAINT_RULES, Tainted, is_secret
-from fantomlab._emulator.tracking.trail import ANYWHERE, SKIPPED, TAKEN, Place
+from fantomlab._emulator.tracking.trail import ANYWHERE, SKIPPED, TAKEN, CodePlace
 from fantomlab._isa import ALWAYS, CONDITIONS, WORD
 
 _REMEMBERED_FORKS = 32
 
 
 class _Fork(NamedTuple):
-    place: Place
+    place: CodePlace
     condition: int
     holds: bool
     otherwise: int

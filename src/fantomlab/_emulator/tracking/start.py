@@ -11,7 +11,7 @@ from fantomlab._emulator.machine import Machine
 from fantomlab._emulator.memory_map import ram_regions
 from fantomlab._emulator.tracking.arguments import Pointer, mirrored, pointers
 from fantomlab._emulator.tracking.rules import SECRET, VARIES, Tainted
-from fantomlab._emulator.tracking.trail import Draw, Place
+from fantomlab._emulator.tracking.trail import CodePlace, Draw
 from fantomlab._emulator.unicorn.board import EmulatedBoard
 from fantomlab._isa import REGISTER_COUNT, WORD
 from fantomlab._target import RAM_BASE, Role
@@ -40,7 +40,7 @@ class Start:
     public: int = VARIES
     """The taint of a public bit."""
     forced: Mapping[Draw, int] = field(default_factory=dict)
-    examined: Collection[Place] = ()
+    examined: Collection[CodePlace] = ()
 
     def with_statics(self, left: Mapping[int, Tainted], mutable: Collection[int] = ()) -> "Start":
         return replace(self, left=left, mutable=mutable)

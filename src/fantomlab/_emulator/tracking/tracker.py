@@ -14,7 +14,7 @@ from fantomlab._emulator.tracking.memory import TaintedMemory
 from fantomlab._emulator.tracking.program import TaintCode
 from fantomlab._emulator.tracking.reasoner import Reasoner
 from fantomlab._emulator.tracking.start import Start, Starts
-from fantomlab._emulator.tracking.trail import ANYWHERE, Draw, Place, Trail
+from fantomlab._emulator.tracking.trail import ANYWHERE, CodePlace, Draw, Trail
 
 _SPARE_INSTRUCTIONS = 100_000
 
@@ -25,7 +25,7 @@ class Tracker:
     def __init__(self, machine: Machine) -> None:
         self.mirrors = True
         """Whether to move the arguments apart. Turn it off if the output shows their addresses."""
-        self.examined: set[Place] = set()
+        self.examined: set[CodePlace] = set()
         """The conditions of which to work out whether they could go the other way at all."""
         self._launch = machine.launch
         self._code = TaintCode(machine.image)

@@ -13,7 +13,7 @@ TAKEN, SKIPPED, ANYWHERE = -1, -2, -3
 """The ways of a condition, and of a jump whose targets cannot be listed."""
 
 
-class Place(NamedTuple):
+class CodePlace(NamedTuple):
     address: int
     calls: tuple[int, ...]
     """The addresses of the calls that led there, outermost first."""
@@ -22,12 +22,12 @@ class Place(NamedTuple):
 class Way(NamedTuple):
     """One way to go on from an instruction that no secret steers, but something else does."""
 
-    place: Place
+    place: CodePlace
     to: int
     """An address, TAKEN, SKIPPED or ANYWHERE."""
 
 
-Draw = tuple[Place, int]
+Draw = tuple[CodePlace, int]
 """Where a random word was drawn, and how many had been drawn there before."""
 
 
@@ -43,7 +43,7 @@ class Overrun(NamedTuple):
     offset: int
     """Of the byte that lies furthest out."""
     writes: bool
-    place: Place
+    place: CodePlace
 
 
 @dataclass
@@ -56,15 +56,15 @@ class Trail:
     """Where they could have, with the last few random words before."""
     settled: set[Way] = field(default_factory=set)
     """The ways of the conditions that nothing seemed to steer."""
-    selects: set[Place] = field(default_factory=set)
+    selects: set[CodePlace] = field(default_factory=set)
     """Those of the ways' places that take one cycle either way."""
-    wanders: set[Place] = field(default_factory=set)
+    wanders: set[CodePlace] = field(default_factory=set)
     """Where they decided an address."""
     blocks: set[int] = field(default_factory=set)
     """The addresses at which the run went on after a branch."""
     loads: list[Load] = field(default_factory=list)
     overruns: list[Overrun] = field(default_factory=list)
-    masks: dict[tuple[Place, int], int] = field(default_factory=dict)
+    masks: dict[tuple[CodePlace, int], int] = field(default_factory=dict)
     """If asked for: each value that varies, is no secret and met one, by place and occurrence."""
     random: bool = False
     """Whether it drew randomness."""
