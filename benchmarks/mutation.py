@@ -24,7 +24,8 @@ from slow_judge import Judge
 import fantomlab
 from fantomlab.masking import emit_assembly
 
-JUDGE_RUNS = 512
+JUDGE_RUNS, CLOSER = 512, 16
+"""For each secret; and how many times more, if `assess` finds a leak that the judge did not."""
 MASKS, STATE = range(148, 172, 2), range(16, 80, 8)
 """Their places on the stack. A state word's second share follows its first."""
 
@@ -114,6 +115,8 @@ def examine(traces: int, seed: int, mutant: Mutant) -> tuple[str, list[str]]:
             path, traces=traces, seed=seed, randomised=True, threads=1, progress=False
         )
     real = Judge(text, mutant.judge_runs, seed).leaking_lines()
+    if result.verdict == "leak" and not real:
+        real = Judge(text, CLOSER * mutant.judge_runs, seed + 1).leaking_lines()
     columns = ["Mutants"]
     if real:
         audited = (

@@ -78,3 +78,18 @@ def test_merging_in_any_order_gives_the_same():
     merged.merge(summed(blocks[:2]), np.arange(200))
     for name, value in vars(merged.compute(200)).items():
         np.testing.assert_array_equal(value, getattr(whole, name))
+
+
+def test_blocks_that_repeat_their_randomness_are_not_summed():
+    rng = np.random.default_rng(5)
+    blocks = list(drawn(rng, 1, 0.5, rows=50)) * 40
+    assert (summed(blocks).compute(50).p < 1e-12).any()
+    apart = DependenceTest(50, 64, independent=False)
+    for number, (counts, runs) in enumerate(blocks):
+        apart.update(number, counts, runs, runs, SIZES)
+    found = apart.compute(50)
+    assert found.tests == 40 * 50 * 64
+    assert not (found.p < 1e-8).any()
+    ((counts, runs),) = drawn(rng, 1, np.linspace(0.2, 0.8, 8)[:, None, None], rows=50)
+    apart.update(40, counts, runs, runs, SIZES)
+    assert (apart.compute(50).p < 1e-12).sum() == 50 * 64

@@ -3,10 +3,13 @@
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
 
 import fantomlab
 from fantomlab._assessment.auditing import survey
+from fantomlab._assessment.auditing.values import class_secrets
+from fantomlab._capture import Schedule
 from fantomlab._firmware import load_target
 from support import require_program
 from support.flaws import REJECT, UNMASK, assembly, key_addition
@@ -28,6 +31,9 @@ CLEAN = {
     "a delay": "for (uint32_t n = random_word() & 7; n; n--) sink = n;",
     "shuffled shares": """uint32_t first = random_word();
         for (unsigned i = 0; i < 4; i++) sink = KEY(0, (first + i) & 3);""",
+    "a generator that is seeded once": """static W state, step;
+        if (!step) { state = random_word(); step = random_word() | 1; }
+        sink = state += step;""",
     "a sum of masks": "sink = value_barrier(KEY(0, 1) ^ random_word()) + random_word();",
 }
 
@@ -56,6 +62,11 @@ FLAWS = {
             sink = KEY(0, i & 3) ^ KEY(1, i & 3); /* planted */
         """,
     "on a path that masks seldom take": f"if (!(random_word() & 255)) {{ {UNMASK} }}",
+    "on every eighth call": f"static volatile int calls; if (++calls % 8 == 0) {{ {UNMASK} }}",
+    "a pool of masks that runs dry": """static W pool[8], next;
+        if (!next) for (int i = 0; i < 8; i++) pool[i] = random_word();
+        uint32_t x = value_barrier(KEY(0, 1) ^ pool[next & 7]); pool[next++ & 7] = 0;
+        sink = x ^ KEY(1, 1); /* planted */""",
     "from the second call on": f"static volatile int calls; if (calls++) {{ {UNMASK} }}",
 }
 
@@ -233,3 +244,42 @@ def test_inputs_on_which_the_target_fails_are_a_doubt_that_hides_no_leak(tmp_pat
     assert any("could not test some inputs" in reason for reason in result.reasons)
     path = key_addition(tmp_path, fails + UNMASK, tweak=True)
     assert audit(path, tweak="00" * 16).verdict == "leak"
+
+
+def test_secrets_take_every_value_in_each_byte_and_in_their_sum():
+    schedule = Schedule.create(load_target("fantomas/masked"), seed=5)
+    blocks = [class_secrets(schedule, 0, block) for block in range(43)]
+    key, plaintext = (np.vstack([each[name] for each in blocks]) for name in ("key", "plaintext"))
+    for values in (key, plaintext, key ^ plaintext):
+        assert {len(set(column)) for column in values.T.tolist()} == {256}
+
+
+def test_secrets_on_a_path_that_only_tracking_reached_are_a_doubt(tmp_path):
+    result = audit(key_addition(tmp_path, f"if (!random_word()) {{ {UNMASK} }}"))
+    assert result.verdict == "inconclusive"
+    assert "too few runs reach" in result.reasons[0]
+
+
+def test_each_mode_has_its_own_callers_and_controls(tmp_path):
+    before = "__attribute__((noinline)) static void add(W *o, const W *a) { *o = a[0] ^ a[4]; }"
+    more = """if (tweak[0] & 1) { add(&sink, &KEY(0, 1)); sink = 1; } /* one */
+    else { sink = 2; add(&sink, &KEY(0, 2)); sink = random_word(); } /* other */"""
+    path = key_addition(tmp_path, more, before, tweak=True)
+    callers = {leak.called_from[0].line for leak in audit(path, model="value").leaks}
+    assert callers == {line_of(path, "one */"), line_of(path, "other */")}
+    path = key_addition(tmp_path, "if (tweak[0] == 1) ((W *)out[1])[0] = 0;", tweak=True)
+    assert "with tweak 01" in audit(path, tweak="00" * 16).reasons[0]
+
+
+def test_a_conditional_return_is_no_gap(tmp_path):
+    more = "if (tweak[0] == 3) add_key((W *)out[0], (W *)out[0], (const W *)tweak);"
+    assert audit(key_addition(tmp_path, more, tweak=True)).verdict == "no-leak-found"
+
+
+def test_assembly_without_a_size_has_its_symbol(tmp_path):
+    code = "ldr r3, [r2]; ldr r1, [r2, #16]; eors r3, r1; bx lr"
+    (tmp_path / "own.S").write_text(
+        ".syntax unified\n.thumb\n.global target_encrypt_masked\n.thumb_func\n"
+        f"target_encrypt_masked:\n{code}\n"
+    )
+    assert {leak.function for leak in audit(tmp_path / "own.S").leaks} == {"target_encrypt_masked"}

@@ -122,3 +122,22 @@ def test_a_control_explains_a_peak_above_its_threshold(tmp_path):
     assert control.passed
     assert "15.46" in control.finding
     assert "so few traces or outliers that chance explains it" in control.finding
+
+
+def test_a_mask_that_also_sets_a_delay_leaks_in_the_last_samples(tmp_path):
+    more = """uint32_t r = random_word() & 3;
+    W x = value_barrier(value_barrier(KEY(0, 0) ^ (0 - (r & 1))) ^ KEY(1, 0)) & 1;
+    for (volatile uint32_t n = r; n; n--) {}
+    sink = 0 - x; /* planted */"""
+    path = key_addition(tmp_path, more)
+    result = assess(path, model="value", traces=12_000)
+    assert result.verdict == "leak"
+    assert line_of(path, "planted") in {leak.line for leak in result.leaks}
+    assert all(": " in leak.cause for leak in result.leaks if leak.terms)
+
+
+@pytest.mark.parametrize("wrong", ["--seed", "--pairs=3"])
+def test_a_command_line_that_does_not_parse_leaves_no_stale_result(tmp_path, cli, wrong):
+    (tmp_path / "result.json").write_text("{}")
+    assert cli("assess", "own.c", wrong, "--out", tmp_path, "--overwrite").status == 2
+    assert [path.name for path in tmp_path.iterdir()] == ["result.json.superseded"]

@@ -1,8 +1,13 @@
 from .batch.counter import CountingEngine as CountingEngine, Usage as Usage
+from .batch.engine import Statics as Statics
 from .batch.simd import WIDTH as WIDTH
 from .engine import Buffers as Buffers, Cycle as Cycle, Launch as Launch
 from .faults import EmulationError as EmulationError, UnsupportedError as UnsupportedError
-from .leakage.causes import describe_cause as describe_cause, find_partner as find_partner
+from .leakage.causes import (
+    describe_cause as describe_cause,
+    find_partner as find_partner,
+    uses_term as uses_term,
+)
 from .leakage.model import NO_LEAKAGE as NO_LEAKAGE, model_weights as model_weights
 from .leakage.sample_map import Region as Region, SampleMap as SampleMap
 from .leakage.sensor import Sensor as Sensor

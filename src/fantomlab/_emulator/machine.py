@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from typing import TypeVar
 
 from fantomlab._core import Array, Bytes, FantomlabError, InputError
-from fantomlab._emulator.batch.engine import BatchEngine
+from fantomlab._emulator.batch.engine import BatchEngine, Statics
 from fantomlab._emulator.engine import Buffers, Cycle, Engine, Execution, Launch, Serial, Snapshot
 from fantomlab._emulator.faults import Fault, UnsupportedError, fault_error
 from fantomlab._emulator.leakage.model import Weights, model_weights
@@ -124,14 +124,17 @@ class Machine:
         """By their number in a `Tally`."""
         return self._batch_engine.instructions
 
-    def tally(self, series: Sequence[Calls], tally: Tally, number: int) -> None:
+    def tally(
+        self, series: Sequence[Calls], tally: Tally, number: int, after: Statics | None = None
+    ) -> Statics:
         """Count the last calls of `series`, at most `MOST_RUNS`, as class `number` of `tally`.
 
         Each is made after those in the same row of the others, and finds the target's variables
-        as they left them. Raises `TableFullError`, or `UnsupportedError` if only the reference
-        engine can run the code.
+        as they left them. What it leaves can be given as `after`, to carry the series on. Raises
+        `TableFullError`, or `UnsupportedError` if only the reference engine can run the code.
         """
-        self._batch_engine.tally([self.jobs(calls) for calls in series], tally, number)
+        jobs = [self.jobs(calls) for calls in series]
+        return self._batch_engine.tally(jobs, tally, number, after)
 
     def reaches(self, series: Sequence[Calls], address: int) -> Array:
         """Which of the calls that `tally` would count come to `address`, where some have been."""

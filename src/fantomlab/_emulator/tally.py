@@ -41,6 +41,13 @@ class Tally:
         """How many calls reached the row."""
         self.witness = np.zeros((classes, capacity), np.uint8)
         """The number of one of those calls in its class."""
+        self.reached = np.zeros(0, bool)
+        """For each instruction, whether any call came to it, with or without using a term."""
+
+    def note_reached(self, counts: Array) -> None:
+        reached = counts > 0
+        reached[: len(self.reached)] |= self.reached
+        self.reached = reached
 
     @property
     def rows(self) -> Array:

@@ -95,11 +95,17 @@ def function_starts(content: bytes) -> frozenset[int]:
 
 
 def _functions(elf: Any) -> Iterator[_Scope]:
-    for table in elf.iter_sections("SHT_SYMTAB"):
-        for symbol in table.iter_symbols():
-            if symbol["st_info"]["type"] == "STT_FUNC":
-                start = symbol["st_value"] & ~1
-                yield _Scope(start, start + max(symbol["st_size"], 2), symbol.name, ())
+    found = sorted(
+        (symbol["st_value"] & ~1, symbol["st_size"], symbol.name)
+        for table in elf.iter_sections("SHT_SYMTAB")
+        for symbol in table.iter_symbols()
+        if symbol["st_info"]["type"] == "STT_FUNC"
+    )
+    starts = [start for start, _, _ in found]
+    for start, size, name in found:
+        # Assembly often states no size. Such a function reaches to the next.
+        following = starts[bisect_right(starts, start) :][:1] or [start + 2]
+        yield _Scope(start, start + size if size else following[0], name, ())
 
 
 def _text(value: bytes) -> str:

@@ -53,9 +53,14 @@ class Dependence:
 
 
 class DependenceTest:
-    """Rows that are never used cost no memory."""
+    """Rows that are never used cost no memory.
 
-    def __init__(self, capacity: int, cells: int) -> None:
+    Blocks that are not `independent`, since they share some randomness, must not be summed: each
+    cell keeps its strongest block then, and counts as a test for each.
+    """
+
+    def __init__(self, capacity: int, cells: int, *, independent: bool = True) -> None:
+        self._independent = independent
         wide = (np.zeros((capacity, cells + 1), np.int32) for _ in range(2))
         self._sums = _Sums(*wide, *(np.zeros(capacity, np.int64) for _ in range(4)))
 
@@ -66,10 +71,10 @@ class DependenceTest:
         rows, cells) had each event there. `witness` is the number of one in its class.
         """
         logs, pairs = _tables(len(runs))
-        _add_block(self._sums, block, counts, runs, witness, sizes, logs, pairs)
+        _add_block(self._sums, block, counts, runs, witness, sizes, logs, pairs, self._independent)
 
     def merge(self, other: "DependenceTest", rows: Array) -> None:
-        """The other's first rows are these `rows` here."""
+        """The other's first rows are these `rows` here. Unless independent, this must be empty."""
         ours, theirs = self._sums, _Sums(*(each[: len(rows)] for each in other._sums))
         _add_rows(ours, theirs, rows)
 
@@ -79,8 +84,9 @@ class DependenceTest:
         cells, scores = _strongest(sums.g, sums.freedom, group)
         strong = scores > _LEAST_SCORE
         row, cell = np.nonzero(strong)[0], cells[strong]
+        tests = np.count_nonzero(sums.freedom, axis=1) * (1 if self._independent else sums.blocks)
         return Dependence(
-            tests=int(np.count_nonzero(sums.freedom)),
+            tests=int(tests.sum()),
             runs=sums.runs.copy(),
             blocks=sums.blocks.copy(),
             example=sums.example.copy(),
@@ -113,10 +119,18 @@ def _tables(classes: int) -> tuple[Floats, Floats]:
 
 
 @compiled
-def _add_cell(sums: _Sums, row: int, cell: int, g: float, classes: int, expected: float) -> None:
+def _add_cell(
+    sums: _Sums, row: int, cell: int, g: float, classes: int, expected: float, summed: bool
+) -> None:
     """With few events expected in a class, G exceeds its degrees of freedom. They are raised."""
-    sums.g[row, cell] += int(g * _UNIT + 0.5)
-    sums.freedom[row, cell] += int((classes - 1) * (1 + 1 / max(expected, 1)) * _UNIT + 0.5)
+    units = int(g * _UNIT + 0.5)
+    freedom = int((classes - 1) * (1 + 1 / max(expected, 1)) * _UNIT + 0.5)
+    kept = sums.freedom[row, cell]
+    if summed:
+        sums.g[row, cell] += units
+        sums.freedom[row, cell] += freedom
+    elif not kept or units - freedom > sums.g[row, cell] - kept:
+        sums.g[row, cell], sums.freedom[row, cell] = units, freedom
 
 
 @compiled
@@ -129,6 +143,7 @@ def _add_block(
     sizes: Array,
     logs: Floats,
     pairs: Floats,
+    summed: bool,
 ) -> None:
     classes, cells = len(runs), counts.shape[2]
     events, fit = np.empty(cells, np.uint32), np.empty(cells)
@@ -150,7 +165,9 @@ def _add_block(
             for k in range(classes):
                 reach += pairs[sizes[k], runs[k, row]]
             peak = 2 * (reach - logs[total] - logs[everyone - total] + logs[everyone])
-            _add_cell(sums, row, cells, peak, classes, min(total, everyone - total) * least_share)
+            _add_cell(
+                sums, row, cells, peak, classes, min(total, everyone - total) * least_share, summed
+            )
 
         events[:] = 0
         for k in range(classes):
@@ -170,7 +187,7 @@ def _add_block(
                 yes, no = events[cell], total - events[cell]
                 if yes and no:
                     g = 2 * (fit[cell] - logs[yes] - logs[no] + logs[total])
-                    _add_cell(sums, row, cell, g, present, min(yes, no) * share)
+                    _add_cell(sums, row, cell, g, present, min(yes, no) * share, summed)
                     peak = max(peak, g)
 
         sums.runs[row] += total

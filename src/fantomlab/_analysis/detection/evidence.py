@@ -1,7 +1,7 @@
 """What every two-class test counts, and the common form in which it reaches the decision."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
 
 import numpy as np
@@ -118,6 +118,18 @@ class Evidence(RenamedAttributes):
 
     def evidence(self) -> list["Evidence"]:
         return [self]
+
+    def before(self, stop: int) -> "Evidence":
+        """Without the samples from `stop` on. They still count as tests."""
+        kept = self.samples.max(axis=1) < stop
+        names = ("constant", "undefined", "stuck", "covered")
+        return replace(
+            self,
+            samples=self.samples[kept],
+            t=self.t[kept],
+            score=self.score[kept],
+            **{name: getattr(self, name)[getattr(self, name) < stop] for name in names},
+        )
 
 
 class HasEvidence(Protocol):

@@ -39,6 +39,8 @@ def blame(bench: EmulatedBench, findings: list[Finding]) -> list[Leak]:
     Those that the user's own code leads to come first.
     """
     replays = Replays(bench)
+    known = {finding[2:6] for finding in findings if not _follows_others(finding)}
+    findings = [f for f in findings if f[2:6] not in known or not _follows_others(f)]
     findings = sorted(findings, key=lambda f: (f.stage.number, *f[2:7]))
     values = [finding for finding in findings if finding.cell != CELLS]
     groups: dict[object, list[_Use]] = {}
@@ -49,6 +51,10 @@ def blame(bench: EmulatedBench, findings: list[Finding]) -> list[Leak]:
         groups.setdefault((place, partner, use.echo, use.finding.cell == CELLS), []).append(use)
     ordered = sorted(groups.values(), key=lambda uses: min((use.cycle, use.echo) for use in uses))
     return sorted(map(_leak, ordered), key=lambda leak: leak.shipped)
+
+
+def _follows_others(finding: Finding) -> bool:
+    return bool(finding.stage.block_of(finding.example).earlier)
 
 
 def _uses(replays: Replays, findings: list[Finding]) -> Iterator[_Use]:
@@ -98,7 +104,7 @@ def _leak(uses: list[_Use]) -> Leak:
     first = min(
         uses,
         key=lambda use: (
-            use.finding.stage.block_of(use.finding.example).earlier > 0,
+            _follows_others(use.finding),
             use.finding.term not in VALUE_TERMS,
             use.finding.cell >= CELLS // 2,
             -round(use.finding.score),
@@ -138,6 +144,6 @@ def _cause(use: _Use) -> str:
             cause += f", after `{there.instruction}` ({there.own.place})"
     if CELLS // 2 <= finding.cell < CELLS:
         cause += "; no single bit shows it, but the distribution of the weight does"
-    if finding.stage.block_of(finding.example).earlier:
+    if _follows_others(finding):
         cause += "; seen in a call that follows others"
     return cause

@@ -1,12 +1,9 @@
 """What secret tracking and the controls on a target add to a test of its power."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-import numpy as np
-
-from fantomlab._assessment.auditing.stages import Values
 from fantomlab._assessment.constant_time.controls import check_target
-from fantomlab._assessment.constant_time.secrets import SecretTracking, track_secrets
+from fantomlab._assessment.constant_time.secrets import SecretTracking, track_secrets, untracked
 from fantomlab._capture import Bench, EmulatedBench, Schedule, open_emulator
 from fantomlab._core import FantomlabError, plural
 from fantomlab._options import ControlOptions
@@ -19,29 +16,23 @@ class Cautions:
     doubts: list[str]
     """With any, finding nothing proves nothing."""
     notes: list[str]
-    paths: list[Values] = field(default_factory=list)
-    """Values of the public inputs that open paths of their own."""
+    tracking: SecretTracking
+    """It shows the audit where to look."""
 
 
 def gather_cautions(bench: Bench, schedule: Schedule, options: ControlOptions) -> Cautions:
     """A board's image is followed on the emulator."""
-    checks = check_target(bench, schedule, options)
     try:
         twin = bench if isinstance(bench, EmulatedBench) else open_emulator(bench.image, {})
     except FantomlabError as error:
+        checks = check_target(bench, schedule, options)
         note = f"secrets were not tracked, since the image does not run on the emulator ({error})"
-        return Cautions(list(checks.doubts), [*checks.notes, note])
+        return Cautions(list(checks.doubts), [*checks.notes, note], untracked(note))
     found = track_secrets(twin, schedule.draw(range(_TRACKED_INPUTS)))
+    checks = check_target(twin, schedule, options, found.public_values[1:])
     doubts, notes = _steering(found, twin.options["data_cache"])
     gaps = [f"secret tracking is incomplete: {gap}" for gap in found.gaps]
-    return Cautions(
-        [*doubts, *checks.doubts, *gaps],
-        [*notes, *checks.notes, *found.notes],
-        [
-            {name: np.frombuffer(value, np.uint8) for name, value in public.items()}
-            for public in found.public_values[1:]
-        ],
-    )
+    return Cautions([*doubts, *checks.doubts, *gaps], [*notes, *checks.notes, *found.notes], found)
 
 
 def _steering(found: SecretTracking, has_cache: bool) -> tuple[list[str], list[str]]:

@@ -62,7 +62,7 @@ def audit(
         alpha=chosen["alpha"],
         power=chosen["power"],
         runs=runs,
-        paths=cautions.paths,
+        tracking=cautions.tracking,
     )
     doubts, notes = (
         cautions.doubts + tested.doubts,

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fantomlab._assessment.auditing.stages import BLOCK_RUNS, CLASSES, Series, Stage
+from fantomlab._assessment.auditing.stages import BLOCK_RUNS, Series, Stage
+from fantomlab._assessment.auditing.values import CLASSES
 from fantomlab._capture import EmulatedBench
 from fantomlab._core import Array
 from fantomlab._emulator import CELLS, MOST_RUNS, SampleMap, cell_events, find_partner

@@ -7,9 +7,10 @@ from queue import SimpleQueue
 import numpy as np
 
 from fantomlab._analysis import Dependence, DependenceTest
-from fantomlab._assessment.auditing.stages import BLOCK_RUNS, CLASSES, Stage
+from fantomlab._assessment.auditing.stages import BLOCK_RUNS, Stage
+from fantomlab._assessment.auditing.values import CLASSES
 from fantomlab._core import Array, ordered_map
-from fantomlab._emulator import CELLS, EmulationError, TableFullError, Tally
+from fantomlab._emulator import CELLS, EmulationError, Statics, TableFullError, Tally
 from fantomlab._isa import Term
 from fantomlab._target import FLASH_BASE
 
@@ -28,6 +29,8 @@ class Survey:
     """As in an `Observation`, but `instruction` is an address. Sorted."""
     test: Dependence
     """It has a row's strongest bit, its strongest weight, and whether it is reached."""
+    reached: set[int]
+    """The addresses of all the instructions that ran, with or without rows."""
     faults: list[str]
     """Why blocks were left out."""
 
@@ -46,6 +49,7 @@ def survey(
     """A long target takes several passes, each over a part of its rows. Advances by blocks."""
     expected = int(stage.machine.typical_cycles * len(terms) * _ROWS_A_CYCLE_AND_TERM) + 1
     threads = min(threads, len(stage.blocks), max(2, _MEMORY // (_ROW_BYTES * expected)))
+    threads = 1 if stage.chained else threads
     room = _MEMORY // (_ROW_BYTES * threads)
     while True:
         parts, capacity = -(-expected // room), min(room, max(expected, _FEWEST_ROWS))
@@ -53,18 +57,25 @@ def survey(
             surveys = []
             for part in range(parts):
                 places = [
-                    (Tally(terms, CLASSES, capacity, part, parts), DependenceTest(capacity, CELLS))
+                    (Tally(terms, CLASSES, capacity, part, parts), _new_test(stage, capacity))
                     for _ in range(threads)
                 ]
                 faults = []
                 for fault in _fill(stage, places):
                     faults += [fault] if fault else []
                     advance(1 / parts)
+                    if fault and stage.chained:
+                        break
                 surveys.append(Survey(stage, *_merged(stage, places), faults))
         except TableFullError:
             expected = capacity * parts * (2 if capacity == room else 8)
         else:
             return surveys
+
+
+def _new_test(stage: Stage, capacity: int) -> DependenceTest:
+    """A random value that stays in a variable is the same in all the blocks of a chain."""
+    return DependenceTest(capacity, CELLS, independent=not stage.chained)
 
 
 def _fill(stage: Stage, places: list[_Workplace]) -> Iterator[str | None]:
@@ -73,13 +84,17 @@ def _fill(stage: Stage, places: list[_Workplace]) -> Iterator[str | None]:
     for place in places:
         idle.put(place)
 
+    left: dict[int, Statics] = {}  # by each class of a chain
+
     def add(block: int) -> str | None:
         tally, test = idle.get()
         try:
-            classes = stage.classes(block)
+            classes = stage.classes(block, block if stage.chained else 0)
             sizes = np.array([len(series[-1]) for series in classes])
             for number, series in enumerate(classes):
-                if sizes[number]:
+                if stage.chained:
+                    left[number] = stage.machine.tally(series, tally, number, left.get(number))
+                elif sizes[number]:
                     stage.machine.tally(series, tally, number)
                 else:
                     tally.emptied(number)
@@ -94,9 +109,10 @@ def _fill(stage: Stage, places: list[_Workplace]) -> Iterator[str | None]:
     return ordered_map(add, range(len(stage.blocks)), len(places))
 
 
-def _merged(stage: Stage, places: list[_Workplace]) -> tuple[Array, Dependence]:
+def _merged(stage: Stage, places: list[_Workplace]) -> tuple[Array, Dependence, set[int]]:
     """Empties `places`, so that their memory is let go as soon as it can be."""
     keys, tests = [tally.rows.copy() for tally, _ in places], [test for _, test in places]
+    ran = np.concatenate([np.flatnonzero(tally.reached) for tally, _ in places])
     places.clear()
     rows = np.concatenate(keys)
     addresses = np.array([each.address for each in stage.machine.instructions], np.int64)
@@ -105,7 +121,7 @@ def _merged(stage: Stage, places: list[_Workplace]) -> tuple[Array, Dependence]:
     for name, bits in (("occurrence", 31), ("term", 5), ("part", 5)):
         order = order << bits | rows[name]
     _, firsts, numbers = np.unique(order, return_index=True, return_inverse=True)
-    whole = DependenceTest(len(firsts), CELLS)
+    whole = _new_test(stage, len(firsts))
     for own in np.split(numbers, np.cumsum([len(each) for each in keys])[:-1]):
         whole.merge(tests.pop(0), own)
-    return rows[firsts], whole.compute(len(firsts), CELLS // 2)
+    return rows[firsts], whole.compute(len(firsts), CELLS // 2), set(addresses[ran].tolist())

@@ -1,10 +1,8 @@
 """Chooses the stages of an audit, and decides which of their rows leak."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
-from itertools import cycle, islice, product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -15,24 +13,24 @@ from fantomlab._assessment.auditing.replay import Finding
 from fantomlab._assessment.auditing.result import TermAudit
 from fantomlab._assessment.auditing.stages import (
     BLOCK_RUNS,
-    CLASSES,
-    MOST_EARLIER_CALLS,
+    LONGEST_CHAIN,
     Setting,
     Stage,
-    Values,
-    public_values,
-    sweep_blocks,
+    chain,
 )
 from fantomlab._assessment.auditing.survey import Survey, survey
+from fantomlab._assessment.auditing.values import CLASSES, Values, public_values, sweep_blocks
+from fantomlab._assessment.constant_time.secrets import SecretTracking
 from fantomlab._assessment.run.fold import Workers
 from fantomlab._capture import EmulatedBench, Schedule
 from fantomlab._core import plural, progress_bar, usable_cores
 from fantomlab._emulator import UnsupportedError
 from fantomlab._isa import Term
 
-_BLOCKS, _FEWEST_BLOCKS, _CLOSER_BLOCKS = 64, 4, 4
+_BLOCKS, _FEWEST_BLOCKS, _CLOSER_BLOCKS, _PATH_BLOCKS, _SHORTEST_CHAIN = 64, 4, 4, 2, 4
 _CYCLES = 4 * 10**9
 """Bounds the first stage of a long target, and all the closer looks together."""
+_CHAIN_CYCLES = 3 * 10**8
 _FREE_CYCLES = 5 * 10**7
 """So few take no time worth saving."""
 _SHORTEST_RUN = 500
@@ -60,9 +58,9 @@ def audit_terms(
     *,
     alpha: float,
     power: float,
+    tracking: SecretTracking,
     runs: int | None = None,
     most_runs: int | None = None,
-    paths: Sequence[Values] = (),
 ) -> TermAudit:
     """`runs` sets the first stage's size. `most_runs` only lowers it, and only to save time."""
     cycles = max(bench.machine.typical_cycles, _SHORTEST_RUN) * BLOCK_RUNS
@@ -71,14 +69,28 @@ def audit_terms(
         blocks = min(blocks, max(-(-most_runs // BLOCK_RUNS), _FREE_CYCLES // cycles, 2))
     if runs:
         blocks = max(-(-runs // BLOCK_RUNS), 2)
+    publics = public_values(schedule, blocks)
+    paths: list[Values] = [
+        {name: np.frombuffer(value, np.uint8) for name, value in public.items()}
+        for public in tracking.public_values
+    ]
     auditor = _Auditor(bench, schedule, workers)
-    # Unmasked code leaks on its common paths already, and may have countless rare ones.
-    spare_blocks = max(blocks, _CYCLES // cycles) if schedule.signature.masked else 0
     try:
-        auditor.survey_all(public_values(schedule, blocks), paths, spare_blocks)
+        auditor.survey("audit", [Setting(public) for public in publics])
+        for public in paths if len(paths) > 1 else ():
+            auditor.survey("audit: another path", [Setting(public)] * _PATH_BLOCKS)
+        if bench.image.statics:
+            # Variables that are only written still meet what an earlier call left in them.
+            cheap = min(_CHAIN_CYCLES // cycles, 5 * blocks)
+            length = tracking.consecutive and max(tracking.consecutive, cheap)
+            length = max(min(length, LONGEST_CHAIN, _CYCLES // cycles), _SHORTEST_CHAIN)
+            auditor.survey_chains(paths or publics[:1], length, schedule.seed)
+        # Unmasked code leaks on its common paths already, and may have countless rare ones.
+        if schedule.signature.masked:
+            auditor.look_closer(max(blocks, _CYCLES // cycles))
     except UnsupportedError as error:
         return TermAudit(doubts=[f"the audit needs the batch engine, which cannot run {error}"])
-    return auditor.decide(alpha, power)
+    return auditor.decide(alpha, power, tracking.on_secrets)
 
 
 class _Auditor:
@@ -89,26 +101,35 @@ class _Auditor:
         self._stages: list[Stage] = []
         self._surveys: list[Survey] = []
         self._coverage: dict[int, _Coverage] = {}
+        self._rare: dict[int, _Coverage] = {}
 
-    def survey_all(self, publics: list[Values], paths: Sequence[Values], spare_blocks: int) -> None:
-        stages = {"audit": [Setting(public) for public in [*publics, *paths]]}
-        if self._bench.image.statics:
-            stages["audit: later calls"] = _later_calls(publics, paths)
-        rare: dict[int, _Coverage] = {}
-        for task, blocks in stages.items():
-            known, enough = set(self._coverage), _RARE * len(blocks) * BLOCK_RUNS
-            found = self._survey(task, blocks)
-            rare |= {at: found[at] for at in found.keys() - known if found[at].runs < enough}
-        self._look_closer(rare, spare_blocks)
+    def survey(self, task: str, blocks: list[Setting], *, chained: bool = False) -> None:
+        known, enough = set(self._coverage), _RARE * len(blocks) * BLOCK_RUNS
+        for address, seen in self._survey(task, blocks, chained=chained).items():
+            if seen.runs >= enough:
+                self._rare.pop(address, None)
+            elif address not in known:
+                self._rare[address] = seen
 
-    def _look_closer(self, rare: dict[int, _Coverage], spare_blocks: int) -> None:
+    def survey_chains(self, paths: list[Values], length: int, seed: int) -> None:
+        """Calls in a row, with one secret and with new ones. A path follows itself, then others."""
+        twice = [public for public in paths for _ in range(2)][:LONGEST_CHAIN]
+        mixed = np.random.default_rng(seed).integers(len(paths), size=max(length - len(twice), 0))
+        publics = twice + [paths[number] for number in mixed]
+        for same_secrets in (True, False):
+            self.survey(
+                "audit: later calls", chain(publics, same_secrets=same_secrets), chained=True
+            )
+
+    def look_closer(self, spare_blocks: int) -> None:
         """Test each rare path by itself. Among all runs, its few would be drowned."""
+        rare = self._rare
         while rare and spare_blocks >= _CLOSER_BLOCKS:
             address = min(rare, key=lambda at: (rare[at].runs, at))
             seen = rare[address]
             chance = seen.runs / (seen.blocks * BLOCK_RUNS)
             tries = min(math.ceil(1 / chance), _MOST_TRIES, max(spare_blocks // 8, 1))
-            spare_blocks -= _CLOSER_BLOCKS * (1 + tries)
+            spare_blocks -= _CLOSER_BLOCKS * (1 + tries) * (1 + len(seen.block.earlier))
             blocks = [seen.block] * _CLOSER_BLOCKS
             found = self._survey("audit: a rare path", blocks, through=address, tries=tries)
             on_the_path = found[address].runs if address in found else math.inf
@@ -118,11 +139,9 @@ class _Auditor:
                 if at != address and (at not in found or found[at].runs < on_the_path)
             }
 
-    def _survey(
-        self, task: str, blocks: list[Setting], through: int | None = None, tries: int = 1
-    ) -> dict[int, _Coverage]:
+    def _survey(self, task: str, blocks: list[Setting], **details: Any) -> dict[int, _Coverage]:
         number, threads = len(self._stages), self._workers.threads or usable_cores()
-        stage = replace(self._first, number=number, blocks=blocks, through=through, tries=tries)
+        stage = replace(self._first, number=number, blocks=blocks, **details)
         with progress_bar(self._workers.progress, task, len(blocks), unit="blocks", delay=1) as bar:
             surveys = survey(stage, self._terms, threads, bar.update)
         self._stages.append(stage)
@@ -133,7 +152,7 @@ class _Auditor:
             self._coverage[address] = max(seen, known, key=_resolution)
         return found
 
-    def decide(self, alpha: float, power: float) -> TermAudit:
+    def decide(self, alpha: float, power: float, on_secrets: frozenset[int]) -> TermAudit:
         faults = [fault for each in self._surveys for fault in each.faults]
         doubts = [f"the audit could not test some inputs: {fault}" for fault in faults[:1]]
         if not self._coverage:
@@ -149,6 +168,7 @@ class _Auditor:
         runs, blocks = (np.array([seen[i] for seen in self._coverage.values()]) for i in range(2))
         biases = smallest_bias(runs, blocks, CLASSES, level, power)
         weak = [at for at, bias in zip(self._coverage, biases, strict=True) if bias > _LARGEST_BIAS]
+        weak += on_secrets.difference(*(each.reached for each in self._surveys))
         if weak:
             doubts.append(
                 f"too few runs reach {plural(len(weak), 'instruction')} for the audit to test "
@@ -156,14 +176,15 @@ class _Auditor:
             )
         publics = {
             b"".join(value.tobytes() for value in block.public.values())
-            for block in self._stages[0].blocks
+            for stage in self._stages
+            for block in stage.blocks
         }
         return TermAudit(
             leaks=blame(self._bench, findings),
             doubts=doubts,
             terms=[term.label for term in self._terms],
             runs=sum(_runs(stage, self._surveys) for stage in self._stages),
-            secrets=CLASSES * sum(len(stage.blocks) for stage in self._stages),
+            secrets=CLASSES * sum(_secret_blocks(stage) for stage in self._stages),
             public_values=len(publics - {b""}),
             instructions=len(self._coverage),
             tests=tests,
@@ -176,12 +197,8 @@ class _Auditor:
         )
 
 
-def _later_calls(publics: list[Values], paths: Sequence[Values]) -> list[Setting]:
-    """A quarter as many blocks as there are `publics`, in which the kinds of history take turns."""
-    histories = list(product(range(1, MOST_EARLIER_CALLS + 1), (True, False)))
-    chosen = islice(cycle(publics), max(len(publics) // 4, len(histories)))
-    blocks = [Setting(public, *history) for public, history in zip(chosen, cycle(histories))]
-    return blocks + [Setting(public, *history) for public in paths for history in histories[:2]]
+def _secret_blocks(stage: Stage) -> int:
+    return 1 if stage.chained and stage.blocks[0].same_secrets else len(stage.blocks)
 
 
 def _resolution(seen: _Coverage) -> float:
@@ -195,6 +212,8 @@ def _coverage(surveys: list[Survey]) -> dict[int, _Coverage]:
         np.concatenate([getattr(each.test, name) for each in surveys])
         for name in ("runs", "blocks", "example")
     )
+    if surveys[0].stage.chained:  # whose blocks are tested one by one
+        runs, blocks = -(-runs // np.maximum(blocks, 1)), np.ones_like(blocks)
     order = np.lexsort([rows["part"], rows["term"], rows["occurrence"], -runs])
     order = order[runs[order] > 0]
     addresses, firsts = np.unique(rows["instruction"][order], return_index=True)

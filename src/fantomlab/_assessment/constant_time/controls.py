@@ -1,5 +1,6 @@
 """Controls for every target: that it computes something, and masks every call afresh."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -10,14 +11,22 @@ from fantomlab._assessment.constant_time.reuse import reused_randomness
 from fantomlab._capture import Bench, Campaign, EmulatedBench, Schedule, Stimuli, open_emulator
 from fantomlab._core import Bytes, FantomlabError, ranges
 from fantomlab._options import ControlOptions, settle
-from fantomlab._target import recombine
+from fantomlab._target import Role, recombine
 
 _FEWEST_PAIRS, _MOST_PAIRS = 8, 1024
 _CYCLES = 4_000_000
 
 
-def check_target(bench: Bench, schedule: Schedule, options: ControlOptions) -> TargetChecks:
-    """A board's image is checked on the emulator, or on the board if it runs only there."""
+def check_target(
+    bench: Bench,
+    schedule: Schedule,
+    options: ControlOptions,
+    paths: Sequence[Mapping[str, bytes]] = (),
+) -> TargetChecks:
+    """A board's image is checked on the emulator, or on the board if it runs only there.
+
+    `paths` are public values that open other paths. The masks are checked under these too.
+    """
     options = settle(ControlOptions, options)
     try:
         twin = bench if isinstance(bench, EmulatedBench) else open_emulator(bench.image, {})
@@ -27,8 +36,25 @@ def check_target(bench: Bench, schedule: Schedule, options: ControlOptions) -> T
     machine, pairs = twin.machine, _FEWEST_PAIRS
     if machine.is_batch:
         pairs = int(np.clip(_CYCLES // machine.typical_cycles, _FEWEST_PAIRS, _MOST_PAIRS))
-    checks = check_outputs(partial(_on_emulator, twin), schedule, options, pairs)
-    if doubt := reused_randomness(machine, replace(schedule, masks=True).share(range(1), {})):
+    checks = _on_one_path(twin, schedule, options, pairs)
+    # A mode may well ignore a secret, as an error does.
+    secrets = [argument.name for argument in schedule.signature.with_role(Role.SECRET)]
+    for public in paths:
+        if checks.doubts:
+            break
+        other = replace(schedule, given={**schedule.given, **public})
+        found = _on_one_path(twin, other, options | {"unused": secrets}, _FEWEST_PAIRS)
+        named = " and ".join(f"{name} {value.hex()}" for name, value in public.items())
+        checks = replace(checks, doubts=tuple(f"with {named}, {doubt}" for doubt in found.doubts))
+    return checks
+
+
+def _on_one_path(
+    bench: EmulatedBench, schedule: Schedule, options: ControlOptions, pairs: int
+) -> TargetChecks:
+    checks = check_outputs(partial(_on_emulator, bench), schedule, options, pairs)
+    call = replace(schedule, masks=True).share(range(1), {})
+    if doubt := reused_randomness(bench.machine, call):
         return replace(checks, doubts=(*checks.doubts, doubt))
     return checks
 

@@ -55,6 +55,7 @@ class Coverage:
         self.random = False
         self.ways: set[Way] = set()
         self.wanders: set[CodePlace] = set()
+        self.on_secrets: set[int] = set()
         self.inherited: set[int] = set()
         self.openers: list[Calls] = []
         """The first calls that went a new way."""
@@ -118,6 +119,7 @@ class Coverage:
         self.uses.append(trail.uses)
         self.random |= trail.random
         self.wanders |= trail.wanders
+        self.on_secrets |= trail.on_secrets
         self.inherited |= trail.inherited
         self._lost += trail.gaps
         ways = {way for way in trail.ways if not self._in_driver(way.place.address)}

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fantomlab._assessment.constant_time.candidates import public_names
@@ -78,6 +78,10 @@ class SecretTracking(Record):
     """What the user should know, though it decides no verdict."""
     public_values: tuple[dict[str, bytes], ...] = ()
     """Values of the public arguments that opened distinct paths; first those of the stimuli."""
+    consecutive: int = 0
+    """How many calls in a row were followed; 0 if no call reads what an earlier one left."""
+    on_secrets: frozenset[int] = field(default=frozenset(), repr=False)
+    """The addresses of the instructions that loaded or computed a secret."""
 
     @property
     def uses(self) -> tuple[SecretUse, ...]:
@@ -155,6 +159,8 @@ def track_secrets(bench: EmulatedBench, stimuli: Stimuli) -> SecretTracking:
         runs=coverage.runs,
         notes=tuple(_notes(image, coverage)),
         public_values=_public_values(image, coverage),
+        consecutive=coverage.consecutive,
+        on_secrets=frozenset(coverage.on_secrets),
     )
 
 

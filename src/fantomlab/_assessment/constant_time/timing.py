@@ -191,7 +191,7 @@ def _on_bench(
             campaign.acquire(trial)  # checks the outputs
             default = default if bench.machine.is_batch else _ON_THE_REFERENCE_ENGINE
         secrets = _track(bench if isinstance(bench, EmulatedBench) else image, schedule)
-        checks = check_target(bench, schedule, controls)
+        checks = check_target(bench, schedule, controls, secrets.public_values[1:])
 
         timings = _Timings(schedule, partial(_cycles, campaign), bench.batch_size)
         test = TimingTest(noise_free=bench.emulated, source=source)

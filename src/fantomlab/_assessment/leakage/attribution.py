@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable
-from itertools import product
+from functools import cache
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from fantomlab._assessment.leakage.leak import Leak
 from fantomlab._assessment.plan.runs import Run
 from fantomlab._capture import Campaign, EmulatedBench
 from fantomlab._core import Array, Floats, ordered_map, ranges
-from fantomlab._emulator import SampleMap, describe_cause, find_partner
+from fantomlab._emulator import SampleMap, describe_cause, find_partner, uses_term
 from fantomlab._isa import Term
 
 _TRACE_COUNTS = (2_048, 8_192, 32_768)
@@ -47,25 +48,35 @@ def attribute(bench: EmulatedBench, run: Run, found: Decision, threads: int | No
     cycles = [[cycle_of(sample) for sample in group[0].samples] for group in groups]
     counts = _replay_counts(bench, sum(found.traces))
     causes = _isolate(campaign, bench, run, groups[:_MOST_LINES], cycles, counts, threads)
-    leaks = []
+    map_of = cache(lambda row: bench.sample_map(examples, row))
+    leaks: dict[str, Leak] = {}
     for index, (group, at) in enumerate(zip(groups, cycles, strict=True)):
         point, terms = group[0], causes[index] if index < len(causes) else []
-        partner = find_partner(sample_map, *terms[-1]) if terms else None
-        leaks.append(
-            _leak(
-                sample_map,
-                at[-1],
-                cause=_in_words(sample_map, at[-1], terms),
-                terms=[term.label for _, term in terms],
-                partner=None if partner is None else sample_map.site(partner),
-                test=f"order {point.order}" if point.test == "t-test" else point.test,
-                samples=list(point.samples),
-                t=point.t,
-                points=len(group),
-                rounds=sorted({sample_map.rounds[cycle_of(p.samples[-1])] for p in group} - {0}),
-            )
+        # Where traces take different paths, the cause is on one that uses its terms just then.
+        maps = chain([sample_map], map(map_of, range(len(examples))))
+        own = next((each for each in maps if _shows(each, terms)), sample_map)
+        partner = find_partner(own, *terms[-1]) if terms else None
+        leak = _leak(
+            own,
+            at[-1],
+            cause=_in_words(own, at[-1], terms),
+            terms=[term.label for _, term in terms],
+            partner=None if partner is None else own.site(partner),
+            test=f"order {point.order}" if point.test == "t-test" else point.test,
+            samples=list(point.samples),
+            t=point.t,
+            points=len(group),
+            rounds=sorted({sample_map.rounds[cycle_of(p.samples[-1])] for p in group} - {0}),
         )
-    return leaks
+        leaks.setdefault(leak.place, leak)
+    return list(leaks.values())
+
+
+def _shows(sample_map: SampleMap, cause: "_Cause") -> bool:
+    return all(
+        cycle < len(sample_map.path) and uses_term(sample_map.path[cycle], term)
+        for cycle, term in cause
+    )
 
 
 def _leak(sample_map: SampleMap, cycle: int, **details: Any) -> Leak:

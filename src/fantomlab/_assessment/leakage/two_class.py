@@ -187,14 +187,24 @@ class TwoClassEvidence:
             self._pair_peaks = np.maximum(self._pair_peaks, widened(earlier, width))
 
     def decide(
-        self, options: TvlaOptions, labels: Mapping[str, Any], **circumstances: Any
+        self,
+        options: TvlaOptions,
+        labels: Mapping[str, Any],
+        stop: int | None = None,
+        **circumstances: Any,
     ) -> TvlaResult:
-        """`labels` are further fields of the result, and `circumstances` arguments of `decide`."""
+        """`labels` are further fields of the result, and `circumstances` arguments of `decide`.
+
+        Samples from `stop` on are passed over.
+        """
         faults = TraceFaults()
         if self._screen:
             noisy = circumstances.get("expect_noise", False)
             faults = self._screen.faults(self._moments, expect_noise=noisy, locate=self._locate)
-        first, *second = ([_marked(part, faults) for part in parts] for parts in self._evidence)
+        first, *second = (
+            [_marked(part.before(stop) if stop else part, faults) for part in parts]
+            for parts in self._evidence
+        )
         circumstances["doubts"] = [*circumstances.get("doubts", ()), *faults.doubts]
         decision = decide(
             first,

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -164,12 +165,17 @@ class Evaluation:
         evidence = TwoClassEvidence(len(sums))
         for number, each in enumerate(sums):
             evidence.add(number, each)
-        power = evidence.decide(
+        decide = partial(
+            evidence.decide,
             self.planned.plan.options,
             {"source": self._source, "classes": run.name},
             other_tests=self.planned.other_tests,
             expect_noise=not self.bench.emulated,
         )
+        power, tail_from = decide(), self.planned.tail_from
+        if power.verdict == Verdict.INCONCLUSIVE and tail_from:
+            head = decide(stop=tail_from)
+            power = head if head.verdict == Verdict.NO_LEAK_FOUND else power
         assert evidence.timing is not None
         retries = sum((Counter(each.retries) for each in sums), Counter[str]())
         return RunResult(run.name, power, evidence.timing.compute(), dict(retries))
@@ -199,7 +205,7 @@ class Evaluation:
             alpha=options["alpha"] * _AUDIT_SHARE,
             power=options["power"],
             most_runs=most_runs,
-            paths=cautions.paths,
+            tracking=cautions.tracking,
         )
 
     def _verdict(
@@ -265,10 +271,10 @@ class Evaluation:
                     "testing stopped at the first leak; with these mended, others may show"
                 )
         else:
-            if (stop := self.planned.cropped_to) and not all(r.timing.constant for r in runs):
+            if (stop := self.planned.tail_from) and not all(r.timing.constant for r in runs):
                 notes.append(
-                    f"traces differ in length, so the runs tested their first {stop:,} samples; "
-                    "the audit tested every instruction"
+                    f"traces differ in length, so the stated effect may hold only for their first "
+                    f"{stop:,} samples; the audit tested every instruction"
                 )
             if not options["pairs"]:
                 notes.append(

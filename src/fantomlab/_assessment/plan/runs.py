@@ -45,8 +45,9 @@ class PlannedRuns:
     samples: int
     """The longest trace of a first batch."""
     audited: bool
-    cropped_to: int | None
-    """Where the runs stop testing, if they leave the rest to the audit."""
+    tail_from: int | None
+    """If lengths vary, too few traces reach the last samples however many are taken. From this
+    sample on that bars no pass, since the audit covers them."""
 
     @property
     def traces(self) -> int:
@@ -97,13 +98,8 @@ def plan_runs(plan: Plan, bench: Bench) -> PlannedRuns:
     first_order = options["order"] == 1 and not (
         options["pairs"] or options["tuples"] or options["chi_squared"]
     )
-    # If lengths vary, too few traces reach the last samples however many are taken.
-    cropped = audited and first_order and not window
-    if cropped:
-        span = 0, int(first.lengths.min())
     threads = None if options["pairs"] else 1
-    open_ended = not (window or cropped)
-    passes = plan_passes(span, options, bench.signal.limits, threads, open_ended=open_ended)
+    passes = plan_passes(span, options, bench.signal.limits, threads, open_ended=window is None)
     if options["pairs"]:
         _check_pair_count(span[1] - span[0], options["max_distance"])
         parts = PairTTest.split(span, max_distance=options["max_distance"], memory=_PAIR_MEMORY)
@@ -144,7 +140,7 @@ def plan_runs(plan: Plan, bench: Bench) -> PlannedRuns:
         random_against_random=Run(name="random-vs-random", schedule=negative, statistics=[single]),
         samples=samples,
         audited=audited,
-        cropped_to=span[1] if cropped else None,
+        tail_from=int(first.lengths.min()) if audited and first_order and not window else None,
     )
 
 

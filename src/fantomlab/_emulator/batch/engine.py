@@ -64,7 +64,7 @@ def failure(image: Image, status: int, instruction: Instruction, detail: int) ->
     return fault_error(image, Fault(status), instruction.address, detail)
 
 
-class _Statics(NamedTuple):
+class Statics(NamedTuple):
     """The target's variables that earlier calls have touched."""
 
     words: Array
@@ -72,8 +72,8 @@ class _Statics(NamedTuple):
     values: Array
     """(words, lanes)"""
 
-    def of(self, lane: int | np.integer[Any]) -> "_Statics":
-        return _Statics(self.words, self.values[:, lane, None])
+    def of(self, lane: int | np.integer[Any]) -> "Statics":
+        return Statics(self.words, self.values[:, lane, None])
 
 
 class _Scratch(threading.local):
@@ -170,12 +170,16 @@ class BatchEngine:
     def instructions(self) -> Sequence[Instruction]:
         return self._program.instructions
 
-    def tally(self, series: Sequence[Bytes], tally: Tally, number: int) -> None:
+    def tally(
+        self, series: Sequence[Bytes], tally: Tally, number: int, after: Statics | None = None
+    ) -> Statics:
         *earlier, jobs = series
         assert len(jobs) <= MOST_RUNS
-        statics, part = self._statics_after(earlier), (tally.part, tally.parts)
+        statics, part = self._statics_after(earlier, after), (tally.part, tally.parts)
         while self._run_tile(jobs, table=tally.emptied(number), part=part, statics=statics):
             pass  # some of it was counted twice
+        tally.note_reached(self._scratch.reached.max(axis=1))
+        return self._statics()
 
     def reaches(self, series: Sequence[Bytes], address: int) -> Array:
         *earlier, jobs = series
@@ -187,14 +191,18 @@ class BatchEngine:
             found[tile] = self._scratch.reached[number, : len(found[tile])]
         return found
 
-    def _statics_after(self, series: Sequence[Bytes]) -> _Statics | None:
-        variables, statics = self._launch.image.statics, None
-        first, stop = ((address - RAM_BASE) // 4 for address in (variables.start, variables.stop))
+    def _statics_after(
+        self, series: Sequence[Bytes], statics: Statics | None = None
+    ) -> Statics | None:
         for jobs in series:
             self._run_tile(jobs, statics=statics)
-            words = first + np.flatnonzero(self._scratch.filled[first:stop])
-            statics = _Statics(words, self._scratch.rows[rows.RAM // STRIDE + words])
+            statics = self._statics()
         return statics
+
+    def _statics(self) -> Statics:
+        stop = max(self._launch.image.statics.stop - RAM_BASE, 0) // 4
+        words = np.flatnonzero(self._scratch.filled[:stop])
+        return Statics(words, self._scratch.rows[rows.RAM // STRIDE + words])
 
     def _expected_cycles(self, jobs: Bytes) -> int:
         if not self._longest:
@@ -235,7 +243,7 @@ class BatchEngine:
         table: WordTable = _NO_TABLE,
         first: int = 0,
         part: tuple[int, int] = (0, 0),
-        statics: _Statics | None = None,
+        statics: Statics | None = None,
     ) -> bool:
         """Returns whether it had to start again, as it does on meeting new code."""
         count, repeated = len(jobs), False

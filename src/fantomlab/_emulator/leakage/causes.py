@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from fantomlab._emulator.engine import Cycle
 from fantomlab._emulator.leakage.sample_map import SampleMap
 from fantomlab._isa import LATCH_TERMS, REGISTER_NAMES, Datum, Instruction, Term
 
@@ -62,6 +63,10 @@ def find_partner(samples: SampleMap, cycle: int, term: Term, part: int | None = 
     """
     values, partner = _search(samples, cycle, term, part)
     return None if partner is None or len(values) > 1 else partner.cycle
+
+
+def uses_term(cycle: Cycle, term: Term) -> bool:
+    return cycle.executed and bool(_values(cycle.instruction, term))
 
 
 def _search(

@@ -180,6 +180,8 @@ class Follower:
                 result = _RULES[op](values[a], taints[a], values[b], taints[b])
                 if op == _ADD and result[1] > WORD:
                     self._memory.note_sum(result, (values[a], taints[a]), (values[b], taints[b]))
+                if result[1] > WORD:
+                    self.trail.on_secrets.add(self._address)
                 values[target], taints[target] = result
             elif op == _NARROW:
                 if taints[a] and not values[a] & ~taints[a]:
@@ -191,6 +193,8 @@ class Follower:
                     self._apply(body)
             elif op == _LOAD:
                 values[target], taints[target] = self._load(values[a], taints[a])
+                if taints[target] > WORD:
+                    self.trail.on_secrets.add(self._address)
             elif op == _STORE:
                 self._store((values[a], taints[a]), (values[b], taints[b]), values[extra])
             elif op == _ADD_FLAGS:
@@ -221,6 +225,11 @@ class Follower:
         self._doubt, self._real = self._doubt | cause, self._real and holds
         self._apply(body)
         self._doubt, self._real = outer
+        if not is_secret(cause) and R0 + SP in before:
+            # A conditional epilogue: both ways are followed, and each has one stack pointer.
+            old = before.pop(R0 + SP)
+            if not holds:
+                values[R0 + SP], taints[R0 + SP] = old
         for cell, old in before.items():
             values[cell], taints[cell] = _either(old, (values[cell], taints[cell]), holds, cause)
 

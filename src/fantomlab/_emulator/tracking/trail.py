@@ -62,6 +62,8 @@ class Trail:
     """Where they decided an address."""
     blocks: set[int] = field(default_factory=set)
     """The addresses at which the run went on after a branch."""
+    on_secrets: set[int] = field(default_factory=set)
+    """The addresses of the instructions that loaded or computed a secret."""
     loads: list[Load] = field(default_factory=list)
     overruns: list[Overrun] = field(default_factory=list)
     masks: dict[tuple[CodePlace, int], int] = field(default_factory=dict)
