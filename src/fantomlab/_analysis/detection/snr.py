@@ -34,6 +34,10 @@ class SnrResult(Result):
     warnings: list[str] = field(default_factory=list)
     _peak_freedom: Array
     """(variables, 2) degrees of freedom between and within the classes, at each one's peak."""
+    _peak_signal: Floats
+    """(variables,) the squares between the classes, over the freedom within, at each peak."""
+    _step: float = 0.0
+    """The distance between the converter's codes."""
 
     _figure = "plot_snr"
     _json = "source labels traces warnings"
@@ -46,10 +50,16 @@ class SnrResult(Result):
     @property
     def threshold(self) -> Floats:
         """(variables,) the SNR that a peak must pass. Gaussian noise takes any variable past it,
-        at any sample, with the default false-alarm rate."""
+        at any sample, with the default false-alarm rate.
+
+        Infinite where the peak would not pass with as much noise as rounding to codes makes: in
+        small classes, codes are equal by chance.
+        """
         between, within = np.maximum(self._peak_freedom, 1).T
         unexplained = special.betaincinv(within / 2, between / 2, DEFAULT_ALPHA / self.snr.size)
-        return np.asarray(1 / unexplained - 1)
+        threshold = 1 / unexplained - 1
+        tied = self._peak_signal <= threshold * self._step**2 / 12
+        return np.where(tied & (self.snr.max(axis=1) > threshold), np.inf, threshold)
 
     @property
     def significant(self) -> Array:
@@ -102,6 +112,7 @@ def side_by_side(parts: list[SnrResult]) -> SnrResult:
         snr=np.hstack([part.snr for part in parts]),
         nicv=np.hstack([part.nicv for part in parts]),
         _peak_freedom=np.array([parts[part]._peak_freedom[v] for v, part in enumerate(best)]),
+        _peak_signal=np.array([parts[part]._peak_signal[v] for v, part in enumerate(best)]),
     )
 
 
@@ -160,13 +171,17 @@ class SNR:
         nicv[nicv > 1 - _ROUNDING] = 1
         with np.errstate(divide="ignore"):
             snr = nicv / (1 - nicv)
+        freedom = np.array([*map(self._freedom, range(len(nicv)), nicv.argmax(axis=1))])
+        peaks = signal[np.arange(len(nicv)), nicv.argmax(axis=1)]
         return SnrResult(
             snr=snr,
             nicv=nicv,
             classes=classes,
             traces=sums.traces,
             start=sums.start,
-            _peak_freedom=np.array([*map(self._freedom, range(len(nicv)), nicv.argmax(axis=1))]),
+            _peak_freedom=freedom,
+            _peak_signal=peaks / np.maximum(freedom[:, 1], 1),
+            _step=float(sums.moments.integers),
         )
 
     def _freedom(self, variable: int, sample: int) -> tuple[int, int]:

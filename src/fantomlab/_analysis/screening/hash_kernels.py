@@ -7,23 +7,13 @@ from fantomlab._core import Array
 
 
 @compiled
-def hash_traces(
-    words: Array, rows: Array, start: int, lengths: Array, factors: Array, out: Array
-) -> None:
-    """A random linear form of some evenly spaced stretches of each trace: one a row of `factors`.
-
-    `words` are the samples' bits, as unsigned integers.
-    """
-    stretches, size = factors.shape
+def hash_traces(words: Array, rows: Array, lengths: Array, factors: Array, out: Array) -> None:
+    """A random linear form of each trace. `words` are the samples' bits, as unsigned integers."""
     for i in range(len(rows)):
-        trace, length = words[rows[i]], lengths[i]
-        stride = max((length - size) // (stretches - 1), size)
-        total = np.uint64(length)
-        for stretch in range(stretches):
-            first, own = np.uint64(start + stretch * stride), factors[stretch]
-            for j in range(np.uint64(max(min(size, length - stretch * stride), 0))):
-                word = np.uint64(trace[first + j])
-                total += (word ^ word >> np.uint64(32)) * own[j]  # a float's low bits may all be 0
+        trace, total = words[rows[i]], np.uint64(lengths[i])
+        for j in range(np.uint64(lengths[i])):
+            word = np.uint64(trace[j])
+            total += (word ^ word >> np.uint64(32)) * factors[j]  # a float's low bits may all be 0
         out[i] = total
 
 

@@ -11,6 +11,7 @@ _FEWEST_TRACES = 8
 _SHORTEST, _LONGEST = 16, 4096
 _PARTS, _SHORTEST_PART = 4, 64
 _SHARE_SHIFTED = 0.1
+_SHUFFLES, _DEVIATIONS = 16, 5
 _FREEDOM_OF_A_SHAPE = 10
 """Curves of less freedom all look alike."""
 
@@ -50,13 +51,15 @@ def _stretches(length: int) -> list[tuple[int, int]]:
 
 
 def _shifts(table: Floats, rows: Array) -> _Shifts | None:
-    table = _without_trend(table)
+    raw, table = table, _without_trend(table)
     energy, length = (table**2).sum(axis=1), table.shape[1]
     table, rows, energy = (array[energy > 0] for array in (table, rows, energy))
     if len(rows) < _FEWEST_TRACES:
         return None
     table /= np.sqrt(energy)[:, None]
-    middle = np.argsort(energy, kind="stable")[len(rows) // 2]  # which no glitched trace is
+    # The reference has a usual size, as no glitched trace has, and lies amid any slight jitter.
+    usual = np.argsort(energy, kind="stable")[len(rows) // 4 : -(len(rows) // 4)]
+    middle = usual[(table[usual] @ table.sum(axis=0)).argmax()]
     spectra = np.fft.rfft(table)
     correlations = np.fft.irfft(spectra * spectra[middle].conj(), length)
     others = np.arange(len(rows)) != middle
@@ -79,9 +82,32 @@ def _shifts(table: Floats, rows: Array) -> _Shifts | None:
     # A scope that samples on its own clock is a sample off either way, which costs little.
     slight = (np.abs(signed) <= 2) & (correlations[:, 0] > best / 2)
     shifted = (gain > np.clip(chance, 0.1, 2.5)) & ~slight
-    if shifted.sum() < max(_SHARE_SHIFTED * len(rows), 3):
+    # A trace that is as like the mean of the others where it lies has no need of a shift.
+    mean = table.sum(axis=0) - table
+    shifted &= best * np.linalg.norm(mean, axis=1) > (table * mean).sum(axis=1)
+    if shifted.sum() < max(_SHARE_SHIFTED * len(rows), 3) or not _beats_shuffling(raw):
         return None
     return _Shifts(rows[shifted], signed[shifted], int(rows[middle]))
+
+
+def _beats_shuffling(table: Floats) -> bool:
+    """Whether the traces match each other better than they do once each sample is shuffled.
+
+    Spikes and loud stretches fit after some shift by luck. Shuffling keeps them, and it changes
+    nothing in aligned traces with independent noise, whereas it destroys a shifted pattern.
+    """
+    random = np.random.default_rng(0)
+    chance = [_likeness(random.permuted(table, axis=0)) for _ in range(_SHUFFLES)]
+    return bool(_likeness(table) > np.mean(chance) + _DEVIATIONS * np.std(chance, ddof=1))
+
+
+def _likeness(table: Floats) -> float:
+    """The mean correlation of each trace with the next few, each at its best shift."""
+    table = _without_trend(table)
+    norms = np.linalg.norm(table, axis=1, keepdims=True)
+    spectra = np.fft.rfft(table / np.where(norms > 0, norms, 1))
+    products = [spectra * np.roll(spectra, step, axis=0).conj() for step in (1, 2, 3)]
+    return float(np.fft.irfft(products, table.shape[1]).max(axis=2).mean())
 
 
 def _without_trend(table: Floats) -> Floats:

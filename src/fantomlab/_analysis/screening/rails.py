@@ -12,6 +12,8 @@ _FEWEST_TIES, _UNTIED_NEIGHBOURS = 4, 32
 _CODES_OF_A_WIDE_SAMPLE = 8
 _CODES_OF_NOISE = 1.5
 _SQUEEZED = 0.1
+_FEWEST_QUIET = 3
+_COMBED_SAMPLES, _COMBED_TRACES, _MOST_PITCHES = 8, 512, 256
 
 
 def find_rails(
@@ -75,4 +77,33 @@ def _squeezed(samples: SortedSamples, sign: int, outermost: float, reach: Floats
         return np.zeros(len(spread), bool)
     at_edge = outermost - sign * middle <= _SQUEEZED * noise
     padding = (samples.quantile(0) == 0) & (samples.quantile(1) == 0) & (reach == 0)
-    return np.asarray(at_edge & (spread <= _SQUEEZED * noise) & ~padding)
+    squeezed = at_edge & (spread <= _SQUEEZED * noise) & ~padding
+    if not squeezed.any():
+        return np.asarray(squeezed)
+    # An idle device also lies at the edge and is quiet. But then the others' spread is data, and
+    # their own noise is as small: some are as quiet within the range, or they have sharp levels.
+    varies = samples.quantile(0) < samples.quantile(1)
+    within = (middle > typical(middle, 0) + noise) & (middle < typical(middle, 1) - noise)
+    quiet = np.sort(spread[within & varies])
+    floor = quiet[_FEWEST_QUIET - 1] if len(quiet) >= _FEWEST_QUIET else np.inf
+    own = typical(spread[squeezed])
+    if own > 0 and _has_levels(samples, np.flatnonzero(spread >= noise), noise, own):
+        floor = min(floor, own)
+    return np.asarray(squeezed & ~(varies & (2 * np.maximum(spread, samples.step) >= floor)))
+
+
+def _has_levels(samples: SortedSamples, loud: Array, spread: float, sharpness: float) -> bool:
+    """Whether some `loud` samples lie on evenly spaced levels, each as narrow as `sharpness`.
+
+    Both widths are from the first decile to the last. The converter's codes do not count.
+    """
+    highest = min(1 / sharpness, 0.4 / samples.step, _MOST_PITCHES / 4 / spread)
+    pitches = np.arange(2 / spread, highest, 1 / 4 / spread)
+    blurred = np.exp(-3 * (pitches * sharpness) ** 2)  # what Gaussian noise leaves of a comb
+    for sample in loud[:: -(-len(loud) // _COMBED_SAMPLES)]:
+        values = samples.values[sample, : samples.counts[sample]].astype(np.float64)
+        values = values[:: -(-len(values) // _COMBED_TRACES)]
+        comb = np.abs(np.exp(2j * np.pi * np.outer(pitches, values)).mean(axis=1))
+        if (comb > np.maximum(blurred / 2, np.sqrt(-np.log(_CHANCE) / len(values)))).any():
+            return True
+    return False

@@ -1,8 +1,8 @@
 """Watches the traces that a statistic reads, and says what would make its outcome unsound."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from fantomlab._analysis.screening.interleaving import GroupOrder
 from fantomlab._analysis.screening.misalignment import COMPARED_TRACES, misalignment
 from fantomlab._analysis.screening.outliers import (
     Fences,
+    offset_share,
     second_level,
     sound_range,
     variance_growth,
@@ -23,6 +24,7 @@ from fantomlab._analysis.sums.moments import Moments
 from fantomlab._core import Array, Floats, listing, plural, spans
 
 _SAMPLES_AT_ONCE = 1 << 16
+_HARMFUL_OFFSET = 0.95
 _NOT_ALIGNED = "the traces are not aligned, which can hide a leak"
 _CLIPPING = "clipping"
 
@@ -85,7 +87,7 @@ class Screen:
         if self.limits or not self.simulated:
             self._extend(*extremes(batch, self.threads))
         if not self.noise_free:
-            self._fingerprints.update(batch, groups, rows)
+            self._fingerprints.update(check_traces(traces, lengths, None, 0), groups, rows)
         self._subset.update(batch, groups, rows)
         self._follow(GroupOrder.of(groups, rows))
 
@@ -118,11 +120,14 @@ class Screen:
         *,
         expect_noise: bool,
         locate: Callable[[Fences], Array] | None = None,
+        order: int = 1,
+        tuples: Sequence[Sequence[int]] = (),
     ) -> TraceFaults:
         """`moments` are the statistic's own, of each group or of all traces.
 
         `locate` numbers the traces that cross some fences. Without it, only those that the screen
-        has kept can be named.
+        has kept can be named. Outliers are judged by their harm to tests up to `order`, and to
+        those of `tuples` of samples.
         """
         faults = TraceFaults()
         if self._order and (blocks := self._order.warning()):
@@ -130,16 +135,35 @@ class Screen:
         if shifted := misalignment(self._subset.traces(COMPARED_TRACES), self._start):
             faults.warnings.append(shifted)
             faults.doubts.append(_NOT_ALIGNED)
-        if self.limits:
-            touching = (self._low <= self.limits[0]) | (self._high >= self.limits[1])
-            faults.clipped = self._start + np.flatnonzero(touching)
+        faults.clipped = self._at_limits()
         if not expect_noise and self._has_exact_fixed_class():
             return faults
         if not self.simulated:
-            self._check_values(faults, moments, locate or self._kept_outliers)
-        if not self.noise_free:
-            self._check_duplicates(faults)
+            orders = np.full(len(self._low), order)
+            for samples in tuples:
+                own = np.isin(self._start + np.arange(len(orders)), samples)
+                orders[own] = np.maximum(orders[own], len(samples))
+            self._check_values(faults, moments, orders, locate or self._kept_outliers)
+        self.check_duplicates(faults, expect_noise=expect_noise)
         return faults
+
+    def clipped(self, *, expect_noise: bool) -> Array:
+        """The samples that `faults` would call clipped. This needs no statistic."""
+        faults = TraceFaults(clipped=self._at_limits())
+        if not self.simulated and (expect_noise or not self._has_exact_fixed_class()):
+            self._check_values(faults, [], np.zeros(0), self._kept_outliers)
+        return faults.clipped
+
+    def step(self) -> float:
+        """The distance between neighbouring codes. Tiny for samples that lie on no grid."""
+        traces = list(self._subset.traces().values())
+        return SortedSamples.of(traces, slice(0, min(self._subset.width, _SAMPLES_AT_ONCE))).step
+
+    def _at_limits(self) -> Array:
+        if not self.limits:
+            return no_samples()
+        touching = (self._low <= self.limits[0]) | (self._high >= self.limits[1])
+        return self._start + np.flatnonzero(touching)
 
     def _has_exact_fixed_class(self) -> bool:
         """That is how an emulation without noise looks once it has lost its label."""
@@ -150,7 +174,11 @@ class Screen:
         return all(alike[: len(fixed)]) and not all(alike)
 
     def _check_values(
-        self, faults: TraceFaults, moments: list[Moments], locate: Callable[[Fences], Array]
+        self,
+        faults: TraceFaults,
+        moments: list[Moments],
+        orders: Array,
+        locate: Callable[[Fences], Array],
     ) -> None:
         width = len(self._low)
         moments = [each.widened(width) for each in moments]
@@ -164,8 +192,10 @@ class Screen:
             low[part], high[part] = sound
             railed[part], values = find_rails(pooled, reach, sound, any_level=not self.aligned)
             rails.update(values)
-            summed = groups if len(groups) == len(moments) else [pooled]
-            growth[part] = variance_growth(summed, [m.part(part) for m in moments], reach, sound)
+            if moments:
+                summed = groups if len(groups) == len(moments) else [pooled]
+                sums = [each.part(part) for each in moments]
+                growth[part] = variance_growth(summed, sums, reach, sound, orders[part])
 
         if len(unstated := np.setdiff1d(self._start + np.flatnonzero(railed), faults.clipped)):
             faults.clipped = np.union1d(faults.clipped, unstated)
@@ -185,20 +215,29 @@ class Screen:
                 "repeat such traces, unless they are all of one group and may be the leak"
             )
         elif odd := second_level(kept):
+            level, gap = odd
+            faults.suspects = rows = locate(replace(level, samples=self._start + level.samples))
             faults.doubts.append(
-                f"outliers in many traces, among them {listing(odd[0])}, lie {odd[1]:.3g} or more "
-                "from the level of the others; drop them, or test each level by itself"
+                f"outliers in many traces, among them {listing(rows)}, lie {gap:.3g} or more from "
+                f"the level of the others; drop these {len(rows):,}, or test each level by itself"
+            )
+        elif (share := offset_share(self._fingerprints.subset.groups)) > _HARMFUL_OFFSET:
+            faults.doubts.append(
+                f"an offset of whole traces makes {share:.1%} of the variance, which can drown a "
+                "leak; steady the baseline, or subtract each trace's mean"
             )
 
     def _kept_outliers(self, fences: Fences) -> Array:
-        shifted = Fences(fences.samples - self._start, fences.low, fences.high)
+        shifted = replace(fences, samples=fences.samples - self._start)
         kept = self._subset.traces().items()
         rows = [row for row, t in kept if shifted.crossed_by(t[None], np.array([len(t)]))[0]]
         return np.array(sorted(rows), np.int64)
 
-    def _check_duplicates(self, faults: TraceFaults) -> None:
-        kept = list(self._subset.traces().values())
-        if (found := self._fingerprints.duplicates(kept)) is None:
+    def check_duplicates(self, faults: TraceFaults, *, expect_noise: bool) -> None:
+        """Add them to `faults`."""
+        if self.noise_free or not (
+            found := self._fingerprints.duplicates(expect_noise=expect_noise)
+        ):
             return
         faults.repeats, faults.suspects = found.repeats, np.union1d(faults.suspects, found.copies)
         across = ", some in both groups" if found.across_groups else ""

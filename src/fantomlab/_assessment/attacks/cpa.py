@@ -206,6 +206,11 @@ def cpa(
         tries *= np.size(predict(point.table())) // point.table().size
     if order == 2:
         tries *= min(_pair_distance(stop - start, max_distance), stop - start)
+    warnings, distinct = [], guesses.traces
+    if not outcome["verified"]:
+        copies = data.duplicates()
+        warnings = _alignment_warnings(data) + copies.doubts
+        distinct = max(int(distinct / copies.repeats), min(distinct, 4))
     return CpaResult(
         **outcome,
         traces=guesses.traces,
@@ -214,8 +219,8 @@ def cpa(
         window=(start, stop),
         model=model_name,
         distinguisher=distinguisher_name,
-        noise_peak=noise_correlation(guesses.traces, tries),
-        warnings=[] if outcome["verified"] else _alignment_warnings(data),
+        noise_peak=noise_correlation(distinct, tries),
+        warnings=warnings,
     )
 
 

@@ -4,14 +4,16 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
-from fantomlab._analysis import Step, Window, check_traces
+from fantomlab._analysis import Align, Step, TraceFaults, Window, check_traces
+from fantomlab._assessment.leakage.screening import is_measured, screen_for, watch
 from fantomlab._assessment.run.fold import Workers, feeding, fold
 from fantomlab._assessment.run.inputs import Data, open_source, window_within
-from fantomlab._core import Array, InputError, progress_bar, ranges
+from fantomlab._core import Array, InputError, listing, plural, progress_bar, ranges
 from fantomlab._datasets import Batch, Source, join, rows_in
 
 _FITTING_TRACES = 256
@@ -157,6 +159,31 @@ class AttackedTraces:
         self._account(rows, sums.traces)
         return sums.statistic
 
+    def erased_clipping(self) -> tuple[str, ...]:
+        """A doubt, if the traces are clipped where a step is about to smooth the rail away."""
+        harmless = tuple(takewhile(lambda step: step.keeps_codes, self.view.steps))
+        if len(harmless) == len(self.view.steps):
+            return ()
+        screen = screen_for(self.raw, None, self.workers.threads)
+        screen.aligned |= any(isinstance(step, Align) for step in harmless)
+        screen.noise_free = True  # copies outlive the steps, so there is no need to hash
+        watch(screen, Preprocessed(self.raw, harmless), self.count, self._size)
+        if not len(clipped := screen.clipped(expect_noise=is_measured(self.raw))):
+            return ()
+        step = type(self.view.steps[len(harmless)]).__name__
+        return (
+            f"clipping in {plural(len(clipped), 'sample')} ({listing(clipped)}) before {step}; "
+            "lower the gain, or crop them first",
+        )
+
+    def duplicates(self) -> TraceFaults:
+        """Among the recorded traces, which are read again for this."""
+        faults, screen = TraceFaults(), screen_for(self.raw, (0, 1), self.workers.threads)
+        if not screen.noise_free:
+            watch(screen, self.raw, self.count, self._size)
+            screen.check_duplicates(faults, expect_noise=is_measured(self.raw))
+        return faults
+
     def _account(self, rows: range, kept: int) -> None:
         if not kept:
             raise InputError(f"no traces remain of {rows.start}:{rows.stop} after preprocessing")
@@ -188,7 +215,9 @@ def preprocess(source: Data, steps: Sequence[Step], *, progress: bool = False) -
     """Apply `steps` now, and give the traces that remain, with their inputs, in memory.
 
     An attack that is given `steps=` applies them as it reads, and needs no such copy.
+    Clipping that a step would erase is kept in `doubts`, and bars a pass of `tvla`.
     """
     workers = Workers(progress=progress)
     data = AttackedTraces(source, steps, secrets=True, keep_fixed=True, workers=workers)
-    return data.load("preprocessing")
+    batch = data.load("preprocessing")
+    return replace(batch, doubts=(*batch.doubts, *data.erased_clipping()))

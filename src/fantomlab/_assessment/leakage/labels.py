@@ -126,10 +126,12 @@ def snr(
         del sums  # or it outlives the next pass
     locate = partial(locate_outliers, data, workers)
     faults = screen.faults([moments], expect_noise=is_measured(data), locate=locate)
-    result = side_by_side(parts)
+    result = replace(side_by_side(parts), _step=0.0 if screen.noise_free else screen.step())
     return replace(
         result,
-        warnings=peaks_at_outliers(result, faults.fences, locate) + faults.sentences(),
+        warnings=peaks_at_outliers(result, faults.fences, locate)
+        + faults.sentences()
+        + list(data.info.doubts),
         source=data.info.source,
         labels=f"the {'byte weights' if weights else 'bytes'} of {intermediate}",
     )

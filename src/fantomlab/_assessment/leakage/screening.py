@@ -8,7 +8,7 @@ import numpy as np
 from fantomlab._analysis import Align, Fences, Limits, Screen, SnrResult, Window, name_traces
 from fantomlab._assessment.run.fold import Workers, fold
 from fantomlab._core import UNKNOWN_SOURCE, Array, listing
-from fantomlab._datasets import Batch, Recorded
+from fantomlab._datasets import Batch, Recorded, Source
 
 
 def is_measured(data: Recorded, noise_free: bool = False) -> bool:
@@ -16,7 +16,7 @@ def is_measured(data: Recorded, noise_free: bool = False) -> bool:
 
 
 def screen_for(
-    data: Recorded, window: Window, threads: int | None, noise_free: bool = False
+    data: Recorded, window: Window | None, threads: int | None, noise_free: bool = False
 ) -> Screen:
     info = data.info
     # The emulator gives integers, and has limits only if it adds noise. Floats were processed.
@@ -29,6 +29,17 @@ def screen_for(
         aligned=any(step["step"] == Align.__name__ for step in info.steps),
         threads=threads,
     )
+
+
+def watch(screen: Screen, source: Source, count: int, size: int) -> None:
+    """Show `count` traces to `screen`, in a pass of their own."""
+    seen = 0
+    for batch in source.read(range(count), size):
+        if len(batch):
+            rows = seen + np.arange(len(batch))
+            groups = np.zeros_like(rows) if batch.groups is None else np.not_equal(batch.groups, 0)
+            screen.update(batch.traces, groups, batch.lengths, rows)
+            seen += len(batch)
 
 
 def _integer_limits(data: Recorded) -> Limits | None:

@@ -11,6 +11,8 @@ from fantomlab._analysis import (
     DEFAULT_MEMORY,
     PairTTest,
     TimingTest,
+    TraceFaults,
+    TTest,
     TTestResult,
     Window,
     check_timings,
@@ -31,6 +33,7 @@ from fantomlab._core import (
     Verdict,
     check_whole,
 )
+from fantomlab._datasets import Recorded
 from fantomlab._options import DEFAULT_ALPHA, DEFAULT_POWER, TvlaOptions, settle
 
 
@@ -111,10 +114,45 @@ def tvla(
     doubts = [
         f"these traces are unfit for TVLA: {doubt}" for doubt in (unfit, *info.doubts) if doubt
     ]
+    faults = TraceFaults()
+    if outside := [s for each in options["tuples"] for s in each if not span[0] <= s < span[1]]:
+        classes = TwoClassSums([], specific=specific, cipher=cipher or info.cipher)
+        faults = _faults_at(outside, data, classes, options["tuples"], workers, noise_free)
+    doubts += faults.doubts
     result = evidence.decide(
         options, labels, expect_noise=is_measured(data, noise_free), doubts=doubts
     )
+    if len(faults.suspects):
+        suspects = sorted({*result.suspect_traces, *faults.suspects.tolist()})
+        result = replace(result, suspect_traces=suspects)
     return _with_cycle_counts(result, evidence.timing)
+
+
+def _faults_at(
+    samples: list[int],
+    data: Recorded,
+    classes: TwoClassSums,
+    tuples: Sequence[Sequence[int]],
+    workers: Workers,
+    noise_free: bool,
+) -> TraceFaults:
+    """Tuples may reach outside the window, where the first pass has checked nothing."""
+    span = min(samples), max(samples) + 1
+    screen = screen_for(data, span, workers.threads, noise_free)
+    screen.noise_free = True  # the first pass has compared whole traces
+    empty = replace(
+        classes, statistics=[TTest(window=span, threads=workers.threads)], screen=screen
+    )
+    sums = sum_classes(data, empty, range(len(data)), task="Checks", workers=workers)
+    single = sums.statistics[0]
+    assert sums.screen
+    assert isinstance(single, TTest)
+    return sums.screen.faults(
+        single.moments,
+        expect_noise=is_measured(data, noise_free),
+        locate=partial(locate_outliers, data, workers),
+        tuples=tuples,
+    )
 
 
 def _with_cycle_counts(result: TvlaResult, test: TimingTest | None) -> TvlaResult:

@@ -200,7 +200,13 @@ class TwoClassEvidence:
         faults = TraceFaults()
         if self._screen:
             noisy = circumstances.get("expect_noise", False)
-            faults = self._screen.faults(self._moments, expect_noise=noisy, locate=self._locate)
+            faults = self._screen.faults(
+                self._moments,
+                expect_noise=noisy,
+                locate=self._locate,
+                order=max(options["order"], 2 if options["pairs"] else 1),
+                tuples=options["tuples"],
+            )
         first, *second = (
             [_marked(part.before(stop) if stop else part, faults) for part in parts]
             for parts in self._evidence
