@@ -2,6 +2,7 @@
 
 python benchmarks/mutation.py clears     delete each clear in turn
 python benchmarks/mutation.py planted    seeded flaws of five kinds, in the first two rounds
+python benchmarks/mutation.py mixed      two more kinds, which mix shares up
 python benchmarks/mutation.py clean      the unchanged code, with other seeds
 
 Whether a mutant really leaks is for slow_judge.py to say. Each mutant gets a seed of its own.
@@ -86,6 +87,19 @@ FLAWS: list[Callable[[list[str], random.Random], Mutant]] = [
 ]
 
 
+def share_as_mask(lines: list[str], rng: random.Random) -> Mutant:
+    number, match = pick(lines, r"\s+ldrh +\w+, \[sp, #", rng)
+    place = rng.choice(STATE) + rng.choice((0, 4))
+    return Mutant("A share reused as a mask", edited(lines, number, f"{match[0]}{place}]"))
+
+
+def wrong_register(lines: list[str], rng: random.Random) -> Mutant:
+    """It may hold the other share."""
+    number, match = pick(lines, r"(\s+(?:and|eor) +\w+, \w+), r\d+ +/\* _fantomas.py:[12]\d", rng)
+    register = f"r{rng.randrange(11)}"
+    return Mutant("A wrong register", edited(lines, number, f"{match[1]}, {register}"))
+
+
 def two_rounds(lines: list[str]) -> list[str]:
     first = lines.index(".Lloop1_constants:") + 1
     constants = ",".join(lines[first].split(",")[:2])
@@ -100,8 +114,9 @@ def mutants(study: str, count: int) -> Iterator[Mutant]:
     elif study == "clean":
         yield from [Mutant("Unchanged", two_rounds(lines))] * count
     else:
+        flaws = FLAWS if study == "planted" else [share_as_mask, wrong_register]
         for seed in range(count):
-            yield FLAWS[seed % len(FLAWS)](two_rounds(lines), random.Random(seed))
+            yield flaws[seed % len(flaws)](two_rounds(lines), random.Random(seed))
 
 
 def examine(traces: int, seed: int, mutant: Mutant) -> tuple[str, list[str]]:
@@ -137,7 +152,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("study", choices=["clears", "planted", "clean"])
+    parser.add_argument("study", choices=["clears", "planted", "mixed", "clean"])
     parser.add_argument("--count", type=int, default=300)
     parser.add_argument("--traces", type=int, default=12_000)
     parser.add_argument("--processes", type=int)
