@@ -27,6 +27,10 @@ class Info:
     """A sample's value is `code * scale + offset`."""
     limits: tuple[float, float] | None = None
     """The codes at which the ADC clips."""
+    sample_rate: float | None = None
+    """In samples a second."""
+    units: str | None = None
+    """Of a sample's value, such as "V"."""
     seed: int | None = None
     provenance: Mapping[str, Any] = field(default_factory=dict)
     steps: list[dict[str, Any]] = field(default_factory=list)
