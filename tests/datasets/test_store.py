@@ -159,7 +159,7 @@ def edit_header(path, **changes):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"version": 2}, "format version 2.*upgrade"),
+        ({"version": 3}, "format version 3.*upgrade"),
         ({"format": "other"}, "another program"),
         ({"committed": 8}, "damaged"),
         ({"committed": -1}, "damaged"),

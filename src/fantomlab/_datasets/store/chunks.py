@@ -22,6 +22,9 @@ SAMPLE_TYPES = (
     "float32",
     "float64",
 )
+FIELD_TYPES = (*SAMPLE_TYPES, "bool", "float16", "complex64", "complex128")
+MOST_CHUNK_ITEMS = 1 << 28
+_FILL_VALUES = {"b": False, "c": [0, 0]}
 _CODECS = [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}]
 _KEY_ENCODING = {"name": "default", "configuration": {"separator": "."}}
 _CHECKSUM_BYTES = 4
@@ -29,6 +32,10 @@ _CHECKSUM_BYTES = 4
 
 class DamagedDatasetError(InputError):
     """Part of a dataset is missing, or is not what was written."""
+
+
+def bytes_of(chunk: Array) -> memoryview:
+    return chunk.reshape(-1).view(np.uint8).data
 
 
 def checksum(chunk: Array) -> bytes:
@@ -50,14 +57,14 @@ class ChunkedArray:
             metadata = json.loads((folder / METADATA).read_bytes())
             chunk_shape = tuple(metadata["chunk_grid"]["configuration"]["chunk_shape"])
             sound = (
-                metadata["data_type"] in SAMPLE_TYPES
+                metadata["data_type"] in (SAMPLE_TYPES if columns else FIELD_TYPES)
                 and metadata["codecs"] == _CODECS
                 and metadata["chunk_key_encoding"] == _KEY_ENCODING
                 and metadata["shape"][0] >= committed
                 and (not columns or metadata["shape"][1] >= columns)
                 and len(chunk_shape) == len(metadata["shape"])
                 and all(type(size) is int and size > 0 for size in chunk_shape)
-                and math.prod(chunk_shape) <= 1 << 28
+                and math.prod(chunk_shape) <= MOST_CHUNK_ITEMS
             )
         except (FileNotFoundError, ValueError, LookupError, TypeError):
             sound = False
@@ -81,13 +88,13 @@ class ChunkedArray:
             "data_type": self.dtype.name,
             "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": self.chunk_shape}},
             "chunk_key_encoding": _KEY_ENCODING,
-            "fill_value": 0,
+            "fill_value": _FILL_VALUES.get(self.dtype.kind, 0),
             "codecs": _CODECS,
             "attributes": {},
         }
 
     def chunk_path(self, row: int, column: int = 0) -> Path:
-        position = (row, column, 0)[: len(self.chunk_shape)]
+        position = (row, column, *[0] * len(self.chunk_shape))[: len(self.chunk_shape)]
         return self.folder / ".".join(["c", *map(str, position)])
 
     def read_chunk(self, row: int, column: int = 0, *, out: Array | None = None) -> Array:
@@ -97,7 +104,7 @@ class ChunkedArray:
         try:
             with path.open("rb") as file:
                 size = os.fstat(file.fileno()).st_size
-                file.readinto(chunk.data.cast("B"))
+                file.readinto(bytes_of(chunk))
                 stored = file.read(_CHECKSUM_BYTES)
         except FileNotFoundError:
             fault = "is missing"

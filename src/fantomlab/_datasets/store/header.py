@@ -1,7 +1,7 @@
 """The attributes of a dataset's group. Replacing them is what commits traces."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,7 +11,8 @@ from fantomlab._core import InputError
 from fantomlab._datasets.store.chunks import METADATA, DamagedDatasetError
 
 FORMAT = "fantomlab-dataset"
-VERSION = 1
+VERSION = 2
+"""The newest. A dataset is written in the oldest version that can hold it."""
 ARRAYS = (
     "traces",
     "lengths",
@@ -30,20 +31,30 @@ ARRAY_NAME = r"\A[a-z][a-z0-9_]{0,63}\Z"
 """It names a folder too."""
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]
+_SINCE_VERSION_2 = ("sample_rate", "units", "steps", "doubts")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Header:
+    version: Annotated[int, msgspec.Meta(ge=1)] = 1
     committed: _Count
     samples: _Count
     arrays: list[Annotated[str, msgspec.Meta(pattern=ARRAY_NAME)]]
-    source: Literal["emulated", "measured", "imported"]
+    source: Literal["emulated", "measured", "imported", "unlabelled"]
     cipher: str | None
     scale: float
     offset: float
     limits: tuple[int | float, int | float] | None
     provenance: dict[str, Any]
     settings: dict[str, Any]
+    sample_rate: Annotated[float, msgspec.Meta(gt=0)] | None = None
+    """In samples a second."""
+    units: str | None = None
+    """Of `code * scale + offset`."""
+    steps: list[dict[str, Any]] = field(default_factory=list)
+    """The preprocessing that the stored samples have been through."""
+    doubts: tuple[str, ...] = ()
+    """Why the traces cannot show that nothing leaks."""
 
     def __post_init__(self) -> None:
         if self.committed and not {"traces", "lengths"} <= set(self.arrays):
@@ -80,5 +91,11 @@ class Header:
             ) from None
 
     def metadata(self) -> dict[str, Any]:
-        attributes = {"format": FORMAT, "version": VERSION, **asdict(self)}
+        attributes = {"format": FORMAT, **asdict(self)}
+        # A reader of version 1 would pass over the doubts, and might then find no leak.
+        if self.source == "unlabelled" or any(attributes[name] for name in _SINCE_VERSION_2):
+            attributes["version"] = max(self.version, 2)
+        if attributes["version"] == 1:
+            for name in _SINCE_VERSION_2:
+                del attributes[name]
         return {"zarr_format": 3, "node_type": "group", "attributes": attributes}

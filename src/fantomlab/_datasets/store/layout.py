@@ -10,7 +10,12 @@ import numpy as np
 
 from fantomlab._core import Array, InputError, as_bytes
 from fantomlab._datasets.batch import Batch
-from fantomlab._datasets.store.chunks import SAMPLE_TYPES, ChunkedArray
+from fantomlab._datasets.store.chunks import (
+    FIELD_TYPES,
+    MOST_CHUNK_ITEMS,
+    SAMPLE_TYPES,
+    ChunkedArray,
+)
 from fantomlab._datasets.store.header import ARRAY_NAME, ARRAYS
 
 Rows = dict[str, Array]
@@ -21,7 +26,7 @@ _TRACE_CHUNK_COLUMNS = 1 << 22
 _FIELD_CHUNK_BYTES = 1 << 18
 _FIELD_CHUNK_ROWS = 1 << 14
 _COUNTS = ("lengths", "cycles")
-_DIMENSIONS = {"lengths": 1, "cycles": 1, "groups": 1}
+_DIMENSIONS = {"lengths": 1, "cycles": 1, "groups": 1, "plaintext_shares": 3, "key_shares": 3}
 
 
 def stored_rows(batch: Batch) -> Rows:
@@ -29,12 +34,13 @@ def stored_rows(batch: Batch) -> Rows:
     rows: Rows = {}
     arrays = batch.arrays
     for name in dict.fromkeys([*(name for name in ARRAYS if name in arrays), *arrays]):
-        if not re.search(ARRAY_NAME, name):
-            raise InputError(
-                f"a field's name must be lower-case letters, digits and _, not {name!r}"
-            )
         array = np.asarray(arrays[name])
-        dimensions = _DIMENSIONS.get(name, 3 if name.endswith("_shares") else 2)
+        if name not in ARRAYS:
+            check_field(name, array.dtype, array.shape)
+            if array.size:
+                rows[name] = np.array(array, array.dtype.newbyteorder("<"), order="C")
+            continue
+        dimensions = _DIMENSIONS.get(name, 2)
         if array.ndim != dimensions:
             raise InputError(f"{name} must have {dimensions} dimensions, not shape {array.shape}")
         if name == "traces":
@@ -50,6 +56,32 @@ def stored_rows(batch: Batch) -> Rows:
     if len(batch):
         rows["traces"] = _without_padding(rows["traces"], rows["lengths"])
     return rows
+
+
+def check_field(name: str, dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
+    """Refuse a field that the store cannot hold."""
+    if not re.search(ARRAY_NAME, name):
+        raise InputError(
+            "a field's name must be up to 64 lower-case letters, digits and _, starting with a "
+            f"letter, not {name!r}"
+        )
+    if dtype.name not in FIELD_TYPES:
+        raise InputError(f"{name} must be booleans or numbers of up to 64 bits, not {dtype}")
+    if not shape or math.prod(shape[1:]) > MOST_CHUNK_ITEMS:
+        raise InputError(
+            f"{name} must have a row of up to {MOST_CHUNK_ITEMS} values for each trace, "
+            f"not shape {shape}"
+        )
+
+
+def version_for(layout: dict[str, ChunkedArray]) -> int:
+    """The oldest that can hold these arrays. In version 1, any further field is rows of bytes."""
+    bytes_only = all(
+        array.dtype == np.uint8 and len(array.chunk_shape) == (3 if name.endswith("_shares") else 2)
+        for name, array in layout.items()
+        if name not in ARRAYS
+    )
+    return 1 if bytes_only else 2
 
 
 def _without_padding(traces: Array, lengths: Array) -> Array:

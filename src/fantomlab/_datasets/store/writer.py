@@ -30,7 +30,7 @@ from fantomlab._core import (
     sync_folder,
 )
 from fantomlab._datasets.batch import Batch
-from fantomlab._datasets.store.chunks import METADATA, ChunkedArray, checksum
+from fantomlab._datasets.store.chunks import METADATA, ChunkedArray, bytes_of, checksum
 from fantomlab._datasets.store.dataset import Dataset
 from fantomlab._datasets.store.header import Header
 from fantomlab._datasets.store.layout import (
@@ -39,6 +39,7 @@ from fantomlab._datasets.store.layout import (
     chunks_of,
     plan_layout,
     stored_rows,
+    version_for,
 )
 
 _COMMIT_BYTES = 64 << 20
@@ -87,6 +88,10 @@ class DatasetWriter:
         scale: float = 1.0,
         offset: float = 0.0,
         limits: Sequence[float] | None = None,
+        sample_rate: float | None = None,
+        units: str | None = None,
+        steps: Sequence[Mapping[str, Any]] = (),
+        doubts: Sequence[str] = (),
         provenance: Mapping[str, Any] | None = None,
         settings: Mapping[str, Any] | None = None,
     ) -> Self:
@@ -99,6 +104,10 @@ class DatasetWriter:
             "scale": scale,
             "offset": offset,
             "limits": limits,
+            "sample_rate": sample_rate,
+            "units": units,
+            "steps": [dict(step) for step in steps],
+            "doubts": doubts,
         }
         described |= {"provenance": dict(provenance or {}), "settings": dict(settings or {})}
         attributes = {name: _as_json(value, name) for name, value in described.items()}
@@ -181,6 +190,13 @@ class DatasetWriter:
         provenance = state.header.provenance | _as_json(dict(entries), "provenance")
         self._state = replace(state, header=replace(state.header, provenance=provenance))
 
+    def add_doubts(self, doubts: Sequence[str]) -> None:
+        """Reasons that came up while writing. They are stored with the next commit."""
+        self._require_open()
+        state = self._state
+        doubts = tuple(dict.fromkeys([*state.header.doubts, *doubts]))
+        self._state = replace(state, header=replace(state.header, doubts=doubts))
+
     def commit(self) -> None:
         """Make everything appended so far durable. If this fails, it can be called again."""
         self._require_open()
@@ -191,6 +207,7 @@ class DatasetWriter:
                 layout = layout or plan_layout(self.path, state.pending)
                 header = replace(
                     header,
+                    version=max(header.version, version_for(layout)),
                     committed=len(self),
                     samples=max(header.samples, *(r["traces"].shape[1] for r in state.pending)),
                     arrays=list(layout),
@@ -250,7 +267,7 @@ class DatasetWriter:
             if committed % array.rows:
                 parts.insert(0, self._last_rows(name, committed % array.rows))
             for path, chunk in chunks_of(array, parts, committed // array.rows):
-                _put(self.path, path, chunk.data, checksum(chunk))
+                _put(self.path, path, bytes_of(chunk), checksum(chunk))
 
     def _last_rows(self, name: str, count: int) -> Array:
         stop = self._state.header.committed
