@@ -95,6 +95,12 @@ from .screening.screen import (
     name_traces as name_traces,
 )
 from .signal.alignment import Align as Align
+from .signal.functions import (
+    FunctionStep as FunctionStep,
+    StepLike as StepLike,
+    as_steps as as_steps,
+)
+from .signal.numbering import sample_numbers as sample_numbers
 from .signal.preprocessing import (
     Crop as Crop,
     Filter as Filter,
@@ -103,4 +109,5 @@ from .signal.preprocessing import (
     Step as Step,
     Stepped as Stepped,
 )
+from .signal.warping import Warp as Warp
 from .sums.moments import Moments as Moments

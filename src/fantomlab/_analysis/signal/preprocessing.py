@@ -1,5 +1,6 @@
 """Steps that prepare traces for an attack. A step is given samples only, never a label."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields, replace
 from numbers import Integral
 from typing import Any, ClassVar, NamedTuple, Self
@@ -7,7 +8,15 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from fantomlab._analysis.checks import check_array, check_window
-from fantomlab._core import Array, InputError, check_choice, check_real, check_type, check_whole
+from fantomlab._core import (
+    Array,
+    Floats,
+    InputError,
+    check_choice,
+    check_real,
+    check_type,
+    check_whole,
+)
 
 _SIGMAS_PER_MAD = 1.4826
 _FEWEST_TO_JUDGE = 5
@@ -20,12 +29,33 @@ class Stepped(NamedTuple):
     """Which of the given traces these are, if not all."""
 
 
+Reader = Callable[[int], Iterator[tuple[Array, Array]]]
+"""Gives (traces, lengths) of so many first traces, batch by batch, as often as it is called."""
+
+
 @dataclass(frozen=True)
 class Step:
     """Describes a transformation; an attack applies it to each batch as that is read."""
 
     keeps_codes: ClassVar[bool] = False
     """Whether the samples that come out are still the converter's own."""
+    keeps_units: ClassVar[bool] = False
+    """Whether volts, say, come out as volts, though they are no longer codes."""
+
+    def at_rate(self, rate: float | None) -> Self:
+        """This step for traces of so many samples a second."""
+        return self
+
+    def rate_after(self, rate: float | None) -> float | None:
+        """The sample rate of what comes out."""
+        return rate
+
+    def on_threads(self, threads: int | None) -> Self:
+        return self
+
+    def study(self, read: Reader) -> Self:
+        """Comes before `fit`, for a step that learns from more traces than memory holds."""
+        return self
 
     def fit(self, traces: Array, lengths: Array) -> Self:
         """This step with all that it learns from the first traces, so batches are treated alike."""
@@ -71,6 +101,9 @@ class Integrate(Step):
     def __post_init__(self) -> None:
         check_real("samples_per_cycle", self.samples_per_cycle, 1, 1e9)
         check_whole("phase", self.phase, 0)
+
+    def rate_after(self, rate: float | None) -> float | None:
+        return None if rate is None else rate / self.samples_per_cycle
 
     def apply(self, traces: Array, lengths: Array) -> Stepped:
         cycles = int((traces.shape[1] - self.phase) / self.samples_per_cycle)
@@ -168,3 +201,10 @@ class RejectOutliers(Step):
         present = np.arange(width) < lengths[:, None]
         squares = np.where(present, traces[:, :width] - self.typical.astype(np.float64), 0) ** 2
         return np.asarray(np.sqrt(squares.sum(axis=1) / np.maximum(present.sum(axis=1), 1)))
+
+
+def by_length(traces: Array, lengths: Array) -> Iterator[tuple[Array, Floats]]:
+    """The row numbers of the traces of each length, and a float64 copy of them without padding."""
+    for length in np.unique(lengths[lengths > 0]).tolist():
+        rows = np.flatnonzero(lengths == length)
+        yield rows, traces[rows, :length].astype(np.float64, copy=False)

@@ -3,18 +3,27 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
-from fantomlab._analysis import Align, Step, TraceFaults, Window, check_traces
+from fantomlab._analysis import (
+    Align,
+    Step,
+    StepLike,
+    TraceFaults,
+    Warp,
+    Window,
+    as_steps,
+    check_traces,
+)
 from fantomlab._assessment.leakage.screening import is_measured, screen_for, watch
 from fantomlab._assessment.run.fold import Workers, feeding, fold
 from fantomlab._assessment.run.inputs import Data, open_source, window_within
 from fantomlab._core import Array, InputError, listing, plural, progress_bar, ranges
-from fantomlab._datasets import Batch, Source, join, rows_in
+from fantomlab._datasets import Batch, Info, Source, join, rows_in
 
 _FITTING_TRACES = 256
 _BYTES_PER_BATCH = 64 << 20
@@ -42,10 +51,9 @@ class Preprocessed(Source):
     """Whether to keep keys, shares and mask seeds."""
 
     def __post_init__(self) -> None:
-        info, self.stretch = self.source.info, self.source.stretch
-        if not all(step.keeps_codes for step in self.steps):
-            info = replace(info, limits=None, scale=None, offset=None)
-        self.info = replace(info, steps=[*info.steps, *(step.to_json() for step in self.steps)])
+        self.info, self.stretch = self.source.info, self.source.stretch
+        for step in self.steps:
+            self.info = _info_after(step, self.info)
 
     @property
     def batch_size(self) -> int:
@@ -56,7 +64,7 @@ class Preprocessed(Source):
         for part, batch in zip(ranges(rows, size), batches, strict=True):
             check_traces(batch.traces, batch.lengths, None, part.start).require_finite()
             for step in self.steps:
-                batch = _stepped(batch, step) if len(batch) else batch
+                batch = _stepped(batch, step.on_threads(threads)) if len(batch) else batch
             if self.skip_fixed:
                 batch = batch.take(batch.fields["groups"] != 0)
             yield batch if self.secrets else without_secrets(batch)
@@ -64,6 +72,16 @@ class Preprocessed(Source):
     def for_worker(self, rows: range) -> tuple[Source, range]:
         source, rows = self.source.for_worker(rows)
         return replace(self, source=source), rows
+
+
+def _info_after(step: Step, info: Info) -> Info:
+    if not step.keeps_codes:
+        # The step works on the codes, which have the units only where nothing scales them.
+        in_units = step.keeps_units and info.scale in (None, 1) and not info.offset
+        units = info.units if in_units else None
+        info = replace(info, limits=None, scale=None, offset=None, units=units)
+    rate = step.rate_after(info.sample_rate)
+    return replace(info, sample_rate=rate, steps=[*info.steps, step.to_json()])
 
 
 def _stepped(batch: Batch, step: Step) -> Batch:
@@ -85,7 +103,7 @@ class AttackedTraces:
     def __init__(
         self,
         source: Data,
-        steps: Sequence[Step] = (),
+        steps: Sequence[StepLike] = (),
         *,
         window: Window | None = None,
         fitted: bool = False,
@@ -93,8 +111,7 @@ class AttackedTraces:
         keep_fixed: bool = False,
         workers: Workers | None = None,
     ) -> None:
-        if not isinstance(steps, Sequence) or not all(isinstance(s, Step) for s in steps):
-            raise InputError(f"steps must be a list such as [Crop(0, 900), Align()], not {steps!r}")
+        steps = as_steps(steps)
         self.raw = raw = open_source(source)
         self.count, self.workers = len(raw), workers or Workers()
         self._rejected = 0
@@ -111,10 +128,10 @@ class AttackedTraces:
         )
         """One trace with a plaintext and a ciphertext."""
         skip_fixed = not keep_fixed and _has_fixed_class(head)
-        applied = []
+        applied: list[Step] = []
         for step in steps:
-            applied.append(step if fitted else step.fit(head.traces, head.lengths))
-            head = _stepped(head, applied[-1])
+            applied.append(step if fitted else self._fitted(step, applied, head))
+            head = _stepped(head, applied[-1].on_threads(self.workers.threads))
             if not len(head):
                 raise InputError(
                     f"no traces remain: {step} rejects all of the first {len(first)}; loosen it"
@@ -125,6 +142,15 @@ class AttackedTraces:
         self.info = self.view.info
         self.samples: int = head.traces.shape[1] if steps else raw.samples
         self.window = window_within(window, self.samples)
+
+    def _fitted(self, step: Step, earlier: list[Step], head: Batch) -> Step:
+        before = Preprocessed(self.raw, tuple(earlier))
+        step = step.at_rate(before.info.sample_rate).on_threads(self.workers.threads)
+        return step.study(partial(self._samples, before)).fit(head.traces, head.lengths)
+
+    def _samples(self, view: Preprocessed, most: int) -> Iterator[tuple[Array, Array]]:
+        batches = view.read(range(min(most, self.count)), self._size, self.workers.threads)
+        return ((batch.traces, batch.lengths) for batch in batches if len(batch))
 
     @cached_property
     def filler(self) -> Array:
@@ -139,7 +165,7 @@ class AttackedTraces:
         """What remains of traces `start` to `stop` - 1, for work that is no sum."""
         rows, kept = range(self.count)[start:stop], 0
         with progress_bar(self.workers.progress, task, len(rows)) as bar:
-            batches = self.view.read(rows, self._size)
+            batches = self.view.read(rows, self._size, self.workers.threads)
             for part, batch in zip(ranges(rows, self._size), batches, strict=True):
                 if len(batch):
                     yield batch
@@ -165,12 +191,12 @@ class AttackedTraces:
         if len(harmless) == len(self.view.steps):
             return ()
         screen = screen_for(self.raw, None, self.workers.threads)
-        screen.aligned |= any(isinstance(step, Align) for step in harmless)
+        screen.aligned |= any(isinstance(step, Align | Warp) for step in harmless)
         screen.noise_free = True  # copies outlive the steps, so there is no need to hash
         watch(screen, Preprocessed(self.raw, harmless), self.count, self._size)
         if not len(clipped := screen.clipped(expect_noise=is_measured(self.raw))):
             return ()
-        step = type(self.view.steps[len(harmless)]).__name__
+        step = self.view.steps[len(harmless)].to_json()["step"]
         return (
             f"clipping in {plural(len(clipped), 'sample')} ({listing(clipped)}) before {step}; "
             "lower the gain, or crop them first",
@@ -211,7 +237,7 @@ def filled(batch: Batch, samples: Array, filler: Array) -> Array:
     return np.where(np.arange(len(samples)) < reached[:, None], traces, filler[samples])
 
 
-def preprocess(source: Data, steps: Sequence[Step], *, progress: bool = False) -> Batch:
+def preprocess(source: Data, steps: Sequence[StepLike], *, progress: bool = False) -> Batch:
     """Apply `steps` now, and give the traces that remain, with their inputs, in memory.
 
     An attack that is given `steps=` applies them as it reads, and needs no such copy.
