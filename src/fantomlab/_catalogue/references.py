@@ -46,10 +46,12 @@ def reference_names() -> list[str]:
     return list(dict.fromkeys([*cipher_names(), *circuits, *(name + SLICED for name in circuits)]))
 
 
-@cache
 def get_reference(name: str) -> Reference:
-    if name in cipher_names():
-        return get_cipher(name)
+    return get_cipher(name) if name in cipher_names() else _circuit_reference(name)
+
+
+@cache
+def _circuit_reference(name: str) -> CircuitReference:
     if name not in reference_names():
         known = ", ".join(other for other in reference_names() if not other.endswith(SLICED))
         raise InputError(f"unknown cipher {name!r}; choose from {known}")

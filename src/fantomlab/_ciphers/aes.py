@@ -1,8 +1,8 @@
-"""AES-128 (FIPS 197). The state is (16, n) bytes, in the order of a block."""
+"""AES-128 and AES-256 (FIPS 197). The state is (16, n) bytes, in the order of a block."""
 
 import numpy as np
 
-from fantomlab._ciphers.cipher import Cipher, CipherStep
+from fantomlab._ciphers.cipher import Cipher, CipherStep, key_addition
 from fantomlab._core import Array, Bytes
 
 
@@ -26,6 +26,7 @@ def _make_sbox() -> Bytes:
 
 _SBOX = _make_sbox()
 _INVERSE_SBOX = np.argsort(_SBOX).astype(np.uint8)
+_ROUND_CONSTANTS = np.array([1, 2, 4, 8, 16, 32, 64, 128, 0x1B, 0x36], np.uint8)
 _SHIFT_ROWS = np.arange(16) * 5 % 16
 _UNSHIFT_ROWS = np.argsort(_SHIFT_ROWS)
 _NEXT_IN_COLUMN = np.roll(np.arange(16).reshape(4, 4), -1, axis=1).ravel()
@@ -43,20 +44,20 @@ def _unmix_columns(state: Array, round_keys: Array) -> Array:
     return state
 
 
-def _add_round_key(name: str, number: int) -> CipherStep:
-    def add(state: Array, round_keys: Array) -> Array:
-        return np.asarray(state ^ round_keys[number])
+def _mixed_in(previous: Array, number: int, span: int) -> Array:
+    """The word that round key `number` takes from the one before, if the key has `span` blocks."""
+    if number % span:
+        return np.asarray(_SBOX[previous[12:]])
+    word: Array = _SBOX[previous[[13, 14, 15, 12]]]
+    word[0] ^= _ROUND_CONSTANTS[number // span - 1]
+    return word
 
-    return CipherStep(name, add, add)
 
-
-class Aes128(Cipher):
-    name = "aes128"
-    rounds = 10
+class Aes(Cipher):
     sbox = _SBOX
 
     def __init__(self) -> None:
-        self._steps = steps = [_add_round_key("round0.out", 0)]
+        self._steps = steps = [key_addition(0)]
         for number in range(1, self.rounds + 1):
             stage = f"round{number}."
             steps += [
@@ -70,7 +71,7 @@ class Aes128(Cipher):
             ]
             if number < self.rounds:
                 steps.append(CipherStep(stage + "mix_out", _mix_columns, _unmix_columns))
-            steps.append(_add_round_key(stage + "out", number))
+            steps.append(key_addition(number))
 
     def _load(self, blocks: Bytes) -> Array:
         return np.ascontiguousarray(blocks.T)
@@ -79,23 +80,30 @@ class Aes128(Cipher):
         return state.T
 
     def _schedule(self, keys: Bytes, tweaks: Bytes) -> Array:
-        round_keys = [self._load(keys)]
-        constant = np.ones(1, np.uint8)
-        for _ in range(self.rounds):
-            word = _SBOX[round_keys[-1][[13, 14, 15, 12]]]
-            word[0] ^= constant
-            constant = _double(constant)
-            running = np.bitwise_xor.accumulate(round_keys[-1].reshape(4, 4, -1))
-            round_keys.append((running ^ word).reshape(16, -1))
+        span = self.key_size // 16
+        round_keys = np.split(self._load(keys), span)
+        for number in range(span, self.rounds + 1):
+            running = np.bitwise_xor.accumulate(round_keys[-span].reshape(4, 4, -1))
+            round_keys.append((running ^ _mixed_in(round_keys[-1], number, span)).reshape(16, -1))
         return np.stack(round_keys)
 
-    def _key_from_last_round(self, round_keys: Bytes) -> Bytes:
-        constants = [np.ones(1, np.uint8)]
-        while len(constants) < self.rounds:
-            constants.append(_double(constants[-1]))
-        key = round_keys.reshape(-1, 16).T.copy()
-        for constant in reversed(constants):
+    def _key_from_last_round(self, round_keys: Bytes, rest: Bytes) -> Bytes:
+        span = self.key_size // 16
+        window = np.split(self._load(np.hstack([rest, round_keys])), span)
+        for number in range(self.rounds, span - 1, -1):
+            key = window.pop().copy()
             key[4:] ^= key[:-4].copy()
-            key[:4] ^= _SBOX[key[[13, 14, 15, 12]]]
-            key[0] ^= constant
-        return np.ascontiguousarray(key.T).reshape(round_keys.shape)
+            window.insert(0, key)
+            key[:4] ^= _mixed_in(window[-1], number, span)
+        return np.ascontiguousarray(np.vstack(window).T)
+
+
+class Aes128(Aes):
+    name = "aes128"
+    rounds = 10
+
+
+class Aes256(Aes):
+    name = "aes256"
+    rounds = 14
+    key_size = 32

@@ -2,11 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from fantomlab._core import Array, Bytes, BytesLike, InputError, as_bytes, spans
+
+if TYPE_CHECKING:
+    from fantomlab._ciphers.ends import End
 
 _BLOCKS_PER_PASS = 8192  # keeps the state in the processor's cache
 
@@ -19,6 +22,15 @@ class CipherStep(NamedTuple):
     """Name of the state after this step."""
     forward: Transform
     backward: Transform
+
+
+def key_addition(number: int) -> CipherStep:
+    """The step that ends round `number`."""
+
+    def add(state: Array, round_keys: Array) -> Array:
+        return np.asarray(state ^ round_keys[number])
+
+    return CipherStep(f"round{number}.out", add, add)
 
 
 class Cipher(ABC):
@@ -34,7 +46,7 @@ class Cipher(ABC):
     key_size: int = 16
     tweak_size: int = 0
     sbox: Bytes
-    """The S-box as a table."""
+    """The S-box as a table. DES has a row for each of its eight."""
     bitsliced: bool = False
     """Whether a machine word holds one bit of many S-boxes rather than whole S-box values."""
     _steps: Sequence[CipherStep]
@@ -76,7 +88,7 @@ class Cipher(ABC):
     def __repr__(self) -> str:
         return f"get_cipher({self.name!r})"
 
-    def __reduce__(self) -> tuple[Callable[[str], "Cipher"], tuple[str]]:
+    def __reduce__(self) -> tuple[Callable[..., "Cipher"], tuple[Any, ...]]:
         from fantomlab._ciphers.registry import get_cipher
 
         return get_cipher, (self.name,)
@@ -93,9 +105,22 @@ class Cipher(ABC):
     def _schedule(self, keys: Bytes, tweaks: Bytes) -> Array:
         """Round keys, from n rows of keys and tweaks or from one row that all blocks share."""
 
-    def _key_from_last_round(self, round_keys: Bytes) -> Bytes:
-        """The keys whose last round keys these are."""
+    def _key_from_first_round(self, round_keys: Bytes, rest: Bytes) -> Bytes:
+        """The (n, bytes) keys that have these first round keys.
+
+        `rest` holds the bits that a round key leaves open: the next round key, if that many.
+        """
+        return np.hstack([round_keys, rest])
+
+    def _key_from_last_round(self, round_keys: Bytes, rest: Bytes) -> Bytes:
+        """Likewise, from the other end."""
         raise InputError(f"{self.name} cannot reverse its key schedule; attack the first round")
+
+    def _end(self, backward: bool) -> "End":
+        """What an attack meets, from the plaintext or `backward` from the ciphertext."""
+        from fantomlab._ciphers.ends import End
+
+        return End(self, backward)
 
     def _steps_to(self, name: str) -> Sequence[CipherStep]:
         names = self.intermediate_names
@@ -105,7 +130,7 @@ class Cipher(ABC):
                 f"{self.name} has no intermediate value {name!r}; names are roundR.STAGE, "
                 f"from {names[0]} to {names[-1]}, with the stages {', '.join(stages)}"
             )
-        return self._steps[: names.index(name) + 1]
+        return self._steps[: [step.name for step in self._steps].index(name) + 1]
 
     def _run(
         self,
@@ -144,15 +169,8 @@ class Cipher(ABC):
         return output.reshape(*shape, self.block_size)
 
 
-def last_linear_layer(cipher: Cipher, states: Bytes, *, backward: bool) -> Bytes:
-    """Apply or undo the steps between the last S-boxes and the last key addition."""
-    steps = cipher._steps[len(cipher._steps_to(f"round{cipher.rounds}.sbox_out")) : -1]
-    transforms = [s.backward for s in steps[::-1]] if backward else [s.forward for s in steps]
-    return cipher._run(transforms, states, bytes(cipher.key_size), None)
-
-
-def key_from_last_round(cipher: Cipher, round_keys: Bytes) -> Bytes:
-    return cipher._key_from_last_round(round_keys)
+def end_of(cipher: Cipher, *, backward: bool) -> "End":
+    return cipher._end(backward)
 
 
 def _one_if_equal(rows: Bytes) -> Bytes:

@@ -135,7 +135,7 @@ class LsDesign(Cipher):
     def from_sbox_values(self, values: Bytes) -> Bytes:
         return _transpose_bits(as_bytes(values, "values", self.block_size), 16)
 
-    def _key_from_last_round(self, round_keys: Bytes) -> Bytes:
+    def _key_from_last_round(self, round_keys: Bytes, rest: Bytes) -> Bytes:
         return round_keys
 
     def _constant(self, number: int) -> Array:
