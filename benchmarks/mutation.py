@@ -3,9 +3,11 @@
 python benchmarks/mutation.py clears     delete each clear in turn
 python benchmarks/mutation.py planted    seeded flaws of five kinds, in the first two rounds
 python benchmarks/mutation.py mixed      two more kinds, which mix shares up
+python benchmarks/mutation.py reused     a word under another's mask; a product of wrong shares
 python benchmarks/mutation.py clean      the unchanged code, with other seeds
 
 Whether a mutant really leaks is for slow_judge.py to say. Each mutant gets a seed of its own.
+With --seeds, only those that leak are assessed, once for each of that many further seeds.
 """
 
 import argparse
@@ -14,11 +16,11 @@ import re
 import sys
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from slow_judge import Judge
 
@@ -82,11 +84,6 @@ def recombination(lines: list[str], rng: random.Random) -> Mutant:
     return Mutant("A recombination on one path", edited(lines, number, *code), runs)
 
 
-FLAWS: list[Callable[[list[str], random.Random], Mutant]] = [
-    *(reused_mask, biased_mask, swapped_shares, swapped_operands, recombination)
-]
-
-
 def share_as_mask(lines: list[str], rng: random.Random) -> Mutant:
     number, match = pick(lines, r"\s+ldrh +\w+, \[sp, #", rng)
     place = rng.choice(STATE) + rng.choice((0, 4))
@@ -98,6 +95,33 @@ def wrong_register(lines: list[str], rng: random.Random) -> Mutant:
     number, match = pick(lines, r"(\s+(?:and|eor) +\w+, \w+), r\d+ +/\* _fantomas.py:[12]\d", rng)
     register = f"r{rng.randrange(11)}"
     return Mutant("A wrong register", edited(lines, number, f"{match[1]}, {register}"))
+
+
+def shared_mask(lines: list[str], rng: random.Random) -> Mutant:
+    """The output stays right, and the planted lines are clean: the generator clears the latches."""
+    word, other = rng.sample(STATE, 2)
+    code = [f"ldr r1, [sp, #{word}]", f"ldr r2, [sp, #{other + 4}]", "eor r1, r1, r2"]
+    code += [f"ldr r3, [sp, #{word + 4}]", "eor r1, r1, r3", f"str r1, [sp, #{word}]"]
+    code += ["bl random_word", f"ldr r2, [sp, #{other + 4}]", f"str r2, [sp, #{word + 4}]"]
+    number = lines.index(".Lloop1:") + 1
+    return Mutant("Two words under one mask", edited(lines, number, lines[number], *code))
+
+
+def crossed_shares(lines: list[str], rng: random.Random) -> Mutant:
+    """One of a gadget's four products takes another of the gadget's input shares."""
+    product = r"(\s+and +\w+, \w+), (\w+) +/\* (_fantomas.py:\d+), share 1"
+    number, match = pick(lines, product, rng)
+    near = [line for line in lines[number - 12 : number + 12] if f"{match[3]}, share 1" in line]
+    inputs = {name for line in near if " and " in line for name in re.findall(r", (r\d+|lr)", line)}
+    register = rng.choice(sorted(inputs - {match[2]}))
+    return Mutant("A product of the wrong shares", edited(lines, number, f"{match[1]}, {register}"))
+
+
+STUDIES = {
+    "planted": [reused_mask, biased_mask, swapped_shares, swapped_operands, recombination],
+    "mixed": [share_as_mask, wrong_register],
+    "reused": [shared_mask, crossed_shares],
+}
 
 
 def two_rounds(lines: list[str]) -> list[str]:
@@ -114,21 +138,37 @@ def mutants(study: str, count: int) -> Iterator[Mutant]:
     elif study == "clean":
         yield from [Mutant("Unchanged", two_rounds(lines))] * count
     else:
-        flaws = FLAWS if study == "planted" else [share_as_mask, wrong_register]
+        flaws = STUDIES[study]
         for seed in range(count):
             yield flaws[seed % len(flaws)](two_rounds(lines), random.Random(seed))
+
+
+def assessed(text: str, traces: int, seed: int) -> Any:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "mutant.S"
+        path.write_text(text)
+        # A wrong output must not give a flaw away.
+        return fantomlab.assess(
+            path, traces=traces, seed=seed, randomised=True, threads=1, progress=False
+        )
+
+
+def repeat(seeds: int, traces: int, seed: int, mutant: Mutant) -> tuple[str, list[str]]:
+    """Like `examine`, for a leak on other seeds."""
+    text = "\n".join(mutant.lines) + "\n"
+    if not Judge(text, mutant.judge_runs, seed).leaking_lines():
+        return mutant.kind, ["Mutants"]
+    others = [seed + 1000 * number for number in range(1, seeds + 1)]
+    found = [other for other in others if assessed(text, traces, other).verdict == "leak"]
+    if found != others:
+        print(f"{mutant.kind}, mutant {seed}: found only on {found}", file=sys.stderr)
+    return mutant.kind, ["Mutants", "Leak", *["Assessments"] * seeds, *["Found"] * len(found)]
 
 
 def examine(traces: int, seed: int, mutant: Mutant) -> tuple[str, list[str]]:
     """The mutant's kind, and the columns that count it."""
     text = "\n".join(mutant.lines) + "\n"
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "mutant.S"
-        path.write_text(text)
-        # A wrong output must not give a flaw away.
-        result = fantomlab.assess(
-            path, traces=traces, seed=seed, randomised=True, threads=1, progress=False
-        )
+    result = assessed(text, traces, seed)
     real = Judge(text, mutant.judge_runs, seed).leaking_lines()
     if result.verdict == "leak" and not real:
         real = Judge(text, CLOSER * mutant.judge_runs, seed + 1).leaking_lines()
@@ -152,18 +192,23 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("study", choices=["clears", "planted", "mixed", "clean"])
+    parser.add_argument("study", choices=["clears", *STUDIES, "clean"])
     parser.add_argument("--count", type=int, default=300)
     parser.add_argument("--traces", type=int, default=12_000)
+    parser.add_argument("--seeds", type=int)
     parser.add_argument("--processes", type=int)
     options = parser.parse_args()
     chosen = list(mutants(options.study, options.count))
     table: dict[str, Counter[str]] = defaultdict(Counter)
-    with ProcessPoolExecutor(options.processes) as pool:
-        for kind, columns in pool.map(partial(examine, options.traces), range(len(chosen)), chosen):
-            table[kind].update(columns)
+    job = partial(examine, options.traces)
     names = ["Mutants", "Leak", "Found", "On a line of the judge's", "By the t-tests alone"]
     names.append("Alarms without a leak")
+    if options.seeds:
+        job = partial(repeat, options.seeds, options.traces)
+        names = ["Mutants", "Leak", "Assessments", "Found"]
+    with ProcessPoolExecutor(options.processes) as pool:
+        for kind, columns in pool.map(job, range(len(chosen)), chosen):
+            table[kind].update(columns)
     print(f"| Flaw | {' | '.join(names)} |\n|---|{'--:|' * len(names)}")
     for kind, counts in table.items():
         print(f"| {kind} | {' | '.join(str(counts[name]) for name in names)} |")
