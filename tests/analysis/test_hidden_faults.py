@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import signal
 
 import fantomlab
 from fantomlab import tvla
@@ -136,6 +137,59 @@ def test_uneven_noise_is_no_fault(rng, kind):
 def test_the_jitter_of_a_scope_on_its_own_clock_is_let_through(window):
     traces = np.load(next(public_data("opentitan-kmac-fvsr").glob("*traces.npy")))[:50]
     assert tvla(imported(traces, np.arange(50) % 2), window=window).warnings == []
+
+
+def delayed(rng, pattern, samples, count=2000):
+    """With a leak of one deviation, and up to 40 samples late."""
+    traces, groups = noise(rng, count, samples + 40)
+    traces += pattern
+    traces[:, 45] += groups
+    places = rng.integers(0, 41, (count, 1)) + np.arange(samples)
+    return imported(np.take_along_axis(traces, places, axis=1), groups)
+
+
+@pytest.mark.parametrize(("size", "samples"), [(1, 50), (1.5, 50), (0.4, 500)])
+def test_a_shifted_pattern_that_barely_shows_in_one_trace(rng, size, samples):
+    assert_doubted(tvla(delayed(rng, size * rng.normal(size=samples + 40), samples)), "aligned")
+
+
+@pytest.mark.parametrize(("width", "height", "samples"), [(3, 5, 500), (1, 6, 200), (10, 2, 2000)])
+def test_a_lone_pulse_that_moves(rng, width, height, samples):
+    pulse = np.zeros(samples + 40)
+    pulse[150 : 150 + width] = height
+    assert_doubted(tvla(delayed(rng, pulse, samples)), "aligned")
+
+
+@pytest.mark.parametrize("kind", ["skewed", "shots", "interference", "data"])
+def test_noise_with_a_shape_is_no_moving_pattern(rng, kind):
+    traces, groups = noise(rng, 2000, 200)
+    if kind == "skewed":
+        traces = signal.lfilter([0.4], [1, -0.9], traces) ** 2
+    elif kind == "shots":
+        traces += signal.lfilter([4.0, 4.0, 4.0], 1, rng.random(traces.shape) < 0.01)
+    elif kind == "interference":
+        traces += 3 * rng.normal(size=200) + 2 * ((np.arange(200) / 13 + rng.random((2000, 1))) % 1)
+    else:
+        traces += (rng.random((2000, 1)) < 0.2) * rng.normal(size=200)
+    assert "aligned" not in str(tvla(imported(traces, groups)))
+
+
+@pytest.mark.parametrize(("share", "samples"), [(0.3, 2000), (0.45, 50)])
+@pytest.mark.parametrize("steady", [True, False])
+def test_a_burst_in_many_traces_is_named(rng, share, samples, steady):
+    traces, groups = noise(rng, 2000, samples)
+    traces[:, 21] += 1.9 * groups
+    hit = np.flatnonzero(rng.random(2000) < share)
+    traces[hit, 19:24] += 500 if steady else rng.uniform(30, 500, (len(hit), 1))
+    result = tvla(imported(traces, groups))
+    assert_doubted(result, "outliers")
+    assert result.suspect_traces == hit.tolist()
+
+
+def test_a_mask_that_shows_clearly_is_no_burst(rng):
+    traces, groups = noise(rng)
+    traces[:, 7] += 8 * rng.integers(0, 2, 4000)
+    assert tvla(imported(traces, groups)).verdict == PASS
 
 
 def test_idle_cycles_of_a_quiet_emulation_are_no_rail(rng):

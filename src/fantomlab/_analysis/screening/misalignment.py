@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fantomlab._analysis.screening.faint_shifts import faint_shifts
 from fantomlab._core import Array, Floats, listing
 
 COMPARED_TRACES = 48
@@ -24,12 +25,15 @@ class _Shifts:
 
 
 def misalignment(traces: dict[int, Array], start: int = 0) -> str | None:
-    """A warning, if these traces, by their numbers, are not aligned. They begin at `start`."""
+    """A warning, if these traces, by their numbers, are not aligned. They begin at `start`.
+
+    The first few are compared with each other, and all are searched for a faint pattern.
+    """
     if len(traces) < _FEWEST_TRACES:
         return None
-    rows = np.array(sorted(traces))
     length = int(np.quantile([len(trace) for trace in traces.values()], 0.25, method="lower"))
-    rows = rows[[len(traces[row]) >= length for row in rows]]
+    traces = {row: trace[:length] for row, trace in traces.items() if len(trace) >= length}
+    rows = np.array(sorted(list(traces)[:COMPARED_TRACES]))
     for first, stop in _stretches(length):
         table = np.array([traces[row][first:stop] for row in rows], np.float64)
         if (found := _shifts(table, rows)) is not None:
@@ -39,6 +43,12 @@ def misalignment(traces: dict[int, Array], start: int = 0) -> str | None:
                 f"trace {found.reference} only when shifted, by up to {abs(found.shifts).max()} "
                 "samples; mend the trigger, or align them with preprocess(data, [Align()])"
             )
+    if length >= _SHORTEST and (part := faint_shifts(np.array(list(traces.values())))):
+        return (
+            f"the traces are misaligned: in samples {start + part.start}:{start + part.stop} they "
+            "share a faint pattern, each at a place of its own; mend the trigger, or give Align a "
+            "reference with little noise"
+        )
     return None
 
 

@@ -12,6 +12,9 @@ _FEWEST_TRACES = 8
 _FENCE = 4
 """Interquartile ranges outside the quartiles, and more if these come from few traces."""
 _FEWEST_FOR_LEVELS, _LEVEL_SAMPLES, _LEVELS_APART = 16, 256, 4
+_FEWEST_FOR_BURSTS, _BURST, _TRACES_FOR_ONE_DEVIATION = 24, 5, 200
+_THIRD, _NINE_TENTHS = 0.86, 3.29
+"""The widths of the middle third and nine tenths of Gaussian noise, in standard deviations."""
 _HARMFUL_GROWTH = 1.5
 _TAIL_SQUARED = 12**2
 """Sound noise with long tails has a value 12 deviations out, which tells among few traces."""
@@ -72,6 +75,42 @@ def second_level(groups: list[dict[int, Array]]) -> tuple[Level, float] | None:
             bounds = (middle, far) if len(lower) <= len(upper) else (-far, middle)
             return Level(samples, *bounds), float(gap)
     return None
+
+
+def common_burst(
+    groups: list[SortedSamples], pooled: SortedSamples, traces: Array, start: int
+) -> list[tuple[float, Fences]]:
+    """The sample, if any, that a burst widens most, with the factor. It may hit half the traces.
+
+    Such a sample spreads far wider than its densest third, and than that of nearly any other
+    sample. That does harm while the `traces` are too few to find a leak of the size of the noise.
+    """
+    factors = []
+    for samples in groups:
+        if (judged := samples.counts >= _FEWEST_FOR_BURSTS).any():
+            noise = _densest_third(samples)[1] / _THIRD
+            noise = np.maximum(noise, max(typical(noise[judged], 0.9), pooled.step))
+            spread = (samples.quantile(0.95) - samples.quantile(0.05)) / _NINE_TENTHS
+            factors.append(np.where(judged & (noise > 0), spread / np.where(noise, noise, 1), 0))
+    if not factors:
+        return []
+    factor = np.min(factors, axis=0)
+    factor[factor <= np.maximum(_BURST, np.sqrt(traces / _TRACES_FOR_ONE_DEVIATION))] = 0
+    if not factor[worst := factor.argmax(keepdims=True)]:
+        return []
+    low, width = (each[worst] for each in _densest_third(pooled))
+    margin = 2 * _FENCE * np.maximum(width, pooled.step)
+    return [(float(factor[worst[0]]), Fences(start + worst, low - margin, low + width + margin))]
+
+
+def _densest_third(samples: SortedSamples) -> tuple[Floats, Floats]:
+    """Where it begins and how wide it is; NaN where under a third of the traces have the sample."""
+    values, size = samples.values, max(samples.values.shape[1] // 3, 1)
+    widths = values[:, size:] - values[:, :-size]
+    if samples.counts.min() < values.shape[1]:
+        widths[np.isnan(widths)] = np.inf
+    first = widths.argmin(axis=1)
+    return samples.at(first), samples.at(first + size) - samples.at(first)
 
 
 def offset_share(groups: list[dict[int, Array]]) -> float:

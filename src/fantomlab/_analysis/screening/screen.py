@@ -10,9 +10,10 @@ from fantomlab._analysis.checks import Window, check_labels, check_traces, widen
 from fantomlab._analysis.detection.evidence import Limits, extremes, no_samples
 from fantomlab._analysis.screening.duplicates import Fingerprints
 from fantomlab._analysis.screening.interleaving import GroupOrder
-from fantomlab._analysis.screening.misalignment import COMPARED_TRACES, misalignment
+from fantomlab._analysis.screening.misalignment import misalignment
 from fantomlab._analysis.screening.outliers import (
     Fences,
+    common_burst,
     offset_share,
     second_level,
     sound_range,
@@ -132,7 +133,7 @@ class Screen:
         faults = TraceFaults()
         if self._order and (blocks := self._order.warning()):
             faults.warnings.append(blocks)
-        if shifted := misalignment(self._subset.traces(COMPARED_TRACES), self._start):
+        if shifted := misalignment(self._subset.traces(), self._start):
             faults.warnings.append(shifted)
             faults.doubts.append(_NOT_ALIGNED)
         faults.clipped = self._at_limits()
@@ -183,6 +184,7 @@ class Screen:
         width = len(self._low)
         moments = [each.widened(width) for each in moments]
         growth, low, high = np.zeros((3, width))
+        bursts: list[tuple[float, Fences]] = []
         railed, rails = np.zeros(width, bool), set[float]()
         kept = [traces for traces in self._subset.groups if traces]
         for part in spans(width, _SAMPLES_AT_ONCE):
@@ -196,6 +198,8 @@ class Screen:
                 summed = groups if len(groups) == len(moments) else [pooled]
                 sums = [each.part(part) for each in moments]
                 growth[part] = variance_growth(summed, sums, reach, sound, orders[part])
+                count = sum(each.counts for each in sums)
+                bursts += common_burst(groups, pooled, count, self._start + part.start)
 
         if len(unstated := np.setdiff1d(self._start + np.flatnonzero(railed), faults.clipped)):
             faults.clipped = np.union1d(faults.clipped, unstated)
@@ -225,6 +229,14 @@ class Screen:
             faults.doubts.append(
                 f"an offset of whole traces makes {share:.1%} of the variance, which can drown a "
                 "leak; steady the baseline, or subtract each trace's mean"
+            )
+        elif bursts:
+            factor, fences = max(bursts, key=lambda burst: burst[0])
+            faults.suspects = rows = locate(fences)
+            faults.doubts.append(
+                f"outliers in many traces: a burst in {name_traces(rows)} makes sample "
+                f"{fences.samples[0]} vary {factor:,.0f} times as widely as it does in the others; "
+                "drop these, or test both kinds by themselves"
             )
 
     def _kept_outliers(self, fences: Fences) -> Array:
