@@ -10,10 +10,13 @@ from ._assessment import (
     assess as assess,
     audit as audit,
     cache_attack as cache_attack,
+    collision as collision,
     compare as compare,
     cost as cost,
     cpa as cpa,
+    cut as cut,
     explain as explain,
+    load as load,
     preprocess as preprocess,
     profile as profile,
     snr as snr,
@@ -27,5 +30,5 @@ from ._core import (
     InputError as InputError,
     __version__ as __version__,
 )
-from ._datasets import open_dataset as open_dataset
+from ._datasets import concat as concat, from_arrays as from_arrays, open_dataset as open_dataset
 from ._report import LivePlot as LivePlot

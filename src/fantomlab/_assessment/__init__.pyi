@@ -1,5 +1,8 @@
 from .attacks.cache import CacheAttackResult as CacheAttackResult, cache_attack as cache_attack
+from .attacks.collision import CollisionResult as CollisionResult, collision as collision
 from .attacks.cpa import CpaResult as CpaResult, cpa as cpa
+from .attacks.curves import GuessCurves as GuessCurves, RankCurve as RankCurve
+from .attacks.loading import load as load
 from .attacks.profiled import (
     Profile as Profile,
     ProfiledResult as ProfiledResult,
@@ -13,6 +16,7 @@ from .constant_time.timing import timing as timing
 from .inspect.compare import compare as compare
 from .inspect.comparison import Comparison as Comparison
 from .inspect.cost import Cost as Cost, cost as cost
+from .inspect.cutting import CutTraces as CutTraces, cut as cut
 from .inspect.demo import Demo as Demo, run_demo as run_demo
 from .inspect.doctor import diagnose as diagnose
 from .inspect.explain import explain as explain

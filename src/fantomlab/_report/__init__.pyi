@@ -1,12 +1,20 @@
 from .figures.attacks import (
+    plot_guess_curves as plot_guess_curves,
     plot_information as plot_information,
+    plot_rank_curve as plot_rank_curve,
     plot_scores as plot_scores,
     plot_success as plot_success,
 )
 from .figures.audits import plot_audit as plot_audit
 from .figures.circuits import plot_circuit as plot_circuit
+from .figures.collisions import plot_collision as plot_collision
 from .figures.comparison import plot_comparison as plot_comparison
 from .figures.cost import plot_cost as plot_cost
+from .figures.signals import (
+    plot_cut as plot_cut,
+    plot_spectrogram as plot_spectrogram,
+    plot_spectrum as plot_spectrum,
+)
 from .figures.statistics import plot_cpa as plot_cpa, plot_snr as plot_snr, plot_tvla as plot_tvla
 from .figures.timing import (
     plot_cache_attack as plot_cache_attack,
