@@ -1,6 +1,7 @@
 """Small inputs on which other tools have failed."""
 
 import _thread
+import signal
 import threading
 import time
 
@@ -165,7 +166,9 @@ def test_snr_weights_classes_by_frequency():
 
 
 @pytest.mark.parametrize("new", [lambda: TTest(4), lambda: PairTTest((0, 2000)), ChiSquared, SNR])
-def test_ctrl_c_is_heard_at_once(new):
+def test_ctrl_c_is_heard_at_once(new, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's & ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     endless = np.broadcast_to(np.arange(2000, dtype=np.int16), (3_000_000, 2000))
     groups = np.arange(len(endless)) % 2
     new().update(endless[:9], groups[:9])  # compiles

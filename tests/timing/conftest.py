@@ -3,6 +3,7 @@ import pytest
 from fantomlab._assessment.constant_time.controls import check_target
 from fantomlab._assessment.constant_time.secrets import track_secrets
 from fantomlab._capture import Schedule, load_image, open_emulator
+from fantomlab._options import ControlOptions, settle
 from support import ROOT
 from support.targets import line_of, need_toolchain
 
@@ -48,7 +49,7 @@ class Subject:
         return track_secrets(self.bench, self.schedule(**inputs).draw(range(64)))
 
     def check(self, tweak=None, **waivers):
-        return check_target(self.bench, self.schedule(tweak=tweak), waivers)
+        return check_target(self.bench, self.schedule(tweak=tweak), settle(ControlOptions, waivers))
 
     def line(self, marker="// here"):
         return line_of(self.path, marker)

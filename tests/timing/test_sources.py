@@ -121,7 +121,7 @@ def test_a_boards_output_is_controlled(on_board, tmp_path, monkeypatch, emulated
         raise FantomlabError("it needs a timer")
 
     if not emulated:
-        monkeypatch.setattr(controls, "open_emulator", refuse)
+        monkeypatch.setattr(controls, "emulated_twin", refuse)
     result = on_board(write_target(tmp_path, "out[0] = in[0];"))
     assert result.verdict == "inconclusive"
     assert result.reason.startswith("the output ignores the key,")

@@ -15,6 +15,7 @@ from .recording import record as record
 from .schedule import Schedule as Schedule, choose_seed as choose_seed
 from .setup import (
     TargetName as TargetName,
+    emulated_twin as emulated_twin,
     load_image as load_image,
     open_bench as open_bench,
     open_emulator as open_emulator,

@@ -50,6 +50,11 @@ def open_emulator(image: Image, options: Mapping[str, Any]) -> EmulatedBench:
     return EmulatedBench(image, emulator_options(options))
 
 
+def emulated_twin(bench: Bench) -> EmulatedBench:
+    """The bench itself, or an emulator with a board's image. That may fail to start."""
+    return bench if isinstance(bench, EmulatedBench) else open_emulator(bench.image, {})
+
+
 def emulator_options(options: Mapping[str, Any]) -> EmulatorOptions:
     if options.get("bench") not in (None, "emulator"):
         raise InputError(f"this runs on the emulator only, not on bench {options['bench']!r}")

@@ -56,6 +56,10 @@ class Site:
         stack = self.stack
         return next((place for place in stack if place._is_users), stack[0])
 
+    def brief(self) -> dict[str, Any]:
+        """The place, for JSON."""
+        return {"function": self.function, "file": self.file, "line": self.line}
+
     def describe(self) -> str:
         """The user's own line, then the library code below it, then its callers."""
         stack, own = self.stack, self.own

@@ -39,8 +39,8 @@ def blame(bench: EmulatedBench, findings: list[Finding]) -> list[Leak]:
     Those that the user's own code leads to come first.
     """
     replays = Replays(bench)
-    known = {finding[2:6] for finding in findings if not _follows_others(finding)}
-    findings = [f for f in findings if f[2:6] not in known or not _follows_others(f)]
+    known = {finding.row for finding in findings if not _follows_others(finding)}
+    findings = [f for f in findings if f.row not in known or not _follows_others(f)]
     findings = sorted(findings, key=lambda f: (f.stage.number, *f[2:7]))
     values = [finding for finding in findings if finding.cell != CELLS]
     groups: dict[object, list[_Use]] = {}
@@ -124,7 +124,7 @@ def _leak(uses: list[_Use]) -> Leak:
         samples=[first.cycle * samples.samples_per_cycle],
         t=score,
         z=score,
-        points=len({use.finding[2:6] for use in uses}),
+        points=len({use.finding.row for use in uses}),
         rounds=sorted({use.run.samples.rounds[use.cycle] for use in uses} - {0}),
     )
 

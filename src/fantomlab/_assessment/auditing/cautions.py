@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from fantomlab._assessment.constant_time.controls import check_target
 from fantomlab._assessment.constant_time.secrets import SecretTracking, track_secrets, untracked
-from fantomlab._capture import Bench, EmulatedBench, Schedule, open_emulator
+from fantomlab._capture import Bench, Schedule, emulated_twin
 from fantomlab._core import FantomlabError, plural
 from fantomlab._options import ControlOptions
 
@@ -23,7 +23,7 @@ class Cautions:
 def gather_cautions(bench: Bench, schedule: Schedule, options: ControlOptions) -> Cautions:
     """A board's image is followed on the emulator."""
     try:
-        twin = bench if isinstance(bench, EmulatedBench) else open_emulator(bench.image, {})
+        twin = emulated_twin(bench)
     except FantomlabError as error:
         checks = check_target(bench, schedule, options)
         note = f"secrets were not tracked, since the image does not run on the emulator ({error})"

@@ -34,6 +34,10 @@ class Finding(NamedTuple):
     one_path: bool
     """Whether the runs of each block of its stage all go the same way."""
 
+    @property
+    def row(self) -> tuple[int, int, int, int]:
+        return self.address, self.occurrence, self.term, self.part
+
 
 @dataclass
 class Replay:
@@ -160,7 +164,7 @@ class _Block:
                 calls.take(slice(len(runs))), terms=[Term(finding.term)], cycles=within
             )
             for row, (instruction, *use) in enumerate(seen.rows.tolist()):
-                if (seen.instructions[instruction].address, *use) == finding[2:6]:
+                if (seen.instructions[instruction].address, *use) == finding.row:
                     flips = seen.old[row] ^ seen.new[row]
                     events[number, : len(runs)] = cell_events(flips, finding.cell)
         return events

@@ -8,9 +8,16 @@ import numpy as np
 
 from fantomlab._assessment.constant_time.outputs import TargetChecks, check_outputs
 from fantomlab._assessment.constant_time.reuse import reused_randomness
-from fantomlab._capture import Bench, Campaign, EmulatedBench, Schedule, Stimuli, open_emulator
+from fantomlab._capture import (
+    Bench,
+    Campaign,
+    EmulatedBench,
+    Schedule,
+    Stimuli,
+    emulated_twin,
+)
 from fantomlab._core import Bytes, FantomlabError, ranges
-from fantomlab._options import ControlOptions, settle
+from fantomlab._options import ControlOptions
 from fantomlab._target import Role, recombine
 
 _FEWEST_PAIRS, _MOST_PAIRS = 8, 1024
@@ -27,9 +34,8 @@ def check_target(
 
     `paths` are public values that open other paths. The masks are checked under these too.
     """
-    options = settle(ControlOptions, options)
     try:
-        twin = bench if isinstance(bench, EmulatedBench) else open_emulator(bench.image, {})
+        twin = emulated_twin(bench)
     except FantomlabError:
         outputs = partial(_on_board, Campaign(bench, schedule))
         return check_outputs(outputs, schedule, options, _FEWEST_PAIRS)

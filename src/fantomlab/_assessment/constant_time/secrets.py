@@ -53,12 +53,10 @@ class SecretUse(Site, Record):
     def _more_json(self) -> dict[str, Any]:
         own = self.own
         return {
-            **{name: getattr(own, name) for name in ("function", "file", "line", "inlined_from")},
+            **own.brief(),
+            "inlined_from": own.inlined_from,
             "code": own.text(),
-            "stack": [
-                {"function": place.function, "file": place.file, "line": place.line}
-                for place in self.stack
-            ],
+            "stack": [place.brief() for place in self.stack],
         }
 
 

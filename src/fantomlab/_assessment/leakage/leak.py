@@ -53,11 +53,11 @@ class Leak(Site, Record):
         partner, other = self.partner, None
         if partner:
             other = {
-                **_named(partner.own),
+                **partner.own.brief(),
                 "address": partner.address,
                 "instruction": partner.instruction,
             }
-        return {"partner": other, "stack": [_named(each) for each in (*self.through, *self.stack)]}
+        return {"partner": other, "stack": [each.brief() for each in (*self.through, *self.stack)]}
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "inlined_from", [str(caller) for caller in self.callers])
@@ -67,7 +67,3 @@ class Leak(Site, Record):
         size = size if self.z is None else f"z {self.z:.1f}"
         place = self.place if self.file else f"{self.place} in {self.function}"
         return f"{place} ({self.test}, {size}) `{self.instruction}`{self.within}: {self.cause}"
-
-
-def _named(site: Site) -> dict[str, Any]:
-    return {"function": site.function, "file": site.file, "line": site.line}

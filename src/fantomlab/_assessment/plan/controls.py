@@ -10,7 +10,14 @@ import numpy as np
 
 from fantomlab._analysis import Decision
 from fantomlab._assessment.leakage.result import TvlaResult
-from fantomlab._capture import Bench, Campaign, EmulatedBench, Schedule, open_emulator
+from fantomlab._capture import (
+    Bench,
+    Campaign,
+    EmulatedBench,
+    Schedule,
+    emulated_twin,
+    open_emulator,
+)
 from fantomlab._ciphers import cipher_names, get_cipher
 from fantomlab._core import FantomlabError, Record, Verdict
 from fantomlab._emulator import Region
@@ -48,7 +55,7 @@ class Layout:
 def runs_without_randomness(bench: Bench, unmasked: Schedule) -> bool:
     """Code that needs a mask other than zero would spin, or go wrong. A board is spared that."""
     try:
-        twin = bench if isinstance(bench, EmulatedBench) else open_emulator(bench.image, {})
+        twin = emulated_twin(bench)
     except FantomlabError:
         return True
     try:
