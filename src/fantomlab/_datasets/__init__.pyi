@@ -10,6 +10,10 @@ from .source import (
     Recorded as Recorded,
     Source as Source,
     rows_in as rows_in,
+    unfitness as unfitness,
 )
 from .store.dataset import Dataset as Dataset, open_dataset as open_dataset
 from .store.writer import DatasetWriter as DatasetWriter
+from .views.describing import from_arrays as from_arrays
+from .views.joining import concat as concat
+from .views.view import View as View

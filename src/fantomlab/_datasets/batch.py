@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from fantomlab._core import Array, Bytes, InputError, spans
-from fantomlab._datasets.source import Info, Recorded, Source
+from fantomlab._core import Array, Bytes, InputError, as_bytes, spans
+from fantomlab._datasets.source import INFO_NAMES, Info, Recorded, Source
+from fantomlab._datasets.views.foreign import lazy
+from fantomlab._datasets.views.rows import LazyRows, Repeated
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +38,7 @@ class _Arrays:
 _ATTRIBUTES = tuple(part.name for part in dataclasses.fields(_Arrays))
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Batch(Recorded, Info, _Arrays):
     """Row i of every array belongs to trace i. What is unknown or does not apply is None."""
 
@@ -52,7 +54,7 @@ class Batch(Recorded, Info, _Arrays):
 
     @property
     def info(self) -> Info:  # type: ignore[override]
-        return Info(**{part.name: getattr(self, part.name) for part in dataclasses.fields(Info)})
+        return Info(**{name: getattr(self, name) for name in INFO_NAMES})
 
     @property
     def arrays(self) -> dict[str, Array]:
@@ -65,7 +67,16 @@ class Batch(Recorded, Info, _Arrays):
 
     @property
     def samples(self) -> int:
-        return int(self.lengths.max())
+        return int(np.max(self.lengths, initial=0))
+
+    def lazy_arrays(self) -> dict[str, LazyRows]:
+        self.check_rows()
+        own = self._by_trace()
+        return {
+            name: lazy(array, name) if name in own else Repeated(as_bytes(array, name), len(self))
+            for name, array in self.arrays.items()
+            if name != "tweaks" or np.size(array)  # a cipher with no tweak has some of no bytes
+        }
 
     def take(self, rows: slice | Array) -> "Batch":
         taken = {name: array[rows] for name, array in self._by_trace().items()}

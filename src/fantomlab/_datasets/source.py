@@ -1,18 +1,28 @@
 """Anything that gives traces: a dataset, a batch in memory, a campaign, or a view of one."""
 
+import dataclasses
+import operator
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from fantomlab._core import UNKNOWN_SOURCE, Array
+import numpy as np
+
+from fantomlab._core import UNKNOWN_SOURCE, Array, Floats, InputError, plural
 
 if TYPE_CHECKING:
     from fantomlab._datasets.batch import Batch
+    from fantomlab._datasets.store.dataset import Dataset
+    from fantomlab._datasets.views.rows import LazyRows
+    from fantomlab._datasets.views.view import View
 
 BATCH_BYTES = 16 << 20
 """Small enough for the allocator to reuse a batch's memory instead of mapping fresh pages."""
 _MOST_ROWS = 1 << 16
+UNFIT = "unfit_for_tvla"
+"""The entry of a provenance that says why a capture cannot show that nothing leaks."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +49,18 @@ class Info:
     """Why the traces cannot show that nothing leaks."""
     retries: Mapping[str, int] = field(default_factory=dict)
     """Repeated acquisitions, by class."""
+
+
+INFO_NAMES = tuple(part.name for part in dataclasses.fields(Info))
+
+
+def unfitness(provenance: Any) -> str | None:
+    """What a provenance says under `UNFIT`, or did before the traces were exported."""
+    while isinstance(provenance, Mapping):
+        if provenance.get(UNFIT):
+            return str(provenance[UNFIT])
+        provenance = provenance.get("exported_from")
+    return None
 
 
 class Source(ABC):
@@ -68,8 +90,12 @@ class Recorded(Source):
 
     traces: Any
     """(n, longest), in the ADC's own type. Samples past a trace's length are padding."""
+    lengths: Array
+    """(n,) samples in each trace."""
     fields: Mapping[str, Array]
     """All else that is known about each trace, by name."""
+
+    __iter__ = None  # or Python would try data[0], data[1] and so on
 
     def __len__(self) -> int:
         return len(self.traces)
@@ -82,6 +108,58 @@ class Recorded(Source):
     @property
     def batch_size(self) -> int:
         return rows_in(BATCH_BYTES, self.traces.shape[1] * self.traces.dtype.itemsize)
+
+    @abstractmethod
+    def lazy_arrays(self) -> "dict[str, LazyRows]":
+        """The "traces", their "lengths" and each field. Indexing one reads only those rows."""
+
+    def __repr__(self) -> str:
+        count = plural(len(self), f"{self.info.source} trace")
+        fields = f", with {', '.join(self.fields)}" if self.fields else ""
+        return f"<{type(self).__name__}: {count} of {plural(self.samples, 'sample')}{fields}>"
+
+    def __getitem__(self, index: Any) -> "View":
+        """The traces that a slice, a mask or a list of numbers chooses. Nothing is copied."""
+        from fantomlab._datasets.views.view import select
+
+        return select(self, index)
+
+    def with_(self, **changes: Any) -> "View":
+        """The same traces with other fields or facts, as `from_arrays` takes them.
+
+        None drops a field. This source stays as it is, and nothing is copied.
+        """
+        from fantomlab._datasets.views.describing import described
+
+        return described(self, changes)
+
+    def save(self, path: str | os.PathLike[str], *, progress: bool = False) -> "Dataset":
+        """Copy everything into a new dataset, which appears only when it is complete."""
+        from fantomlab._datasets.views.saving import save
+
+        return save(self, path, progress)
+
+    def values(self, start: int = 0, stop: int | None = None) -> Floats:
+        """Traces start..stop-1 as float64 in the source's units; NaN past a trace's length."""
+        arrays, info = self.lazy_arrays(), self.info
+        values = arrays["traces"][start:stop].astype(np.float64, copy=False)
+        values *= 1.0 if info.scale is None else info.scale
+        values += info.offset or 0.0
+        values[np.arange(values.shape[1]) >= arrays["lengths"][start:stop][:, None]] = np.nan
+        return values
+
+    def batches(
+        self, rows: int | None = None, *, start: int = 0, stop: int | None = None
+    ) -> Iterator["Batch"]:
+        """Traces start..stop-1 in order, `rows` at a time (default: about 16 MB of samples).
+
+        Every batch is as wide as `traces`. The next two are read while the caller works.
+        """
+        rows = self.batch_size if rows is None else operator.index(rows)
+        if rows < 1:
+            raise InputError(f"rows must be at least 1, not {rows}")
+        start, stop, _ = slice(start, stop).indices(len(self))
+        return self.read(range(start, stop), rows)
 
 
 def rows_in(size: int, row_bytes: int) -> int:

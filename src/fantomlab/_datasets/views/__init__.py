@@ -1,0 +1,1 @@
+"""Sources made of arrays or of other sources, which copy nothing until they are read."""
