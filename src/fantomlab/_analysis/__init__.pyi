@@ -46,6 +46,7 @@ from .attacks.templates import (
 )
 from .checks import (
     Window as Window,
+    check_labels as check_labels,
     check_traces as check_traces,
     check_window as check_window,
     widened as widened,
@@ -110,4 +111,5 @@ from .signal.preprocessing import (
     Stepped as Stepped,
 )
 from .signal.warping import Warp as Warp
+from .sums.class_sums import MOST_CLASSES as MOST_CLASSES
 from .sums.moments import Moments as Moments

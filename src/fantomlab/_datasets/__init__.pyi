@@ -6,6 +6,7 @@ from .exchange.scared import scared_selection_function as scared_selection_funct
 from .exchange.timing_csv import read_timings as read_timings
 from .source import (
     BATCH_BYTES as BATCH_BYTES,
+    FITTED_STEPS as FITTED_STEPS,
     Info as Info,
     Recorded as Recorded,
     Source as Source,
@@ -16,4 +17,5 @@ from .store.dataset import Dataset as Dataset, open_dataset as open_dataset
 from .store.writer import DatasetWriter as DatasetWriter
 from .views.describing import from_arrays as from_arrays
 from .views.joining import concat as concat
+from .views.rows import LazyRows as LazyRows, Rows as Rows
 from .views.view import View as View

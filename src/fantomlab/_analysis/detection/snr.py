@@ -32,6 +32,8 @@ class SnrResult(Result):
     source: str = UNKNOWN_SOURCE
     labels: str = "the labels"
     warnings: list[str] = field(default_factory=list)
+    sample_numbers: str | None = None
+    """How sample numbers relate to those of the recorded traces, if they differ."""
     _peak_freedom: Array
     """(variables, 2) degrees of freedom between and within the classes, at each one's peak."""
     _peak_signal: Floats
@@ -40,7 +42,7 @@ class SnrResult(Result):
     """The distance between the converter's codes."""
 
     _figure = "plot_snr"
-    _json = "source labels traces warnings"
+    _json = "source labels traces warnings sample_numbers"
 
     @property
     def noise_floor(self) -> Floats:
@@ -101,6 +103,8 @@ class SnrResult(Result):
             lines.append("  * passes the threshold; pure noise could give the other peaks")
         else:
             lines.append("  no peak passes the threshold: pure noise could give them all")
+        if self.sample_numbers:
+            lines.append(f"  note: {self.sample_numbers}")
         return "\n".join(lines + [f"  warning: {warning}" for warning in self.warnings])
 
 

@@ -1,19 +1,27 @@
 """Classes drawn from a cipher's intermediate values: specific tests and SNR."""
 
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from fantomlab._analysis import SNR, Moments, SnrResult, Window, side_by_side
-from fantomlab._assessment.leakage.screening import (
-    is_measured,
-    locate_outliers,
-    peaks_at_outliers,
-    screen_for,
+from fantomlab._analysis import (
+    MOST_CLASSES,
+    SNR,
+    Moments,
+    Screen,
+    SnrResult,
+    StepLike,
+    Window,
+    side_by_side,
 )
-from fantomlab._assessment.run.fold import Workers, feeding, fold
+from fantomlab._assessment.leakage.groups import Classes, OwnClasses, label_rows
+from fantomlab._assessment.leakage.screening import Watched, peaks_at_outliers
+from fantomlab._assessment.leakage.tested import TestedTraces
+from fantomlab._assessment.run.fold import Workers, fold
 from fantomlab._assessment.run.inputs import Data, cipher_model, open_source, window_within
 from fantomlab._ciphers import Cipher
 from fantomlab._core import Array, Bytes, InputError, spans
@@ -27,6 +35,7 @@ _SPECIFIC = re.compile(
 )
 _WEIGHTS = np.array([value.bit_count() for value in range(256)], np.uint8)
 _PUBLIC = ("plaintext", "ciphertext")
+_INTERMEDIATE = "round1.sbox_out"
 LEFT_OUT = 2
 
 
@@ -51,7 +60,7 @@ class SpecificClasses:
     cipher: Cipher | None
 
     @classmethod
-    def parse(cls, text: str, cipher: str | None) -> "SpecificClasses":
+    def parse(cls, text: str, cipher: str | Cipher | None) -> "SpecificClasses":
         match = _SPECIFIC.fullmatch(text) if isinstance(text, str) else None
         if not match:
             raise InputError(
@@ -85,53 +94,103 @@ def _byte_value(text: str) -> int:
     raise InputError(f"a byte's value must be 0 to 255, or 0x00 to 0xff, not {text!r}")
 
 
+@dataclass
+class _SnrSums:
+    statistic: SNR
+    labels: Callable[[Batch], Array]
+    watched: Watched | None
+
+    def update(self, batch: Batch) -> None:
+        self.statistic.update(batch.traces, self.labels(batch), batch.lengths)
+        if self.watched:
+            self.watched.update(batch)
+
+    def merge(self, other: "_SnrSums") -> None:
+        self.statistic.merge(other.statistic)
+        if self.watched and other.watched:
+            self.watched.merge(other.watched)
+
+    def seek(self, row: int) -> None:
+        if self.watched:
+            self.watched.seek(row)
+
+
+def _new_sums(
+    window: Window, labels: Callable[[Batch], Array], screen: Screen | None, threads: int | None
+) -> _SnrSums:
+    watched = Watched(screen.copy()) if screen else None
+    return _SnrSums(SNR(window=window, threads=threads), labels, watched)
+
+
+def _labels(
+    own: OwnClasses | None, name: str, cipher: Cipher | None, weights: bool, batch: Batch
+) -> Array:
+    if own is None:
+        values = states(batch, name, cipher)
+    else:
+        values = label_rows(own, batch.fields, len(batch), 2**53 if weights else MOST_CLASSES)
+    if not weights:
+        return values
+    octets = np.ascontiguousarray(values).view(np.uint8).reshape(*values.shape, -1)
+    return np.asarray(_WEIGHTS[octets].sum(axis=2, dtype=np.uint8))
+
+
 def snr(
     source: Data,
     *,
-    intermediate: str = "round1.sbox_out",
+    intermediate: str = _INTERMEDIATE,
+    labels: Classes | None = None,
     weights: bool = False,
-    cipher: str | None = None,
+    cipher: str | Cipher | None = None,
+    steps: Sequence[StepLike] = (),
     window: Window | None = None,
     threads: int | None = None,
+    cluster: Any = None,
     progress: bool = False,
 ) -> SnrResult:
     """The SNR of each byte of an intermediate value, or of "plaintext" or "ciphertext".
 
-    With `weights`, the classes are the bytes' nine Hamming weights, which need fewer traces.
+    Or `labels` gives each trace one or more classes, from 0 to 65,535: it is a field's name, an
+    array, or a function of a batch's fields. With `weights`, the classes are the Hamming weights,
+    which need fewer traces. `steps` preprocess the traces, and `window` counts the samples that
+    they give. `cluster` is a Dask client or a scheduler's address.
     Clipping, outliers, duplicates and misalignment give `warnings`.
     """
-    data = open_source(source)
-    model = None if intermediate in _PUBLIC else cipher_model(cipher or data.info.cipher)
+    recorded, own, model = open_source(source), None, None
+    name = f"the {'byte weights' if weights else 'bytes'} of {intermediate}"
+    if labels is not None:
+        if intermediate != _INTERMEDIATE:
+            raise InputError("intermediate and labels both choose the classes; give only one")
+        own, recorded = OwnClasses.parse("labels", labels, recorded)
+        name = f"the weights of {own.name}" if weights else own.name
+    elif intermediate not in _PUBLIC:
+        model = cipher_model(cipher or recorded.info.cipher)
+    labelling = partial(_labels, own, intermediate, model, weights)
+    workers = Workers(threads, cluster, progress)
+    data = TestedTraces(recorded, steps, workers)
     start, stop = window_within(window, data.samples)
-    size = rows_in(4 * BATCH_BYTES, data.traces.shape[1] * data.traces.dtype.itemsize)
-    workers, parts = Workers(threads, progress=progress), list[SnrResult]()
-    screen, screened, moments = screen_for(data, (start, stop), threads), 0, Moments.empty(1)
-
-    def feed(statistic: SNR, batch: Batch) -> None:
-        nonlocal screened
-        labels = states(batch, intermediate, model)
-        statistic.update(batch.traces, _WEIGHTS[labels] if weights else labels, batch.lengths)
-        if not parts:
-            rows = screened + np.arange(len(batch))
-            # A fixed class varies less than the other, which must not seem wild beside it.
-            groups = np.zeros_like(rows) if batch.groups is None else np.not_equal(batch.groups, 0)
-            screen.update(batch.traces, groups, batch.lengths, rows)
-            screened += len(batch)
-
+    row_bytes = recorded.traces.shape[1] * recorded.traces.dtype.itemsize
+    size = data.size if data.prepared else rows_in(4 * BATCH_BYTES, row_bytes)
+    screen, moments, parts = data.screen((start, stop)), Moments.empty(1), list[SnrResult]()
     for span in spans(stop, SAMPLES_PER_PASS, start):
-        new = feeding(partial(SNR, window=(span.start, span.stop), threads=threads), feed)
-        sums = fold(data, new, range(len(data)), task="SNR", workers=workers, size=size)
+        watching = None if parts else screen
+        new = partial(_new_sums, (span.start, span.stop), labelling, watching, threads)
+        sums = fold(data.source, new, data.rows, task="SNR", workers=workers, size=size)
         parts.append(sums.statistic.compute())
         moments = moments.beside(sums.statistic.moments)
+        screen = sums.watched.screen if sums.watched else screen
         del sums  # or it outlives the next pass
-    locate = partial(locate_outliers, data, workers)
-    faults = screen.faults([moments], expect_noise=is_measured(data), locate=locate)
+    faults = screen.faults([moments], expect_noise=data.expect_noise, locate=data.locate)
     result = replace(side_by_side(parts), _step=0.0 if screen.noise_free else screen.step())
+    warnings = peaks_at_outliers(result, faults.fences, data.locate) + faults.sentences()
+    if data.prepared:
+        warnings += [*data.erased_clipping(), *data.prepared.duplicates().doubts]
+    if lost := len(recorded) - result.traces:
+        warnings.append(f"the steps dropped {lost:,} of {len(recorded):,} traces")
     return replace(
         result,
-        warnings=peaks_at_outliers(result, faults.fences, locate)
-        + faults.sentences()
-        + list(data.info.doubts),
+        warnings=list(dict.fromkeys([*warnings, *data.info.doubts])),
         source=data.info.source,
-        labels=f"the {'byte weights' if weights else 'bytes'} of {intermediate}",
+        labels=name,
+        sample_numbers=data.sample_numbers,
     )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from fantomlab._analysis import Decision, TTestResult, Window
+from fantomlab._analysis import Decision, TTestResult, Window, sample_numbers
 from fantomlab._core import Axes, Floats, Regions, Result, Verdict
 
 _SUSPECTS_IN_JSON = 1000
@@ -26,7 +26,9 @@ class TvlaResult(Result, Decision):
     classes: str = "the recorded groups"
     settings: dict[str, Any] = field(default_factory=dict)
     suspect_traces: list[int] = field(default_factory=list)
-    """Outliers, and traces that repeat an earlier one."""
+    """Outliers, and traces that repeat an earlier one. They are numbered as in the source."""
+    steps: list[dict[str, Any]] = field(default_factory=list)
+    """The preprocessing that the tested traces have been through."""
 
     _figure = "plot_tvla"
 
@@ -50,6 +52,11 @@ class TvlaResult(Result, Decision):
             **details,
         )
 
+    @property
+    def sample_numbers(self) -> str | None:
+        """How sample numbers relate to those of the recorded traces, if they differ."""
+        return sample_numbers(self.steps)
+
     def _more_json(self) -> dict[str, Any]:
         return {
             **super()._more_json(),
@@ -59,6 +66,8 @@ class TvlaResult(Result, Decision):
             "order": len(self.t),
             "pairs": self.pair_peaks is not None,
             "suspect_traces": self.suspect_traces[:_SUSPECTS_IN_JSON],
+            "steps": self.steps,
+            "sample_numbers": self.sample_numbers,
             "notes": self._notes(),
             **self.settings,
         }
@@ -78,7 +87,10 @@ class TvlaResult(Result, Decision):
         return self._draw(ax, regions)
 
     def _notes(self) -> list[str]:
-        notes = []
+        notes = [self.sample_numbers] if self.sample_numbers else []
+        if self.steps and self.verdict == Verdict.NO_LEAK_FOUND:
+            names = ", ".join(str(step["step"]) for step in self.steps)
+            notes.append(f"this holds for the traces after {names}, which may have weakened a leak")
         if self.pair_peaks is None and (len(self.t) > 1 or self.verdict != Verdict.LEAK):
             notes.append(_SINGLE_SAMPLES_ONLY)
         if self.source == "emulated" and self.verdict == Verdict.NO_LEAK_FOUND:

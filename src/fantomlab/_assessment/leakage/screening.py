@@ -5,10 +5,19 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fantomlab._analysis import Align, Fences, Limits, Screen, SnrResult, Window, name_traces
+from fantomlab._analysis import Align, Fences, Limits, Screen, SnrResult, Warp, Window, name_traces
 from fantomlab._assessment.run.fold import Workers, fold
 from fantomlab._core import UNKNOWN_SOURCE, Array, listing
 from fantomlab._datasets import Batch, Recorded, Source
+
+ROWS = "_rows"
+"""A field with each trace's number in its source, where steps may drop traces. Users' fields
+start with a letter."""
+
+
+def rows_of(batch: Batch, first: int) -> Array:
+    """The numbers of a batch's traces. `first` is what `fold` has told through `seek`."""
+    return batch.other_fields.get(ROWS, first + np.arange(len(batch)))
 
 
 def is_measured(data: Recorded, noise_free: bool = False) -> bool:
@@ -26,20 +35,40 @@ def screen_for(
         limits=info.limits or (_integer_limits(data) if is_measured(data, noise_free) else None),
         simulated=noise_free or emulated,
         noise_free=noise_free or (emulated and not info.limits),
-        aligned=any(step["step"] == Align.__name__ for step in info.steps),
+        aligned=any(step["step"] in (Align.__name__, Warp.__name__) for step in info.steps),
         threads=threads,
     )
 
 
-def watch(screen: Screen, source: Source, count: int, size: int) -> None:
-    """Show `count` traces to `screen`, in a pass of their own."""
-    seen = 0
-    for batch in source.read(range(count), size):
-        if len(batch):
-            rows = seen + np.arange(len(batch))
-            groups = np.zeros_like(rows) if batch.groups is None else np.not_equal(batch.groups, 0)
-            screen.update(batch.traces, groups, batch.lengths, rows)
-            seen += len(batch)
+@dataclass
+class Watched:
+    """A screen as an accumulator of batches."""
+
+    screen: Screen
+    first: int = 0
+
+    def update(self, batch: Batch) -> None:
+        rows = rows_of(batch, self.first)
+        # A fixed class varies less than the other, which must not seem wild beside it.
+        groups = np.zeros_like(rows) if batch.groups is None else np.not_equal(batch.groups, 0)
+        self.screen.update(batch.traces, groups, batch.lengths, rows)
+
+    def merge(self, other: "Watched") -> None:
+        self.screen.merge(other.screen)
+
+    def seek(self, row: int) -> None:
+        self.first = row
+
+
+def watch(
+    screen: Screen, source: Source, count: int, size: int, workers: Workers | None = None
+) -> None:
+    """Show `count` traces to an empty `screen`, in a pass of their own."""
+    rows, workers = range(count), workers or Workers()
+    seen = fold(
+        source, lambda: Watched(screen.copy()), rows, task="Checks", workers=workers, size=size
+    )
+    screen.merge(seen.screen)
 
 
 def _integer_limits(data: Recorded) -> Limits | None:
@@ -61,7 +90,7 @@ class _Crossings:
 
     def update(self, batch: Batch) -> None:
         crossing = self.fences.crossed_by(batch.traces, np.asarray(batch.lengths))
-        self.rows.append(self.first + np.flatnonzero(crossing))
+        self.rows.append(rows_of(batch, self.first)[crossing])
 
     def merge(self, other: "_Crossings") -> None:
         self.rows += other.rows
@@ -70,10 +99,13 @@ class _Crossings:
         self.first = row
 
 
-def locate_outliers(data: Recorded, workers: Workers, fences: Fences) -> Array:
+def locate_outliers(
+    data: Source, rows: range, size: int, workers: Workers, fences: Fences
+) -> Array:
     """The numbers of the traces that cross the fences. Only a faulty set is read again for this."""
-    rows = range(len(data))
-    found = fold(data, lambda: _Crossings(fences), rows, task="outliers", workers=workers)
+    found = fold(
+        data, lambda: _Crossings(fences), rows, task="outliers", workers=workers, size=size
+    )
     return np.concatenate(found.rows)
 
 

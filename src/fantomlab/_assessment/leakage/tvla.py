@@ -3,13 +3,14 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from typing import Any
 
 import numpy as np
 
 from fantomlab._analysis import (
     DEFAULT_MEMORY,
     PairTTest,
+    StepLike,
     TimingTest,
     TraceFaults,
     TTest,
@@ -17,8 +18,11 @@ from fantomlab._analysis import (
     Window,
     check_timings,
 )
+from fantomlab._assessment.leakage.before_steps import BeforeSteps
+from fantomlab._assessment.leakage.groups import Classes, with_groups
+from fantomlab._assessment.leakage.labels import SpecificClasses
 from fantomlab._assessment.leakage.result import TvlaResult
-from fantomlab._assessment.leakage.screening import is_measured, locate_outliers, screen_for
+from fantomlab._assessment.leakage.tested import TestedTraces
 from fantomlab._assessment.leakage.two_class import (
     TwoClassEvidence,
     TwoClassSums,
@@ -28,12 +32,13 @@ from fantomlab._assessment.leakage.two_class import (
 )
 from fantomlab._assessment.run.fold import Workers
 from fantomlab._assessment.run.inputs import Data, open_source, window_within
+from fantomlab._ciphers import Cipher
 from fantomlab._core import (
     InputError,
     Verdict,
     check_whole,
 )
-from fantomlab._datasets import Recorded
+from fantomlab._datasets import unfitness
 from fantomlab._options import DEFAULT_ALPHA, DEFAULT_POWER, TvlaOptions, settle
 
 
@@ -47,7 +52,9 @@ def tvla(
     chi_squared: bool = False,
     window: Window | None = None,
     specific: str | None = None,
-    cipher: str | None = None,
+    groups: Classes | None = None,
+    cipher: str | Cipher | None = None,
+    steps: Sequence[StepLike] = (),
     alpha: float = DEFAULT_ALPHA,
     rule: str = "corrected",
     effect: float | None = None,
@@ -55,9 +62,10 @@ def tvla(
     noise_free: bool = False,
     memory: int = DEFAULT_MEMORY,
     threads: int | None = None,
+    cluster: Any = None,
     progress: bool = False,
 ) -> TvlaResult:
-    """Test whether two classes of traces differ. `source` is a dataset, its path or a `Batch`.
+    """Test whether two classes of traces differ. `source` is any source, or a dataset's path.
 
     The tests are t-tests of orders 1 to `order` at each sample of `window`, and on request all
     `pairs` of samples (at most `max_distance` apart, and with them order 2), chosen `tuples`, and
@@ -65,7 +73,13 @@ def tvla(
 
     The classes are the recorded groups, or come from an intermediate value of `cipher`:
     `specific` is "round1.sbox_out:bit5", "...:byte0" (Hamming weight under 4 against over 4) or
-    "...:byte0=0x2b" (that value against the rest).
+    "...:byte0=0x2b" (that value against the rest). Or `groups` gives each trace a 0 or a 1: it is a
+    field's name, an array, or a function of a batch's fields. With none of these, one plaintext
+    that repeats among random ones makes group 0.
+
+    `steps` preprocess the traces, and `window` counts the samples that they give. The recorded
+    traces are then tested too: a leak or a fault that the steps remove bars a pass.
+    `cluster` is a Dask client or a scheduler's address.
 
     `alpha`, `rule`, `effect` and `power` are those of `decide`; the two sets of "two-set" are the
     first and second half of the traces. In traces that were not emulated, a constant sample counts
@@ -79,79 +93,84 @@ def tvla(
     check_whole("memory", memory, 1)
     if max_distance and not pairs:
         raise InputError("max_distance limits the test of pairs; ask for pairs too")
-    data = open_source(source)
+    recorded, named = open_source(source), specific
+    classes = TwoClassSums([], specific=specific)
+    if not specific:
+        recorded, named = with_groups(recorded, groups)
+    elif groups is None:
+        # The model itself, since a worker does not know a user's cipher by name.
+        classes.cipher = SpecificClasses.parse(specific, cipher or recorded.info.cipher).cipher
+    else:
+        raise InputError("specific and groups both choose the classes; give only one")
+    workers = Workers(threads, cluster, progress)
+    data = TestedTraces(recorded, steps, workers, noise_free)
     span, info = window_within(window, data.samples), data.info
-    screen = screen_for(data, span, threads, noise_free)
+    screen = data.screen(span)
 
-    sets = set_rows(len(data), options["rule"])
-    workers = Workers(threads, progress=progress)
-    evidence = TwoClassEvidence(len(sets), partial(locate_outliers, data, workers))
+    sets = set_rows(len(recorded), options["rule"])
+    evidence = TwoClassEvidence(len(sets), data.locate)
 
     def run(name: str, passes: Sequence[Sequence[TwoClassSums]]) -> None:
         for count, each_set in enumerate(passes, 1):
             task = name if len(passes) == 1 else f"{name}, pass {count} of {len(passes)}"
             for number, (empty, rows) in enumerate(zip(each_set, sets, strict=True)):
-                classed = replace(empty, specific=specific, cipher=cipher or info.cipher)
-                evidence.add(number, sum_classes(data, classed, rows, task=task, workers=workers))
+                classed = replace(empty, specific=specific, cipher=classes.cipher)
+                evidence.add(number, _sum(data, classed, rows, task))
 
     passes = [TwoClassSums(each) for each in plan_passes(span, options, screen.limits, threads)]
     passes[0].screen = screen
     passes[0].statistics[0].limits = None  # the screen watches them, and one scan is enough
-    if "cycles" in data.fields and not specific:
-        check_timings(data.fields["cycles"])  # here, an error numbers the traces as the source does
+    if "cycles" in recorded.fields and not specific:
+        check_timings(recorded.fields["cycles"])  # here, an error numbers traces as the source does
         passes[0].timing = TimingTest(threshold=1)  # any t beyond chance counts
     run("TVLA", [[empty] * len(sets) for empty in passes])
     if pairs:
         run("Pairs", _pair_passes(evidence.ttests, span, max_distance, memory, threads))
 
-    before_export = info.provenance.get("exported_from") or {}
-    unfit = info.provenance.get("unfit_for_tvla") or before_export.get("unfit_for_tvla")
     labels = {
         "source": info.source,
-        "classes": specific or TvlaResult.classes,
+        "classes": named or TvlaResult.classes,
+        "steps": info.steps,
         "settings": {"max_distance": max_distance, "chi_squared": chi_squared, "effect": effect},
     }
-    doubts = [
-        f"these traces are unfit for TVLA: {doubt}" for doubt in (unfit, *info.doubts) if doubt
-    ]
+    unfit = (unfitness(info.provenance), *info.doubts)
+    doubts = [f"these traces are unfit for TVLA: {doubt}" for doubt in unfit if doubt]
     faults = TraceFaults()
     if outside := [s for each in options["tuples"] for s in each if not span[0] <= s < span[1]]:
-        classes = TwoClassSums([], specific=specific, cipher=cipher or info.cipher)
-        faults = _faults_at(outside, data, classes, options["tuples"], workers, noise_free)
-    doubts += faults.doubts
+        faults = _faults_at(outside, data, classes, options["tuples"])
+    before = BeforeSteps(data, classes, span, options) if data.prepared else None
     result = evidence.decide(
-        options, labels, expect_noise=is_measured(data, noise_free), doubts=doubts
+        options,
+        labels,
+        copies=before.copies if before else None,
+        expect_noise=data.expect_noise,
+        doubts=doubts + faults.doubts + (before.doubts if before else []),
     )
     if len(faults.suspects):
         suspects = sorted({*result.suspect_traces, *faults.suspects.tolist()})
         result = replace(result, suspect_traces=suspects)
-    return _with_cycle_counts(result, evidence.timing)
+    result = _with_cycle_counts(result, evidence.timing)
+    return before.weigh(result) if before else result
+
+
+def _sum(data: TestedTraces, empty: TwoClassSums, rows: range, task: str) -> TwoClassSums:
+    return sum_classes(data.source, empty, rows, task=task, workers=data.workers, size=data.size)
 
 
 def _faults_at(
-    samples: list[int],
-    data: Recorded,
-    classes: TwoClassSums,
-    tuples: Sequence[Sequence[int]],
-    workers: Workers,
-    noise_free: bool,
+    samples: list[int], data: TestedTraces, classes: TwoClassSums, tuples: Sequence[Sequence[int]]
 ) -> TraceFaults:
     """Tuples may reach outside the window, where the first pass has checked nothing."""
     span = min(samples), max(samples) + 1
-    screen = screen_for(data, span, workers.threads, noise_free)
+    screen = data.screen(span)
     screen.noise_free = True  # the first pass has compared whole traces
-    empty = replace(
-        classes, statistics=[TTest(window=span, threads=workers.threads)], screen=screen
-    )
-    sums = sum_classes(data, empty, range(len(data)), task="Checks", workers=workers)
+    test = TTest(window=span, threads=data.workers.threads)
+    sums = _sum(data, replace(classes, statistics=[test], screen=screen), data.rows, "Checks")
     single = sums.statistics[0]
     assert sums.screen
     assert isinstance(single, TTest)
     return sums.screen.faults(
-        single.moments,
-        expect_noise=is_measured(data, noise_free),
-        locate=partial(locate_outliers, data, workers),
-        tuples=tuples,
+        single.moments, expect_noise=data.expect_noise, locate=data.locate, tuples=tuples
     )
 
 

@@ -28,8 +28,10 @@ from fantomlab._analysis import (
 )
 from fantomlab._assessment.leakage.labels import LEFT_OUT, SpecificClasses
 from fantomlab._assessment.leakage.result import TvlaResult
+from fantomlab._assessment.leakage.screening import rows_of
 from fantomlab._assessment.run.fold import fold
-from fantomlab._core import Array, Floats, InputError, spans
+from fantomlab._ciphers import Cipher
+from fantomlab._core import Array, Floats, spans
 from fantomlab._datasets import Batch, Source
 from fantomlab._options import LEVEL_EFFECTS, TvlaOptions
 
@@ -80,7 +82,7 @@ class TwoClassSums:
     """Of the cycle counts."""
     specific: str | None = None
     """Classes from an intermediate value of `cipher`, in place of the recorded groups."""
-    cipher: str | None = None
+    cipher: str | Cipher | None = None
     retries: dict[str, int] = field(default_factory=dict)
     doubts: set[str] = field(default_factory=set)
     screen: Screen | None = None
@@ -91,18 +93,16 @@ class TwoClassSums:
     def seek(self, row: int) -> None:
         self.first = row
 
+    def groups_of(self, batch: Batch) -> Array:
+        if self.specific:
+            return SpecificClasses.parse(self.specific, self.cipher).of(batch)
+        return batch.required("groups", "a test of two classes")
+
     def update(self, batch: Batch) -> None:
         self._note(batch.info.retries, batch.info.doubts)
-        groups, rows = batch.groups, self.first + np.arange(len(batch))
-        if self.specific:
-            groups = SpecificClasses.parse(self.specific, self.cipher).of(batch)
-            if not (kept := groups != LEFT_OUT).all():
-                batch, groups, rows = batch.take(kept), groups[kept], rows[kept]
-        elif groups is None:
-            raise InputError(
-                "these traces have no groups; capture with --inputs fixed-vs-random, import with "
-                "--groups, or choose classes with --specific"
-            )
+        groups, rows = self.groups_of(batch), rows_of(batch, self.first)
+        if self.specific and not (kept := groups != LEFT_OUT).all():
+            batch, groups, rows = batch.take(kept), groups[kept], rows[kept]
         if not len(batch):
             return
         for statistic in self.statistics:
@@ -191,11 +191,13 @@ class TwoClassEvidence:
         options: TvlaOptions,
         labels: Mapping[str, Any],
         stop: int | None = None,
+        copies: TraceFaults | None = None,
         **circumstances: Any,
     ) -> TvlaResult:
         """`labels` are further fields of the result, and `circumstances` arguments of `decide`.
 
-        Samples from `stop` on are passed over.
+        Samples from `stop` on are passed over. `copies` are the duplicates that the traces had
+        before they were preprocessed.
         """
         faults = TraceFaults()
         if self._screen:
@@ -207,6 +209,10 @@ class TwoClassEvidence:
                 order=max(options["order"], 2 if options["pairs"] else 1),
                 tuples=options["tuples"],
             )
+        if copies:
+            faults.doubts += [doubt for doubt in copies.doubts if doubt not in faults.doubts]
+            faults.suspects = np.union1d(faults.suspects, copies.suspects)
+            faults.repeats = max(faults.repeats, copies.repeats)
         first, *second = (
             [_marked(part.before(stop) if stop else part, faults) for part in parts]
             for parts in self._evidence

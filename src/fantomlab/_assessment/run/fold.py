@@ -138,14 +138,15 @@ def _fold_stretch(
     """`first` is the number of the first of `rows`, which a worker may know by another."""
     sums = new()
     for part, batch in zip(ranges(rows, size), source.read(rows, size, threads), strict=True):
+        number = first + part.start - rows.start
         if isinstance(sums, Numbering):
-            sums.seek(first + part.start - rows.start)
+            sums.seek(number)
         try:
             if len(batch):
                 sums.update(batch)
         except InputError:
             # A statistic may have seen only some traces, and so would misnumber a bad one.
-            check_traces(batch.traces, batch.lengths, None, part.start).require_finite()
+            check_traces(batch.traces, batch.lengths, None, number).require_finite()
             raise
         if advance:
             advance(len(part))

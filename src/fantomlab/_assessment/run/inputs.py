@@ -15,8 +15,8 @@ def open_source(data: Data) -> Recorded:
     source = open_dataset(data) if isinstance(data, str | os.PathLike) else data
     if not isinstance(source, Recorded):
         raise InputError(
-            f"source must be a dataset, its path or a Batch, not {type(source).__name__}; "
-            "for plain arrays, use the accumulators of fantomlab.analysis"
+            f"source must be a dataset, its path, a view or a batch, not {type(source).__name__}; "
+            "make one of plain arrays with fantomlab.from_arrays"
         )
     if not len(source):
         raise InputError("the source holds no traces")

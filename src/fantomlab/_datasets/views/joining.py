@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from fantomlab._core import InputError, check_flag
-from fantomlab._datasets.source import UNFIT, Info, Recorded, unfitness
+from fantomlab._datasets.source import FITTED_STEPS, UNFIT, Info, Recorded, unfitness
 from fantomlab._datasets.store.dataset import Dataset
 from fantomlab._datasets.views.rows import Joined, LazyRows
 from fantomlab._datasets.views.view import View, length_range
@@ -112,9 +112,21 @@ def _joined_info(infos: Mapping[int, Info]) -> Info:
         offset=agreed("offset", rescale, 0.0),
         limits=agreed("limits", "give all the narrowest, with with_(limits=...)"),
         steps=agreed("steps", "join the recorded traces, and preprocess the whole"),
-        doubts=tuple(dict.fromkeys(doubt for info in infos.values() for doubt in info.doubts)),
+        doubts=_joined_doubts(list(infos.values())),
         provenance=_joined_provenance([info.provenance for info in infos.values()]),
     )
+
+
+def _joined_doubts(infos: Sequence[Info]) -> tuple[str, ...]:
+    doubts = [doubt for info in infos for doubt in info.doubts]
+    fitted = [step["step"] for step in infos[0].steps if step["step"] in FITTED_STEPS]
+    # Views of one preprocessed set share its very list of steps.
+    if fitted and any(info.steps is not infos[0].steps for info in infos):
+        doubts.append(
+            f"{fitted[0]} was applied to each of the joined sets by itself, which can make them "
+            "differ or hide that they do; join the recorded traces, and preprocess the whole"
+        )
+    return tuple(dict.fromkeys(doubts))
 
 
 def _joined_provenance(parts: Sequence[Mapping[str, Any]]) -> Mapping[str, Any]:

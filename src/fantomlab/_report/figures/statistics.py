@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from fantomlab._assessment import CpaResult, TvlaResult
 
 _ORDER_COLOURS = (BLUE, ORANGE, GREEN, PURPLE)
+_PREPROCESSED = "sample, after preprocessing"
 
 
 def _sample_axis(ax: Axes, start: int, stop: int, source: str, regions: Regions = ()) -> str:
@@ -56,6 +57,7 @@ def plot_tvla(result: "TvlaResult", ax: Axes | None, regions: Regions) -> Axes:
     _mark(ax, result.untested, 0.02, marker="x", color="black", label="untested")
     ax.set_ylim(-top, top)
     x = _sample_axis(ax, start, stop, result.source, regions)
+    x = _PREPROCESSED if result.sample_numbers else x
     title = f"TVLA of {sum(result.traces):,} {result.source} traces: {result.verdict}"
     return finish(ax, title, x, "Welch's t")
 
@@ -87,6 +89,7 @@ def plot_snr(result: "SnrResult", ax: Axes | None) -> Axes:
     ax.axhline(threshold, label="highest threshold for a peak", **THRESHOLD_STYLE)
     ax.axhline(floor, label="mean of pure noise", color="black", ls=":", lw=1, zorder=4)
     x = _sample_axis(ax, result.start, result.start + result.snr.shape[1], result.source)
+    x = _PREPROCESSED if result.sample_numbers else x
     title = f"SNR of {result.labels}, {result.traces:,} {result.source} traces"
     return finish(ax, title, x, "signal-to-noise ratio")
 
