@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from fantomlab._datasets.store import layout
-from fantomlab.datasets import open_dataset
+from fantomlab.datasets import import_traces, open_dataset
 
 
 @pytest.fixture
@@ -42,5 +42,24 @@ def refused(cli, tmp_path_factory):
         assert outcome.err.count("\n") == 1
         assert not list(folder.iterdir())
         return outcome.err
+
+    return run
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch, caplog):
+    """`import_traces` in the test's folder, on a file or on text, with notices as `.notices`."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("os.fsync", lambda _: None)
+    numbers = itertools.count()
+
+    def run(source, **options):
+        if isinstance(source, str) and "\n" in source:
+            (tmp_path / "table.csv").write_text(source, "utf-8")
+            source = "table.csv"
+        caplog.clear()
+        data = import_traces(source, f"loaded-{next(numbers)}", **options)
+        data.notices = caplog.text
+        return data
 
     return run

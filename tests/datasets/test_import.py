@@ -10,7 +10,7 @@ import pytest
 import scipy.io
 import zarr
 
-from fantomlab._datasets.exchange import importing
+from fantomlab._datasets.exchange import stream
 from fantomlab.ciphers import get_cipher
 from fantomlab.datasets import import_traces
 
@@ -23,7 +23,7 @@ KEY = "000102030405060708090a0b0c0d0e0f"
 @pytest.fixture(autouse=True)
 def in_a_folder_with_arrays(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(importing, "_BLOCK_BYTES", 200)
+    monkeypatch.setattr(stream, "_BLOCK_BYTES", 200)
     np.save("t.npy", TRACES)
     np.save("p.npy", PLAINTEXTS)
 
@@ -100,7 +100,7 @@ def test_plaintexts_as_other_languages_save_them(imported, saved):
         (TRACES, "absent.npy", "absent.npy does not exist"),
         (TRACES, "t.npy --key 00zz", "hex digits"),
         (TRACES, "t.npy --key 0011 --cipher aes128", "16 bytes"),
-        (TRACES, "t.npy --cipher des", "unknown cipher"),
+        (TRACES, "t.npy --cipher rot13", "unknown cipher"),
         (TRACES, "t.npy --channel 1", "--channel does not apply"),
     ],
 )

@@ -126,7 +126,7 @@ def test_trs_1_with_another_layout(imported, refused, tmp_path):
     path = write_trs_1(tmp_path / "a", 35)
     assert "--data-layout" in refused(path)
     assert "covers 16 bytes" in refused(path, "--data-layout", "plaintext:16")
-    assert "NAME:BYTES" in refused(path, "--data-layout", "nonce:35")
+    assert "NAME:BYTES" in refused(path, "--data-layout", "plaintext")
     data = imported(path, "--data-layout", "key:16,skip:3,plaintext:16")
     same(data.keys, DATA[:, :16])
     same(data.plaintexts, DATA[:, 19:35])
@@ -154,4 +154,12 @@ def test_trs_2_with_named_parameters(imported, tmp_path):
     same(data.traces[:], TRACES)
     same(data.keys, DATA[:, :16])
     same(data.plaintexts, DATA[:, 32:])
-    assert "not imported: NONCE" in data.notices
+    same(data.fields["nonce"], DATA[:, 16:32])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_trs_with_a_description_from_windows(imported, tmp_path, encoding):
+    text = "Pr\u00fcfstand".encode(encoding)
+    data = imported(write_trs_1(tmp_path / "a", 16, tags=bytes([0x47, len(text)]) + text))
+    same(data.traces[:], TRACES)
+    assert data.provenance["description"] == "Pr\u00fcfstand"

@@ -74,6 +74,7 @@ def test_codes_and_their_calibration(imported, tmp_path, make, count, order, siz
     same(data.traces[:], CODES[:count].astype(f"i{size}"), strict=True)
     same(data.values(), CODES[:count] * 0.5 - 3)
     assert data.provenance["sample_interval"] == pytest.approx(1e-9)
+    assert data.info.sample_rate == 1e9
 
 
 def test_fastframe_agrees_with_rigolwfm(imported, tmp_path):

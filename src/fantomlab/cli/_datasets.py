@@ -55,7 +55,19 @@ def _summary(data: "Dataset") -> dict[str, Any]:
 @click.option(
     "--traces-in", type=click.Choice(["rows", "columns"]), help="What in a matrix is one trace."
 )
-@click.option("--data-layout", metavar="SPEC", help="TRS: as in plaintext:16,ciphertext:16.")
+@click.option(
+    "--data-layout",
+    metavar="SPEC",
+    help="Names for unnamed columns or data bytes, as in plaintext:16,samples,group:1.",
+)
+@click.option(
+    "--header/--no-header", default=None, help="CSV: whether a first row 0,1,2 is the heading."
+)
+@click.option(
+    "--base", type=click.Choice([2, 10, 16]), help="Of plaintexts, ciphertexts and keys in text."
+)
+@click.option("--dtype", metavar="TYPE", help="Raw samples: their type, as in uint8 or '>i2'.")
+@click.option("--samples", type=int, metavar="N", help="Raw samples: how many make a trace.")
 @flag("decimal", group=TimingOptions)
 @click.option("--ragged", is_flag=True, help="Accept files whose traces differ in length.")
 @click.option(
@@ -69,8 +81,8 @@ def _import(files: tuple[Path, ...], out: Path, as_json: bool, **options: Any) -
     """Bring trace files into a new dataset.
 
     Reads ChipWhisperer projects, .ets and other HDF5, .trs, .npy, .npz, .mat, Zarr, LeCroy .trc,
-    Tektronix .wfm and .isf, and CSV, whatever their names. Numbered files, or a folder of them,
-    are taken in natural order.
+    Tektronix .wfm and .isf, and CSV, whatever their names, and raw samples. Numbered files, or a
+    folder of them, are taken in natural order. Running the same import again changes nothing.
     """
     from fantomlab._datasets import import_traces
 
@@ -114,6 +126,7 @@ def _info(dataset: Path, quick: bool, as_json: bool) -> int:
     if not quick:
         data.verify()
     counts = [] if data.groups is None else np.bincount(data.groups).tolist()
+    info, names = data.info, list(data.fields)
     fields: dict[str, Any] = {
         **_summary(data),
         "shortest": int(data.lengths.min()) if len(data) else 0,
@@ -121,6 +134,15 @@ def _info(dataset: Path, quick: bool, as_json: bool) -> int:
         "scale": data.scale,
         "offset": data.offset,
         "limits": data.limits,
+        "sample_rate": info.sample_rate,
+        "units": info.units,
+        "fields": {
+            name: {"dtype": array.dtype.name, "shape": list(array.shape[1:])}
+            for name, array in data.lazy_arrays().items()
+            if name in names
+        },
+        "steps": info.steps,
+        "doubts": list(info.doubts),
         "groups": {str(label): count for label, count in enumerate(counts) if count},
         "checked": not quick,
         "settings": data.settings,
@@ -131,10 +153,14 @@ def _info(dataset: Path, quick: bool, as_json: bool) -> int:
         "traces": f"{len(data)}, {data.source}",
         "samples": f"{fields['shortest']} to {data.samples}" if ragged else data.samples,
         "values": f"{fields['dtype']} * {data.scale:g} + {data.offset:g}",
+        "units": info.units or "",
+        "rate": f"{info.sample_rate:g} samples a second" if info.sample_rate else "",
         "limits": "{:g} to {:g}".format(*data.limits) if data.limits else "",
         "cipher": data.cipher or "unknown",
         "arrays": ", ".join(fields["arrays"]),
         "groups": ", ".join(f"{n} in group {label}" for label, n in fields["groups"].items()),
+        "steps": json.dumps(info.steps) if info.steps else "",
+        "doubts": "; ".join(info.doubts),
         "chunks": "not checked" if quick else "all present, with the right checksums",
     }
     lines = [f"{name:<9}{value}" for name, value in rows.items() if value != ""]

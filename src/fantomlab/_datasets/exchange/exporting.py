@@ -7,19 +7,20 @@ from pathlib import Path
 from fantomlab._core import FantomlabError, InputError, publish, refuse_existing, staging_folder
 from fantomlab._datasets.exchange.formats.outgoing import Outgoing
 from fantomlab._datasets.exchange.formats.registry import WRITERS
+from fantomlab._datasets.source import Recorded
 from fantomlab._datasets.store.dataset import Dataset
 
 
 def export_traces(
-    dataset: Dataset | str | os.PathLike[str], out: str | os.PathLike[str], *, pad: bool = False
+    dataset: Recorded | str | os.PathLike[str], out: str | os.PathLike[str], *, pad: bool = False
 ) -> None:
-    """Write a dataset as .npz, .ets, .trs, or a ChipWhisperer project (.cwp or .zip).
+    """Write any source as .npz, .ets, .trs, or a ChipWhisperer project (.cwp or .zip).
 
     Nothing is overwritten, and the file appears only when it is complete. Samples keep their
     stored values. Traces of unequal length are refused unless `pad` allows zeros after them.
     """
     out = Path(out)
-    data = dataset if isinstance(dataset, Dataset) else Dataset(dataset)
+    data = dataset if isinstance(dataset, Recorded) else Dataset(dataset)
     write = WRITERS.get(out.suffix.lower())
     if write is None:
         raise InputError(f"cannot tell the format of {out}; end it in one of {', '.join(WRITERS)}")
@@ -36,7 +37,7 @@ def export_traces(
                 publish(part, out.with_name(part.name))
     except OSError as error:
         raise FantomlabError(f"cannot write {out}: {error.strerror or error}") from error
-    if (data.scale, data.offset) != (1, 0):
+    if (outgoing.scale, outgoing.offset) != (1, 0):
         logging.getLogger(__name__).warning(
-            "samples are ADC codes: value = code * %r + %r", data.scale, data.offset
+            "samples are ADC codes: value = code * %r + %r", outgoing.scale, outgoing.offset
         )

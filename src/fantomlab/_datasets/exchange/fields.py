@@ -12,37 +12,56 @@ from fantomlab._datasets.exchange.formats.hex_text import read_blocks, read_labe
 from fantomlab._datasets.exchange.formats.lazy_arrays import LazyArray
 from fantomlab._datasets.exchange.formats.named import field_in
 from fantomlab._datasets.exchange.formats.registry import head_of
+from fantomlab._datasets.exchange.formats.strings import raw_rows, texts_of
 from fantomlab._target import MOST_SHARES
 
 _SCALARS = ("groups", "lengths", "cycles")
 _BLOCK_SIZES = (8, 12, 16, 24, 32)
+_LONGEST_KEY = 64
 _MAX_FIELD_BYTES = 1024
 
 
-def read_field(path: Path, role: str, request: Request) -> LazyArray:
-    """The file given for one field: an array in any container, or text."""
+def read_field(path: Path, role: str, count: int, request: Request) -> LazyArray:
+    """The file given for one field of `count` traces: an array in any container, or text."""
     head = head_of(path)
     for container in (npy, npz, hdf5, matlab):
         if container.recognises(path, head):
             return field_in(container.arrays(path, request), role, path)
     if not head or encoding_of(head) is None:
         raise InputError(f"{path} must hold the {role} as hex text, .npy, .npz, .mat or HDF5")
-    return read_labels(path) if role == "groups" else read_blocks(path, role, request)
+    return read_labels(path) if role == "groups" else read_blocks(path, role, count, request)
+
+
+def _cut_into_rows(
+    table: LazyArray, role: str, origin: object, count: int, request: Request
+) -> LazyArray:
+    """Bytes in one row or one column: one for each trace, a block for each, or a single block."""
+    total, one_row = math.prod(table.shape), len(table.shape) == 2 and table.shape[0] == 1
+    shared = role in ("keys", "tweaks")
+    if total == count and count not in _BLOCK_SIZES and not (shared and one_row):
+        return table[:].reshape(count, 1)
+    size, rest = divmod(total, count)
+    if count > 1 and not rest and size in _BLOCK_SIZES and not (shared and total <= _LONGEST_KEY):
+        request.notice(f"the {total} bytes in {origin} were cut into {count} {role} of {size}")
+        return table[:].reshape(count, size)
+    return table[:].reshape(1, total) if total <= _MAX_FIELD_BYTES else table
 
 
 def one_per_trace(
-    table: LazyArray, role: str, origin: object, count: int, samples: int
+    table: LazyArray, role: str, origin: object, traces: tuple[int, int], request: Request
 ) -> LazyArray:
-    """`table` with a row for each of `count` traces, or the reason why it has not."""
-    shape, textual = table.shape, table.dtype.kind in "SUO"
+    """`table` with a row for each of the (traces, samples), or the reason why it has not."""
+    count, samples = traces
+    shape = table.shape
     if role in _SCALARS:
         if len(shape) == 2 and shape[0] == 1:
             table = table.T
-    elif not textual and shape[1:] in ((), (1,)) and 1 < shape[0] <= _MAX_FIELD_BYTES:
-        if shape[0] == count and count not in _BLOCK_SIZES:
-            table = table[:].reshape(count, 1)
-        else:
-            table = table[:].reshape(1, -1)
+    elif (raw := raw_rows(table)) is not None:
+        table = raw
+    elif table.dtype.kind not in "SUO" and len(shape) <= 2 and math.prod(shape) == max(shape) > 1:
+        # A column with a byte for each of 16 traces is not one block.
+        if shape != (count, 1) or role in ("keys", "tweaks"):
+            table = _cut_into_rows(table, role, origin, count, request)
     elif len(shape) == 2 and shape[1] == count and count not in _BLOCK_SIZES:
         table = table.T if shape[0] in _BLOCK_SIZES else table
     found = table.shape[0]
@@ -68,8 +87,7 @@ def field_rows(values: Array, role: str, origin: object) -> Array:
     """Some rows of a field, in the type and shape that `Batch` has for it."""
     name = f"the {role} in {origin}"
     if values.dtype.kind in "SUO" and role not in _SCALARS:
-        texts = [v.decode("latin-1") if isinstance(v, bytes) else str(v) for v in values.ravel()]
-        blocks = [as_bytes(text, name) for text in texts]
+        blocks = [as_bytes(text, name) for text in texts_of(values)]
         if len({len(block) for block in blocks}) > 1:
             raise InputError(f"{name} are of different lengths; they must all be alike")
         return np.array(blocks).reshape(len(values), -1)

@@ -1,8 +1,6 @@
 """Other programs' trace files into a dataset."""
 
-import json
 import logging
-import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -11,9 +9,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from fantomlab._catalogue import Reference, get_reference, reference_names
-from fantomlab._ciphers import cipher_names, get_cipher
 from fantomlab._core import (
     Array,
     BytesLike,
@@ -24,21 +22,21 @@ from fantomlab._core import (
     is_real,
     progress_bar,
     publish,
-    refuse_existing,
     staging_folder,
 )
 from fantomlab._datasets.batch import Batch
-from fantomlab._datasets.exchange.fields import field_rows, one_per_trace, read_field
+from fantomlab._datasets.exchange.formats import raw
 from fantomlab._datasets.exchange.formats.base import Request, TraceSet
-from fantomlab._datasets.exchange.formats.lazy_arrays import LazyArray
-from fantomlab._datasets.exchange.paths import check_alike, read_files
+from fantomlab._datasets.exchange.formats.names import positive
+from fantomlab._datasets.exchange.paths import read_files
+from fantomlab._datasets.exchange.recognition import other_way, recognise, right_ciphertexts
+from fantomlab._datasets.exchange.repeating import earlier_import, require_same
+from fantomlab._datasets.exchange.stream import Stream, join
 from fantomlab._datasets.store.dataset import Dataset
 from fantomlab._datasets.store.writer import DatasetWriter
 
 PathLike = str | os.PathLike[str]
 
-_BLOCK_BYTES = 16 << 20
-_BLOCK_ROWS = 1 << 16
 _LISTED_FILES = 100
 _KNOWN_ANSWERS = 64
 
@@ -61,10 +59,15 @@ def import_traces(
     ragged: bool = False,
     limits: Sequence[float] | None = None,
     progress: bool = False,
+    dtype: DTypeLike | None = None,
+    samples: int | None = None,
+    header: bool | None = None,
+    base: Literal[2, 10, 16] | None = None,
 ) -> Dataset:
     """Copy trace files, whose format is found from their content, into a new dataset at `out`.
 
-    The dataset appears only when it is complete. The options are those of `fantomlab import`:
+    The dataset appears only when it is complete. If `out` holds exactly what this import gives,
+    it is returned as it is. The options are those of `fantomlab import`:
 
     plaintexts, ciphertexts, keys, groups: a file or an array with one entry for each trace.
     key: one key for all traces.
@@ -72,10 +75,14 @@ def import_traces(
     channel: the column of a CSV file, by name or counting from 1.
     variable: the array, or the HDF5 group, that holds the traces.
     traces_in: whether each row or each column of a matrix is a trace.
-    data_layout: the data bytes of a TRS file, as in "plaintext:16,ciphertext:16".
+    data_layout: names for the data bytes of a TRS or raw file, or for the columns of a table,
+        as in "plaintext:16,ciphertext:16".
     decimal: the decimal mark of a CSV file.
     ragged: accept files whose traces differ in length.
     limits: the lowest and highest sample that the converter can give, as the file holds them.
+    dtype, samples: the type of raw samples with no header, and how many make a trace.
+    header: whether a CSV file's first row of numbers, such as 0,1,2, is its heading.
+    base: how the bytes of plaintexts, ciphertexts and keys are written in text.
     """
     out = Path(out)
     paths = [Path(f) for f in ([files] if isinstance(files, str | os.PathLike) else files)]
@@ -84,13 +91,14 @@ def import_traces(
         raise InputError("name at least one trace file")
     if traces_in not in (None, "rows", "columns") or decimal not in (None, ".", ","):
         raise InputError('traces_in must be "rows" or "columns", and decimal "." or ","')
+    _check_answers(header, base, dtype, samples)
     stated = None if limits is None else _check_limits(limits)
     model = None if cipher is None else get_reference(cipher)
     if key is not None:
         if keys is not None:
             raise InputError("--key is one key for all traces and --keys one each; give only one")
         given["keys"] = as_bytes(key, "key", model.key_size if model else None).reshape(1, -1)
-    refuse_existing(out)
+    earlier = earlier_import(out)
     side_files = {Path(f).resolve() for f in given.values() if isinstance(f, str | os.PathLike)}
     try:
         with staging_folder(out) as folder, ExitStack() as cleanup:
@@ -102,11 +110,16 @@ def import_traces(
                 traces_in=traces_in,
                 data_layout=data_layout,
                 decimal=decimal,
+                dtype=None if dtype is None else raw.sample_type(dtype),
+                samples=None if samples is None else int(samples),
+                header=header,
+                base=base,
+                ragged=ragged,
             )
             used, formats, sets = read_files(
                 paths, request, side_files=side_files, progress=progress
             )
-            stream = _join(sets, given, request, ragged=ragged, limits=stated)
+            stream = join(sets, given, request, stated)
             provenance = {
                 "files": [file.name for file in used[:_LISTED_FILES]],
                 "file_count": len(used),
@@ -114,8 +127,13 @@ def import_traces(
                 **{name: value for name, value in sets[0].details.items() if value},
                 "fantomlab": __version__,
             }
-            _write(stream, folder / "dataset", model, provenance, request, progress=progress)
-            publish(folder / "dataset", out)
+            plan = _describe(stream, model, provenance, request)
+            if earlier is None:
+                _write(plan, folder / "dataset", request, progress=progress)
+                publish(folder / "dataset", out)
+            else:
+                require_same(earlier, out, plan.described, plan.batches(progress=progress))
+                request.notice(f"{out} holds exactly this import already, and was left as it is")
     except (OSError, FantomlabError) as error:
         cause = error if isinstance(error, OSError) else error.__cause__
         if isinstance(error, InputError) or not isinstance(cause, OSError):
@@ -133,147 +151,86 @@ def _check_limits(limits: Any) -> list[float]:
     return [float(end) for end in ends]
 
 
+def _check_answers(header: Any, base: Any, dtype: Any, samples: Any) -> None:
+    if not (header is None or isinstance(header, bool)):
+        raise InputError(f"header must be True or False, not {header!r}")
+    if base not in (None, 2, 10, 16):
+        raise InputError(f"base must be 2, 10 or 16, not {base!r}")
+    if samples is None:
+        return
+    if isinstance(samples, bool) or not isinstance(samples, int | np.integer) or samples < 1:
+        raise InputError(f"--samples must be a whole number above 0, not {samples!r}")
+    if dtype is None:
+        raise InputError("--samples is for files of raw samples; give their --dtype too")
+
+
 @dataclass(frozen=True)
-class _Stream:
-    """Trace sets end to end, with the fields that the user gave for all of them."""
+class _Import:
+    """All that the dataset will hold."""
 
-    sets: list[TraceSet]
-    given: dict[str, tuple[LazyArray, object]]
-    exported: list[dict[str, Any]]
-    dtype: np.dtype[Any]
-    rescale: bool
-    """The files' scales differ, so their codes mean different things and values are stored."""
-    limits: list[float] | None
+    stream: Stream
+    model: Reference | None
+    swap: bool
+    """What the files call plaintexts are ciphertexts."""
+    described: dict[str, Any]
+    """The keywords of `DatasetWriter.create`."""
 
-    def batches(self, most_rows: int = _BLOCK_ROWS) -> Iterator[Batch]:
-        done = 0
-        for part in self.sets:
-            samples = part.traces.shape[1]
-            step = min(most_rows, max(1, _BLOCK_BYTES // (samples * self.dtype.itemsize)))
-            for start in range(0, len(part), step):
-                stop = min(start + step, len(part))
-                fields = {"lengths": np.full(stop - start, samples)}
-                for role, table in part.fields.items():
-                    fields[role] = field_rows(table[start:stop], role, part.origin)
-                for role, (table, origin) in self.given.items():
-                    fields[role] = field_rows(table[done + start : done + stop], role, origin)
-                lengths = fields.pop("lengths")
-                traces = self._samples(part, start, stop, lengths)
-                yield Batch.of({"traces": traces, "lengths": lengths, **fields})
-            done += len(part)
-
-    def _samples(self, part: TraceSet, start: int, stop: int, lengths: Array) -> Array:
-        traces = part.traces[start:stop].astype(self.dtype, copy=False)
-        if self.dtype.kind == "f" and not np.isfinite(traces).all():
-            wrong = ~np.isfinite(traces) & (np.arange(traces.shape[1]) < lengths[:, None])
-            if wrong.any():
-                row, sample = np.unravel_index(wrong.argmax(), wrong.shape)
-                raise InputError(
-                    f"trace {start + row}, sample {sample} of {part.origin} is "
-                    f"{traces[row, sample]}; samples must be finite, so remove or repeat that trace"
-                )
-        return np.asarray(traces * part.scale + part.offset) if self.rescale else traces
+    def batches(self, *, progress: bool) -> Iterator[Batch]:
+        with progress_bar(progress, "importing", len(self.stream), delay=1) as bar:
+            for arrays in self.stream.blocks():
+                yield Batch.of(other_way(arrays) if self.swap else arrays)
+                bar.update(len(arrays["traces"]))
 
 
-def _join(
-    sets: list[TraceSet],
-    given: dict[str, Any],
-    request: Request,
-    *,
-    ragged: bool,
-    limits: list[float] | None,
-) -> _Stream:
-    count, samples = sum(map(len, sets)), sets[0].traces.shape[1]
-    exported = [_restore_export(part) for part in sets]
-    for part in sets:
-        for role in [role for role in part.fields if given.get(role) is not None]:
-            request.notice(f"the {role} that you gave replace those in the trace file")
-            del part.fields[role]
-        for role, table in part.fields.items():
-            part.fields[role] = one_per_trace(table, role, part.origin, len(part), samples)
-    check_alike(sets, ragged=ragged)
-    tables: dict[str, tuple[LazyArray, object]] = {}
-    for role, value in given.items():
-        if isinstance(value, str | os.PathLike):
-            table, origin = read_field(Path(value), role, request), str(value)
-        elif value is not None:
-            table, origin = np.atleast_1d(value), "the array given"
-        else:
-            continue
-        tables[role] = one_per_trace(table, role, origin, count, samples), origin
-    rescale = len({(part.scale, part.offset) for part in sets}) > 1
-    dtype = np.result_type(*{part.traces.dtype.name for part in sets})
-    if rescale:
-        request.notice("the files differ in scale or offset, so float64 values were stored")
-        dtype = np.dtype(np.float64)
-    elif dtype == np.float16:
-        dtype = np.dtype(np.float32)
-    size = sum(len(part) * part.traces.shape[1] for part in sets) * dtype.itemsize
-    request.require_room(size, f"the {count} traces of {sets[0].origin}")
-    if limits is None:
-        limits = None if rescale else sets[0].limits
-    elif dtype.kind == "f":
-        # A rail of 0.9 is a little less than that in float32, and must still be touched.
-        widest = float(np.finfo(dtype).max)
-        limits = np.clip(limits, -widest, widest).astype(dtype).tolist()
-    else:
-        limits = [math.ceil(limits[0]), math.floor(limits[1])]
-        if limits[0] >= limits[1]:
-            raise InputError(f"these samples are {dtype} codes; give --limits in codes too")
-    return _Stream(sets, tables, exported, dtype, rescale, limits)
+def _describe(
+    stream: Stream, model: Reference | None, provenance: dict[str, Any], request: Request
+) -> _Import:
+    first = stream.sets[0]
+    noted = first.description
+    exports = [part.description for part in stream.sets if part.description]
+    if noted:
+        provenance["exported_from"] = noted.provenance
+        if model is None and noted.cipher and noted.cipher in reference_names():
+            model = get_reference(noted.cipher)
+    model, swap = recognise(stream.first_fields(_KNOWN_ANSWERS), model, request)
+    if swap or (noted and noted.provenance.get("direction") == "decrypt"):
+        provenance["direction"] = "decrypt"
+    doubts = [doubt for each in exports for doubt in each.doubts]
+    described = {
+        "source": "emulated" if any(each.source == "emulated" for each in exports) else "imported",
+        "cipher": model.name if model else None,
+        "scale": 1.0 if stream.rescale else first.scale,
+        "offset": 0.0 if stream.rescale else first.offset,
+        "limits": stream.limits,
+        "sample_rate": noted.sample_rate if noted else _sample_rate(first),
+        "units": _units(first),
+        "steps": noted.steps if noted else [],
+        "doubts": list(dict.fromkeys(doubts)),
+        "provenance": provenance,
+    }
+    return _Import(stream, model, swap, described)
 
 
-def _restore_export(part: TraceSet) -> dict[str, Any]:
-    """Take back what `export_traces` noted in a file. Other programs' descriptions give {}."""
-    try:
-        noted: dict[str, Any] = json.loads(part.description or "")
-        if noted["fantomlab_export"] != 1:
-            return {}
-        scale, offset = float(noted["scale"]), float(noted["offset"])
-        if noted["limits"] is not None:
-            low, high = map(float, noted["limits"])
-            part.limits = [int(limit) if limit.is_integer() else limit for limit in (low, high)]
-    except (ValueError, LookupError, TypeError):
-        return {}
-    part.scale, part.offset = scale, offset
-    return noted
+def _sample_rate(part: TraceSet) -> float | None:
+    interval = positive(part.details.get("sample_interval"))
+    # Rounded, so that 1 ns gives 1 GHz and not 0.9999999999999999.
+    return interval and positive(f"{1 / interval:.12g}")
 
 
-def _write(
-    stream: _Stream,
-    path: Path,
-    model: Reference | None,
-    provenance: dict[str, Any],
-    request: Request,
-    *,
-    progress: bool,
-) -> None:
-    first, exported = stream.sets[0], stream.exported[0]
-    if exported:
-        provenance["exported_from"] = exported.get("provenance")
-    if model is None and exported.get("cipher") in reference_names():
-        model = get_reference(exported["cipher"])
-    model = _settle_cipher(next(stream.batches(_KNOWN_ANSWERS)), model, request)
-    emulated = any(noted.get("source") == "emulated" for noted in stream.exported)
-    count = sum(map(len, stream.sets))
+def _units(part: TraceSet) -> str | None:
+    unit = str(part.details.get("unit") or "")
+    return "V" if unit.lower() in ("v", "volt", "volts") else unit or None
+
+
+def _write(plan: _Import, path: Path, request: Request, *, progress: bool) -> None:
+    count, model = len(plan.stream), plan.model
+    request.require_room(plan.stream.size, f"the {count} traces of {plan.stream.sets[0].origin}")
     mismatches: list[Array] = []
-    with (
-        DatasetWriter.create(
-            path,
-            source="emulated" if emulated else "imported",
-            cipher=model.name if model else None,
-            scale=1.0 if stream.rescale else first.scale,
-            offset=0.0 if stream.rescale else first.offset,
-            limits=stream.limits,
-            provenance=provenance,
-        ) as writer,
-        progress_bar(progress, "importing", count, delay=1) as bar,
-    ):
-        for batch in stream.batches():
-            if model is not None and (matches := _matches(batch, model)) is not None:
-                mismatches.append(len(writer) + np.flatnonzero(~matches))
+    with DatasetWriter.create(path, **plan.described) as writer:
+        for batch in plan.batches(progress=progress):
+            if model is not None and (right := right_ciphertexts(batch.fields, model)) is not None:
+                mismatches.append(len(writer) + np.flatnonzero(~right))
             writer.append(batch)
-            bar.update(len(batch))
         if count > 1 and not batch.traces[-1].any():
             request.notice("the last trace is all zeros; it may be a spare row, not a measurement")
         if model is not None and mismatches:
@@ -285,37 +242,3 @@ def _write(
                     f"the {model.name} encryption of their plaintext and key; check the cipher, "
                     "the key and the order of the files"
                 )
-
-
-def _size_fault(batch: Batch, model: Reference) -> str | None:
-    sizes = {"plaintexts": model.block_size, "ciphertexts": model.block_size}
-    for role, size in (sizes | {"keys": model.key_size, "tweaks": model.tweak_size}).items():
-        array = getattr(batch, role)
-        if array is not None and array.shape[1] != size:
-            return f"{model.name} has {role} of {size} bytes, but these have {array.shape[1]}"
-    return None
-
-
-def _matches(batch: Batch, model: Reference) -> Array | None:
-    keys = batch.keys if model.key_size else b""
-    if batch.plaintexts is None or batch.ciphertexts is None or keys is None:
-        return None
-    expected = model.encrypt(batch.plaintexts, keys, batch.tweaks)
-    return np.asarray((expected == batch.ciphertexts).all(axis=1))
-
-
-def _settle_cipher(batch: Batch, model: Reference | None, request: Request) -> Reference | None:
-    if model is not None:
-        if fault := _size_fault(batch, model):
-            raise InputError(f"{fault}; correct them, or leave --cipher out")
-        return model
-    for candidate in map(get_cipher, cipher_names()):
-        matches = None if _size_fault(batch, candidate) else _matches(batch, candidate)
-        if matches is not None and matches.any():
-            request.notice(f"the ciphertexts show that the cipher is {candidate.name}")
-            return candidate
-    if batch.plaintexts is not None:
-        tried = batch.ciphertexts is not None and batch.keys is not None
-        reason = "no known cipher gives these ciphertexts" if tried else "no --cipher was given"
-        request.notice(f"{reason}, so an attack on this dataset must be told the cipher")
-    return None

@@ -7,12 +7,13 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from fantomlab._core import InputError, progress_bar
+from fantomlab._datasets.exchange.formats import csv, raw
 from fantomlab._datasets.exchange.formats.base import Request, TraceSet, some_names
 from fantomlab._datasets.exchange.formats.registry import READERS, Format, format_of
 from fantomlab._datasets.store.chunks import SAMPLE_TYPES
 
 _MAX_SAMPLES = 1 << 27
-_OPTIONS = ("channel", "variable", "traces_in", "data_layout", "decimal")
+_OPTIONS = ("channel", "variable", "traces_in", "data_layout", "decimal", "header", "dtype")
 _NOT_DATA = re.compile(r"\..*|(readme|licen[cs]e)(\..*)?|thumbs\.db|desktop\.ini", re.IGNORECASE)
 
 
@@ -76,10 +77,13 @@ def _expand(path: Path, side_files: Collection[Path]) -> list[Path]:
 
 def _reader_of(path: Path, request: Request) -> Format:
     reader = format_of(path)
+    if request.dtype is not None and reader in (None, csv):  # Any bytes can pass for text.
+        reader = raw
     if reader is None:
         raise InputError(
             f"{path} is damaged, or in none of the formats that can be imported "
-            f"({', '.join(sorted(known.NAME for known in READERS))}); unpack or convert it"
+            f"({', '.join(sorted(known.NAME for known in READERS))}); unpack or convert it, "
+            f"or {raw.HINT}"
         )
     for option in _OPTIONS:
         if getattr(request, option) is not None and option not in reader.OPTIONS:

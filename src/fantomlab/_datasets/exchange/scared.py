@@ -3,26 +3,27 @@
 import copy
 from collections.abc import KeysView
 from functools import cache
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from fantomlab._ciphers import get_cipher
 from fantomlab._core import Array, Bytes, InputError, import_extra
-from fantomlab._datasets.exchange.formats.named import SINGULAR
+from fantomlab._datasets.exchange.formats.names import SINGULAR
 from fantomlab._datasets.exchange.formats.outgoing import Outgoing
-from fantomlab._datasets.store.dataset import Dataset
+from fantomlab._datasets.source import Recorded
 
 
 class _DatasetReader:
     """The reader interface of estraces, over some rows of a dataset."""
 
     def __init__(self, data: Outgoing) -> None:
-        dataset = data.dataset
-        self._traces = dataset.traces
-        self._fields = {SINGULAR.get(n, n): a for n, a in data.arrays.items() if n != "traces"}
-        self._headers = {n: getattr(dataset, n) for n in ("source", "cipher", "scale", "offset")}
-        self._rows = np.arange(len(dataset))
+        self._traces = data.arrays["traces"]
+        self._fields = {data.label(n, SINGULAR): a for n, a in data.arrays.items() if n != "traces"}
+        self._headers = {n: getattr(data.info, n) for n in ("source", "cipher")}
+        self._headers |= {"scale": data.scale, "offset": data.offset}
+        self._rows = np.arange(len(data))
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -65,10 +66,12 @@ def _reader_class() -> type[_DatasetReader]:
     return type("DatasetReader", (_DatasetReader, base), {})
 
 
-def trace_header_set(data: Dataset, *, pad: bool) -> Any:
+def trace_header_set(data: Recorded, *, pad: bool) -> Any:
     reader = _reader_class()(Outgoing(data, pad=pad))
     sets = import_extra("estraces.traces.trace_header_set", "scared")
-    return sets.build_trace_header_set(reader=reader, name=data.path.name)
+    return sets.build_trace_header_set(
+        reader=reader, name=Path(getattr(data, "path", "traces")).name
+    )
 
 
 def scared_selection_function(

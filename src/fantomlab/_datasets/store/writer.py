@@ -110,7 +110,7 @@ class DatasetWriter:
             "doubts": doubts,
         }
         described |= {"provenance": dict(provenance or {}), "settings": dict(settings or {})}
-        attributes = {name: _as_json(value, name) for name, value in described.items()}
+        attributes = {name: as_json(value, name) for name, value in described.items()}
         try:
             header = msgspec.convert(
                 attributes | {"committed": 0, "samples": 0, "arrays": []}, Header
@@ -133,7 +133,7 @@ class DatasetWriter:
         writer = cls(Path(path))
         try:
             header = writer._state.header
-            differences = list(_differences(header.settings, _as_json(dict(settings), "settings")))
+            differences = list(_differences(header.settings, as_json(dict(settings), "settings")))
             if differences:
                 raise InputError(
                     f"cannot resume {path} with other settings: {'; '.join(differences)}; "
@@ -187,7 +187,7 @@ class DatasetWriter:
         """Add or replace entries. They are stored with the next commit."""
         self._require_open()
         state = self._state
-        provenance = state.header.provenance | _as_json(dict(entries), "provenance")
+        provenance = state.header.provenance | as_json(dict(entries), "provenance")
         self._state = replace(state, header=replace(state.header, provenance=provenance))
 
     def add_doubts(self, doubts: Sequence[str]) -> None:
@@ -332,7 +332,7 @@ def _encode(metadata: dict[str, Any]) -> bytes:
     return json.dumps(metadata, indent=1).encode() + b"\n"
 
 
-def _as_json(value: Any, name: str) -> Any:
+def as_json(value: Any, name: str) -> Any:
     """`value` as it will read back from disk: lists for tuples, Python numbers for NumPy's."""
 
     def plain(item: object) -> object:

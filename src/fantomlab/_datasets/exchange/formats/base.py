@@ -10,7 +10,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fantomlab._core import FantomlabError, InputError
+from fantomlab._datasets.exchange.formats.description import Description
 from fantomlab._datasets.exchange.formats.lazy_arrays import LazyArray, RowView
 
 _NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
@@ -24,14 +27,14 @@ class TraceSet:
     """The file, as messages name it."""
     traces: LazyArray
     fields: dict[str, LazyArray] = field(default_factory=dict)
-    """Per-trace arrays, under the names that `Batch` gives them."""
+    """Per-trace arrays, under the names that the dataset will give them."""
     scale: float = 1.0
     offset: float = 0.0
     limits: list[float] | None = None
     details: dict[str, Any] = field(default_factory=dict)
     """What the file says of itself: "unit", "channel", "sample_interval" (seconds), and so on."""
-    description: str | None = None
-    """The text that fantomlab's own export left in the file."""
+    description: Description | None = None
+    """What fantomlab's own export left in the file."""
 
     def __len__(self) -> int:
         return self.traces.shape[0]
@@ -48,6 +51,11 @@ class Request:
     traces_in: str | None = None
     data_layout: str | None = None
     decimal: str | None = None
+    dtype: np.dtype[Any] | None = None
+    samples: int | None = None
+    header: bool | None = None
+    base: int | None = None
+    ragged: bool = False
     notices: dict[str, None] = field(default_factory=dict)
     workers: dict[str, "subprocess.Popen[str]"] = field(default_factory=dict)
     _numbers: Iterator[int] = field(default_factory=itertools.count)
@@ -103,6 +111,11 @@ def first_bytes(path: Path, count: int = 1 << 16) -> bytes:
 def text_of(field: bytes) -> str:
     """A zero-terminated string in an instrument's header."""
     return field.partition(b"\0")[0].decode("latin-1").strip()
+
+
+def short_float(single: float) -> float:
+    """A float32 as the number that was meant: 1e-9, and not 9.99999971718e-10."""
+    return float(str(np.float32(single)))
 
 
 def some_names(names: Iterable[object], most: int = 8) -> str:

@@ -10,8 +10,9 @@ import numpy as np
 
 from fantomlab._core import InputError
 from fantomlab._datasets.exchange.formats.base import Request, TraceSet, first_bytes, some_names
+from fantomlab._datasets.exchange.formats.description import DESCRIPTION, Description
 from fantomlab._datasets.exchange.formats.lazy_arrays import LazyArray, RowView
-from fantomlab._datasets.exchange.formats.named import DESCRIPTION
+from fantomlab._datasets.exchange.formats.names import axes_in
 from fantomlab._datasets.exchange.formats.npy import open_npy, require_npy
 from fantomlab._datasets.exchange.formats.npz import write_npy
 from fantomlab._datasets.exchange.formats.outgoing import Outgoing
@@ -23,10 +24,13 @@ OPTIONS = ()
 
 _PROJECT, _SEGMENT = "[Trace Management]", "[Trace Config]"
 _STOCK = {"traces": "traces", "plaintexts": "textin", "ciphertexts": "textout", "keys": "keylist"}
-# ChipWhisperer ignores the files that an export adds for the other arrays.
-_FILES = {name: _STOCK.get(name, name) + ".npy" for name in ARRAYS}
 _SEGMENT_TRACES = 10_000
 _MAX_TEXT_BYTES = 1 << 22
+
+
+def _file_of(name: str) -> str:
+    """ChipWhisperer ignores the files that an export adds for the arrays that it does not know."""
+    return _STOCK.get(name, name if name in ARRAYS else f"field_{name}") + ".npy"
 
 
 def recognises(path: Path, head: bytes) -> bool:
@@ -98,8 +102,8 @@ def _read_segment(tree: Tree, name: str, request: Request) -> TraceSet:
     if not count:
         return TraceSet(origin=tree.label(name), traces=np.empty((0, 0)))
     prefix = posixpath.join(posixpath.dirname(name), entries["prefix"].replace("\\", "/"))
-    origin = tree.label(prefix + _FILES["traces"])
-    traces = require_npy(tree.require(prefix + _FILES["traces"]), origin)
+    origin = tree.label(prefix + _file_of("traces"))
+    traces = require_npy(tree.require(prefix + _file_of("traces")), origin)
     samples = entries.get("numpoints", "0")
     if (
         len(traces.shape) != 2
@@ -110,8 +114,11 @@ def _read_segment(tree: Tree, name: str, request: Request) -> TraceSet:
             f"{tree.label(name)} claims {count} traces of {samples} samples, but {origin} has "
             f"shape {traces.shape}; copy the whole project again"
         )
+    noted = tree.file(f"{prefix}{DESCRIPTION}.json")
+    description = None if noted is None else Description.parse(_read_text(noted))
     fields: dict[str, LazyArray] = {}
-    for role, ending in _FILES.items():
+    for role in [*ARRAYS, *(description.fields if description else ())]:
+        ending = _file_of(role)
         if role == "traces":
             continue
         # Every save writes both texts, so a missing one was lost on the way.
@@ -123,12 +130,12 @@ def _read_segment(tree: Tree, name: str, request: Request) -> TraceSet:
             request.notice(f"the project's {role} are pickled objects, which are never loaded")
         elif 0 not in array.shape:
             fields[role] = array
-    description = tree.file(f"{prefix}{DESCRIPTION}.json")
     return TraceSet(
         origin=origin,
         traces=RowView(traces, (count, traces.shape[1])),
         fields=fields,
-        description=None if description is None else _read_text(description),
+        details=axes_in(entries),
+        description=description,
     )
 
 
@@ -139,6 +146,7 @@ def write(data: Outgoing, path: Path) -> None:
         )
     folder = path.with_name(f"{path.stem}_data") / "traces"
     folder.mkdir(parents=True)
+    data.put_input_first()
     lines = [_PROJECT]
     for number, start in enumerate(range(0, len(data), _SEGMENT_TRACES)):
         prefix = f"segment{number}_"
@@ -160,13 +168,14 @@ def write(data: Outgoing, path: Path) -> None:
 
 
 def _write_segment(data: Outgoing, folder: Path, prefix: str, start: int, stop: int) -> None:
-    for name, ending in _FILES.items():
+    for name in dict.fromkeys([*_STOCK, *data.arrays]):
+        ending = _file_of(name)
         if name in data.arrays:
             array = data.arrays[name]
             with (folder / f"{prefix}{ending}").open("wb") as file:
                 shape = (stop - start, *array.shape[1:])
                 write_npy(file, shape, array.dtype, data.blocks(name, start, stop))
-        elif name in _STOCK:  # ChipWhisperer needs the file; rows of no bytes invent nothing.
+        else:  # ChipWhisperer needs the file; rows of no bytes invent nothing.
             np.save(folder / f"{prefix}{ending}", np.empty((stop - start, 0), np.uint8))
     if "keys" in data.arrays:
         np.save(folder / f"{prefix}knownkey.npy", data.arrays["keys"][start])
@@ -174,9 +183,10 @@ def _write_segment(data: Outgoing, folder: Path, prefix: str, start: int, stop: 
     entries = {
         "format": "native",
         "numTraces": stop - start,
-        "numPoints": data.dataset.samples,
+        "numPoints": data.samples,
         "prefix": prefix,
-        "notes": f"{data.dataset.source} traces",
+        "scopeSampleRate": data.info.sample_rate or 0,
+        "notes": f"{data.info.source} traces",
     }
     lines = [_SEGMENT, *(f"{key} = {value}" for key, value in entries.items())]
     (folder / f"config_{prefix}.cfg").write_text("\n".join(lines) + "\n", encoding="utf-8")

@@ -8,21 +8,25 @@ from typing import Any
 import numpy as np
 
 from fantomlab._core import Floats, InputError, encoding_of
+from fantomlab._datasets.exchange.formats import raw
 from fantomlab._datasets.exchange.formats.base import Request, TraceSet, some_names
-from fantomlab._datasets.exchange.formats.lazy_arrays import FileArray
-from fantomlab._datasets.exchange.formats.number_table import NumberTable, read_table
+from fantomlab._datasets.exchange.formats.csv_rows import named_rows, plain_rows, stated_rows
+from fantomlab._datasets.exchange.formats.headings import (
+    MOST_CHANNELS,
+    SIGNAL_NAME,
+    axis_columns,
+    heading_of_numbers,
+    heading_with_fields,
+    is_metadata,
+    is_named_time,
+    name_of,
+    unit_of,
+)
+from fantomlab._datasets.exchange.formats.names import SECONDS, axes_in, positive
+from fantomlab._datasets.exchange.formats.number_table import NoTableError, NumberTable, TextTable
 
 NAME = "csv"
-OPTIONS = ("channel", "traces_in", "decimal")
-
-_MOST_CHANNELS = 8
-_SECONDS = {"s": 1.0, "second": 1.0, "seconds": 1.0, "sec": 1.0, "ms": 1e-3, "ns": 1e-9}
-_SECONDS |= {"ps": 1e-12} | dict.fromkeys(("us", "\u00b5s", "\u03bcs"), 1e-6)
-_TIME_NAME = re.compile(
-    r"(x|t|x-axis|n|no\.?|nr\.?|#|i|id|idx|index|sequence|sample ?(number|no\.?|index)|"
-    r"(\w+[ _])?(time|zeit|temps|tiempo|tempo)(stamp|[ _].*)?|in s)"
-)
-_SIGNAL_NAME = re.compile(r"(ch|c\d|channel|kanal|ampl|volt|power|current|math|ref|value).*|m?[va]")
+OPTIONS = ("channel", "traces_in", "decimal", "data_layout", "header")
 
 
 def recognises(path: Path, head: bytes) -> bool:
@@ -30,33 +34,64 @@ def recognises(path: Path, head: bytes) -> bool:
 
 
 def read(path: Path, request: Request) -> list[TraceSet]:
-    table = read_table(path, request)
-    width = table.values.shape[1]
-    axes = _axis_columns(table)
+    if request.channel is not None and request.traces_in is not None:
+        raise InputError("--channel picks one column and --traces-in takes all; give one of them")
+    try:
+        return _read(TextTable(path, request), request)
+    except NoTableError as error:
+        raise InputError(f"{error}; {raw.HINT}") from None
+
+
+def _read(text: TextTable, request: Request) -> list[TraceSet]:
+    in_columns = request.channel is not None or request.traces_in == "columns"
+    if request.data_layout is not None:
+        if in_columns:
+            raise InputError("--data-layout is for a table with one trace a row, and all of it")
+        return [stated_rows(text, request)]
+    if not in_columns and (heading := heading_with_fields(text, request)) is not None:
+        return [named_rows(text, heading, request)]
+    heading = heading_of_numbers(text, set(), request)
+    table = text.read(-1 if heading is None else heading)
+    axes = axis_columns(table)
     in_rows = request.traces_in == "rows"
-    if request.traces_in is None and request.channel is None and width > _MOST_CHANNELS:
-        in_rows = not axes and not any(_SIGNAL_NAME.match(_name(h)) for h in table.headings[:2])
+    if not in_columns and not in_rows and table.values.shape[1] > MOST_CHANNELS:
+        in_rows = not axes and not any(SIGNAL_NAME.match(name_of(h)) for h in table.headings[:2])
         if in_rows:
             request.notice(
                 "each row was read as one trace; if each column is, say --traces-in columns"
             )
-    if request.channel is not None and request.traces_in is not None:
-        raise InputError("--channel picks one column and --traces-in takes all; give one of them")
     if in_rows:
-        return [TraceSet(origin=str(path), traces=_rows_as_traces(table, axes, path, request))]
+        return [plain_rows(text, table, axes, request)]
+    return _columns_as_traces(text, table, axes, request)
+
+
+def _columns_as_traces(
+    text: TextTable, table: NumberTable, axes: list[int], request: Request
+) -> list[TraceSet]:
+    path, values = text.path, table.values
+    rows, width = values.shape
     signals = [column for column in range(width) if column not in axes]
-    details: dict[str, Any] = {}
+    details: dict[str, Any] = axes_in(table.settings)
     segments = 1
+    others = []
     if request.traces_in != "columns" or not signals:
-        signals = [_choose_channel(table, signals, axes, path, request.channel)]
-        details = {"channel": _label(table, signals[0]), "unit": _unit(table.headings[signals[0]])}
+        chosen = _choose_channel(table, signals, axes, path, request.channel)
+        others = [
+            _label(table, i) or f"column {table.columns[i] + 1}" for i in signals if i != chosen
+        ]
+        signals = [chosen]
+        details["channel"] = _label(table, chosen)
+    if len(units := {unit_of(table.headings[column]) for column in signals}) == 1:
+        details["unit"] = units.pop() or details.get("unit")
+    _account_for_the_rest(text, table, signals, others, request)
     for axis in set(axes) - set(signals):
-        segments, step = _check_time(_column(table, axis), table, path, request)
-        if (seconds := _SECONDS.get(_unit(table.headings[axis]).lower())) and step:
-            details["sample_interval"] = step * seconds
+        segments, step = _check_time(table.column(axis), table, path, request)
+        if (seconds := _seconds_in_a_step(table, axis)) and step:
+            # The header's figure has more digits than the column's steps.
+            stated = details.get("sample_interval", 0)
+            close = abs(stated - step * seconds) < 0.01 * stated
+            details["sample_interval"] = stated if close else float(f"{step * seconds:.9g}")
     _check_record_length(table, segments, path)
-    rows = table.values.shape[0]
-    values = table.values
     return [
         TraceSet(
             origin=str(path),
@@ -72,66 +107,51 @@ def read(path: Path, request: Request) -> list[TraceSet]:
     ]
 
 
-def _column(table: NumberTable, column: int) -> Floats:
-    values: Floats = table.values.T[column : column + 1][0]
-    return values
+def _account_for_the_rest(
+    text: TextTable, table: NumberTable, signals: list[int], others: list[str], request: Request
+) -> None:
+    """Refuse metadata among the samples, and name the columns that are left out."""
+    for column in signals if request.channel is None else ():
+        if is_metadata(label := _label(table, column), surely=True):
+            raise InputError(
+                f"the column {label} of {text.path} does not hold samples; if each row is a "
+                "trace say --traces-in rows, or pick a column with --channel"
+            )
+    for _, label in text.cells_in(table, table.text_columns[:1]) if table.text_columns else ():
+        if table.text_columns[0] < table.columns[0] and is_metadata(label, surely=True):
+            raise InputError(
+                f"{text.path} has a row named {label}, which does not hold samples; save the "
+                "table with one trace a row"
+            )
+    others = others + [table.name_above(i) or f"column {i + 1}" for i in table.text_columns]
+    if others:
+        request.notice(f"these columns were not imported: {some_names(others)}")
 
 
-def _name(headings: list[str]) -> str:
-    return re.sub(r"\s*[(\[].*", "", headings[0].lower()).strip() if headings else ""
-
-
-def _unit(headings: list[str]) -> str:
-    if len(headings) > 1:
-        return headings[-1].strip("()[] ")
-    bracketed = re.search(r"[(\[](.*)[)\]]", headings[0]) if headings else None
-    return bracketed[1] if bracketed else ""
+def _seconds_in_a_step(table: NumberTable, axis: int) -> float | None:
+    """The unit of an axis, from its heading or from the settings of a scope that we know."""
+    headings, settings = table.headings[axis], table.settings
+    for unit in (unit_of(headings), name_of(headings).removeprefix("in ")):
+        if unit.lower() in SECONDS:
+            return SECONDS[unit.lower()]
+    if suffix := re.fullmatch(r"(t|time)[ _/]+(in )?(\w+)", name_of(headings)):
+        return SECONDS.get(suffix[3])
+    if unit_of(headings) == "Sequence" and len(table.heading_rows) == 2:  # Rigol
+        return positive(dict(zip(*table.heading_rows, strict=False)).get("Increment"))
+    if name_of(headings) in ("time", "") and "horizontal units" in settings:  # Tektronix
+        return SECONDS.get(settings["horizontal units"].lower())
+    return 1.0 if name_of(headings) == "time" and "segmentsize" in settings else None  # LeCroy
 
 
 def _label(table: NumberTable, column: int) -> str:
     return next(iter(table.headings[column]), "")
 
 
-def _is_named_time(headings: list[str]) -> bool:
-    name, unit = _name(headings), _unit(headings).lower()
-    if unit in _SECONDS or name in _SECONDS:
-        return True
-    return bool(_TIME_NAME.fullmatch(name)) and not _SIGNAL_NAME.fullmatch(unit)
-
-
-def _is_ramp(values: Floats) -> bool:
-    """Evenly spaced, up to the digits that were printed."""
-    if len(values) < 3 or not np.isfinite(values).all() or values[0] == values[-1]:
-        return False
-    steps = np.diff(values) * np.sign(values[-1] - values[0])
-    line = np.linspace(values[0], values[-1], len(values))
-    slack = max(0.01 * abs(values[-1] - values[0]), steps.max() if len(values) > 50 else 0)
-    return bool(
-        steps.min() >= 0 and np.count_nonzero(steps) >= 2 and np.abs(values - line).max() <= slack
-    )
-
-
-def _axis_columns(table: NumberTable) -> list[int]:
-    """Columns of times or row numbers: by their headings, or else by their even steps."""
-    width = table.values.shape[1]
-    named = [column for column in range(width) if _is_named_time(table.headings[column])]
-    ramps = [
-        column
-        for column in range(width if width <= _MOST_CHANNELS else 2)
-        if column not in named
-        and not _SIGNAL_NAME.fullmatch(_name(table.headings[column]))
-        and _is_ramp(_column(table, column))
-    ]
-    if len(named) + len(ramps) == width > 1:
-        ramps = ramps[:-1]  # A signal can be a ramp too.
-    return sorted(named + ramps)
-
-
 def _choose_channel(
     table: NumberTable, signals: list[int], axes: list[int], path: Path, channel: str | None
 ) -> int:
     if not signals:
-        if channel == "1" and not _is_named_time(table.headings[0]):
+        if channel == "1" and not is_named_time(table.headings[0]):
             return 0
         raise InputError(
             f"{path} holds only a time axis, and no samples; save it with a channel "
@@ -149,14 +169,15 @@ def _choose_channel(
     matches = [
         column
         for column, label in zip(signals, labels, strict=True)
-        if wanted in (label.lower(), _name([label]), re.sub(r"^(channel|ch) ?", "", _name([label])))
+        if wanted
+        in (label.lower(), name_of([label]), re.sub(r"^(channel|ch) ?", "", name_of([label])))
     ]
-    numbered = any(re.search(r"\d$", _name([label])) for label in labels)
+    numbered = any(re.search(r"\d$", name_of([label])) for label in labels)
     if not matches and not numbered and wanted in map(str, range(1, len(signals) + 1)):
         matches = [signals[int(wanted) - 1]]
     if len(matches) == 1:
         return matches[0]
-    if any(wanted == _name(table.headings[axis]) for axis in axes):
+    if any(wanted == name_of(table.headings[axis]) for axis in axes):
         raise InputError(
             f"{channel} is the time axis of {path}; its channels are {some_names(labels)}"
         )
@@ -205,27 +226,3 @@ def _check_record_length(table: NumberTable, segments: int, path: Path) -> None:
                 f"{path} is truncated: its header claims {claimed:.0f} rows, and it has {rows}; "
                 "copy it again, or remove that header line if you cut it on purpose"
             )
-
-
-def _rows_as_traces(table: NumberTable, axes: list[int], path: Path, request: Request) -> FileArray:
-    values = table.values
-    rows, columns = values.shape
-    first = _column(table, 0)
-    counts = first[0] in (0, 1) and np.array_equal(first, first[0] + np.arange(rows))
-    if counts and (rows >= 4 or table.headings[0]):
-        request.notice("the first column numbers the rows, and was left out")
-        values = replace(values, start=values.strides[1], shape=(rows, columns - 1))
-        axes = [column for column in axes if column > 0]
-    # A few rows of samples can be evenly spaced by chance.
-    times = [column for column in axes if rows >= 8 or _is_named_time(table.headings[column])]
-    if times:
-        raise InputError(
-            f"column {times[0] + 1} of the table in {path} is a time axis, so its rows are not "
-            "traces; use --channel or --traces-in columns"
-        )
-    top = values[:2]
-    if rows > 1 and columns > 4 and _is_ramp(top[0]) and not _is_ramp(top[1]):
-        request.notice("the first row is a time axis or numbers the columns, and was left out")
-        start = values.start + values.strides[0]
-        values = replace(values, start=start, shape=(rows - 1, values.shape[1]))
-    return values

@@ -1,6 +1,7 @@
 """HDF5: eShard's .ets, the ASCAD layout, MATLAB 7.3, and any file of plain arrays."""
 
 import math
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,10 @@ import numpy as np
 
 from fantomlab._core import Array, import_extra
 from fantomlab._datasets.exchange.formats.base import Request, TraceSet, parsing
+from fantomlab._datasets.exchange.formats.description import DESCRIPTION, Description
 from fantomlab._datasets.exchange.formats.lazy_arrays import ContainerArray, LazyArray
-from fantomlab._datasets.exchange.formats.named import DESCRIPTION, SINGULAR, trace_set
+from fantomlab._datasets.exchange.formats.named import trace_set
+from fantomlab._datasets.exchange.formats.names import SINGULAR
 from fantomlab._datasets.exchange.formats.outgoing import Outgoing
 
 NAME = "hdf5"
@@ -62,6 +65,8 @@ def arrays(path: Path, request: Request) -> dict[str, LazyArray | str]:
             return
         matlab_class = array.attrs.get("MATLAB_class")
         if matlab_class == b"char":
+            if min(array.shape) > 1:
+                request.notice(f"{name} is a matrix of characters, and was not imported")
             return
         if fault := _fault(array):
             found[name] = fault
@@ -82,23 +87,50 @@ def arrays(path: Path, request: Request) -> dict[str, LazyArray | str]:
     return found
 
 
+def _settings(file: Any) -> dict[str, Any]:
+    """The attributes and the arrays without a shape, by path."""
+    found = {}
+
+    def keep(name: str, holder: Any, key: Any) -> None:
+        with suppress(OSError, TypeError):  # h5py has no type for some.
+            value = np.asarray(holder[key])
+            if value.dtype.kind in "biufSU" and value.size:
+                item: Any = value.item() if value.size == 1 else value
+                is_text = isinstance(item, bytes) and item.decode("latin-1").isprintable()
+                found[name.lstrip("/")] = item.decode("latin-1") if is_text else item
+
+    def note(name: str, item: Any) -> None:
+        if name.startswith("#"):
+            return
+        for key in item.attrs:
+            if not key.startswith("MATLAB_"):
+                keep(f"{name}/{key}", item.attrs, key)
+        if getattr(item, "shape", None) == () and not item.is_virtual and not item.external:
+            keep(name, item, ())
+
+    note("", file)
+    file.visititems(note)
+    return found
+
+
 def read(path: Path, request: Request) -> list[TraceSet]:
-    found = trace_set(arrays(path, request), path, request)
     with parsing(path, "HDF5"), _open(path) as file:
-        description = file.attrs.get(DESCRIPTION)
-    found.description = description if isinstance(description, str) else None
-    return [found]
+        settings = _settings(file)
+    description = Description.parse(settings.pop(DESCRIPTION, ""))
+    return [trace_set(arrays(path, request), path, request, settings, description)]
 
 
 def write_ets(data: Outgoing, path: Path) -> None:
     # Through a Python file, a full disk is an ordinary OSError.
     with path.open("x+b") as raw, import_extra("h5py", "formats").File(raw, "w") as file:
         file.attrs[DESCRIPTION] = data.description
+        if (rate := data.info.sample_rate) is not None:
+            file.attrs["sample_rate"] = rate
         metadata = file.create_group("metadata")
-        metadata.attrs["source"] = data.dataset.source
+        metadata.attrs["source"] = data.info.source
         for name, array in data.arrays.items():
             group = file if name == "traces" else metadata
-            stored = group.create_dataset(SINGULAR.get(name, name), array.shape, array.dtype)
+            stored = group.create_dataset(data.label(name, SINGULAR), array.shape, array.dtype)
             start = 0
             for block in data.blocks(name):
                 stored[start : start + len(block)] = block

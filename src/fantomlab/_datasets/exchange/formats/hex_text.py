@@ -3,29 +3,42 @@
 import itertools
 import re
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from fantomlab._core import Bytes, InputError
 from fantomlab._datasets.exchange.formats.base import Request
-from fantomlab._datasets.exchange.formats.named import SINGULAR, role_of
-from fantomlab._datasets.exchange.formats.text import numbered_lines, quoted
+from fantomlab._datasets.exchange.formats.headings import role_in
+from fantomlab._datasets.exchange.formats.names import SINGULAR, role_of
+from fantomlab._datasets.exchange.formats.text import Line, numbered_lines, quoted
 
 _SAMPLE_LINES = 1000
 _SEPARATORS = re.compile(r"""(?:\bb['"]|\\x|[\s,;:|"'\[\](){}]|(?<=\w)-(?=\w))+""")
 _HEX = re.compile("[0-9a-f]+")
 _WHOLE_BLOCK = re.compile("(0x)?[0-9a-f]{32,}")
+_WHOLE_FLOAT = re.compile(r"[0-9]\.[0-9]+e\+0{0,2}[0-2]|[0-9]{1,3}\.0+")
 _LABELS = {"fixed": 0, "random": 1, "false": 0, "true": 1}
+
+_Words = tuple[int, str, list[str]]
+"""A line's number, its text and its words."""
 
 
 def _words(line: str) -> list[str]:
     line = re.split("#|//", line.lower())[0]
+    if ";" in line or "\t" in line:  # There a comma within a cell may be a decimal mark.
+        line = re.sub(r"(?<![^;\t])([0-9]+),(0+|[0-9]+e\+[0-9]+)(?![^;\t])", r"\1.\2", line)
     return [word for word in _SEPARATORS.split(line) if word]
 
 
-def _decode(words: list[str], decimal: bool) -> bytes | None:
-    if decimal:
+def _decode(words: list[str], base: int) -> bytes | None:
+    if base == 2:
+        bits = "".join(word.removeprefix("0b") for word in words)
+        fits = bool(re.fullmatch("[01]+", bits)) and not len(bits) % 8
+        return int(bits, 2).to_bytes(len(bits) // 8) if fits else None
+    if base == 10:
+        words = [f"{float(word):.17g}" if _WHOLE_FLOAT.fullmatch(word) else word for word in words]
         fits = all(re.fullmatch("[0-9]{1,3}", word) and int(word) < 256 for word in words)
         return bytes(map(int, words)) if fits else None
     digits = [word.removeprefix("0x") for word in words]
@@ -47,14 +60,31 @@ def _is_numbered(rows: list[list[str]]) -> bool:
     )
 
 
-def _part_with_block(rows: list[list[str]], role: str, path: Path) -> slice:
+def _named_part(rows: list[list[str]], role: str, indexed: bool) -> slice | None:
+    """The words under headings such as plaintext_0, plaintext_1, if each has a word a row."""
+    for heading, below in itertools.pairwise(rows[:20]):
+        named = [i + indexed for i, word in enumerate(heading) if role_in(word) == role]
+        numbers = [int(n) for i in named for n in re.findall("[0-9]{1,9}", heading[i - indexed])]
+        aligned = 1 < len(heading) + indexed == len(below) == len(rows[-1])
+        # A title such as "plaintext of run 3" is no heading.
+        titles = all(word[0].isalpha() for word in heading) and any(map(str.isdigit, below[-1]))
+        if named and aligned and titles and named[-1] - named[0] == len(named) - 1:
+            if numbers != sorted(numbers):
+                raise InputError(f"the columns of the {role} are out of order; sort them by number")
+            return slice(named[0], named[-1] + 1)
+    return None
+
+
+def _part_with_block(rows: list[list[str]], role: str, path: Path, indexed: bool) -> slice:
     """Which words of a line are the block, in a table that may have other columns too."""
+    if part := _named_part(rows, role, indexed):
+        return part
     places = Counter(
         tuple(i for i, word in enumerate(words) if _WHOLE_BLOCK.fullmatch(word)) for words in rows
     )
     usual = max(places, key=lambda place: (places[place] * (2 if place else 1), place), default=())
     if not usual:
-        return slice(1, None) if _is_numbered(rows) else slice(None)
+        return slice(1, None) if indexed or _is_numbered(rows) else slice(None)
     named = [i for words in rows[:20] for i in usual if role_of("".join(words[i : i + 1])) == role]
     if len(usual) > 1 and len(named) != 1:
         raise InputError(
@@ -65,44 +95,83 @@ def _part_with_block(rows: list[list[str]], role: str, path: Path) -> slice:
     return slice(column, column + 1)
 
 
-def _is_decimal(rows: list[list[str]], path: Path) -> bool:
-    rows = [words for words in rows if len(words) > 3]
-    rows = [words for words in rows if all(_HEX.fullmatch(w.removeprefix("0x")) for w in words)]
+def _base_of(rows: list[list[str]], role: str, path: Path, request: Request) -> int:
+    """Hex, unless it cannot be. Digits that read either way are for the user to settle."""
+    if request.base is not None:
+        return request.base
+    rows = [
+        words
+        for words in rows
+        if all(_HEX.fullmatch(w.removeprefix("0x")) or _WHOLE_FLOAT.fullmatch(w) for w in words)
+    ]
+    widths = Counter(map(len, rows))
+    rows = [words for words in rows if widths[len(words)] == max(widths.values())]
     words = [word for row in rows for word in row]
-    if not words or not all(word.isdecimal() and len(word) <= 3 for word in words):
-        return False
-    if any(len(word) == 3 for word in words):
-        return True
-    if {len(word) for word in words} == {1, 2} and not any(re.match("0.", w) for w in words):
-        example = next(word for word in words if len(word) == 2)
+    lines = {"".join(word.removeprefix("0b") for word in row) for row in rows}
+    bits = set("".join(lines)) == {"0", "1"} and not any(len(line) % 8 for line in lines)
+    if bits and (min(map(len, lines)) >= 64 or len(lines) > 2):
         raise InputError(
-            f"cannot tell whether {example} in {path} is hex or decimal; write every byte as two "
-            "hex digits, or save the array as .npy"
+            f"the {role} in {path} have only the digits 0 and 1; say --base 2 if they are bits, "
+            "or --base 16"
         )
-    return False
-
-
-def read_blocks(path: Path, role: str, request: Request) -> Bytes:
-    """(lines, bytes). Title lines are passed over; the count of traces guards against slips."""
-    lines = ((n, line, words) for n, line in numbered_lines(path) if (words := _words(line)))
-    sample = list(itertools.islice(lines, _SAMPLE_LINES))
-    part = _part_with_block([words for *_, words in sample], role, path)
-    rows = [words[part] for *_, words in sample if words[part]]
-    decimal = _is_decimal(rows, path)
-    if decimal:
+    if not words or not all(re.fullmatch("[0-9]{1,3}", w) or "." in w for w in words):
+        return 16
+    if any(len(word) > 2 for word in words):
         request.notice(f"the {role} in {path} were read as decimal numbers")
-    sizes = Counter(len(block) for words in rows if (block := _decode(words, decimal)))
+        return 10
+    # Nobody writes a decimal byte as 07, and single digits are the same in both.
+    if any(re.match("0.", word) for word in words) or max(map(len, words)) == 1:
+        return 16
+    example = next(word for word in words if len(word) == 2)
+    raise InputError(
+        f"cannot tell whether {example} in {path} is hex or decimal; say --base 16 or --base 10"
+    )
+
+
+def _kind(base: int) -> str:
+    return {2: "bits, eight to a byte", 10: "numbers in 0..255", 16: "pairs of hex digits"}[base]
+
+
+def _without_numbered_heading(
+    lines: Iterator[_Words], count: int, path: Path, request: Request
+) -> tuple[list[_Words], bool]:
+    """The first lines, less a heading 0,1,2 as pandas writes it; and whether rows have an index."""
+    sample = list(itertools.islice(lines, _SAMPLE_LINES))
+    firsts = [words[0] for *_, words in sample[1:]]
+    counted = len(firsts) > 1 and firsts == list(map(str, range(len(firsts))))
+    indexed = counted and bool(re.match(r' *("")?[,;\t]', sample[0][1]))
+    top = sample[0][2] if sample else []
+    numbers = bool(top) and top == list(map(str, range(len(top))))
+    # That is also the block 00 01 02, so only the count of lines can tell.
+    if numbers and (indexed or (top[1:] and sum(1 for _ in _worded_lines(path)) == count + 1)):
+        request.notice(f"the first line of {path} numbers the columns, and was left out")
+        del sample[0]
+    return sample, indexed
+
+
+def _worded_lines(path: Path) -> Iterator[_Words]:
+    return ((n, line, words) for n, line in numbered_lines(path) if (words := _words(line)))
+
+
+def read_blocks(path: Path, role: str, count: int, request: Request) -> Bytes:
+    """(lines, bytes). Title lines are passed over; the count of traces guards against slips."""
+    lines = _worded_lines(path)
+    sample, indexed = _without_numbered_heading(lines, count, path, request)
+    part = _part_with_block([words for *_, words in sample], role, path, indexed)
+    rows = [words[part] for *_, words in sample if words[part]]
+    base = _base_of(rows, role, path, request)
+    sizes = Counter(len(block) for words in rows if (block := _decode(words, base)))
     if not sizes:
         found = f"line {sample[0][0]} is {quoted(sample[0][1])}" if sample else "it is empty"
-        raise InputError(f"{path} must hold {role} as pairs of hex digits, one a line; {found}")
+        raise InputError(f"{path} must hold {role} as {_kind(base)}, one a line; {found}")
     size = max(sizes, key=lambda size: (sizes[size], size))
     blocks = bytearray()
     stray: InputError | None = None
     for number, line, words in itertools.chain(sample, lines):
         words = words[part]
-        block = _decode(words, decimal) if words else None
+        block = _decode(words, base) if words else None
         if block is None or len(block) != size:
-            found = "is not pairs of hex digits" if block is None else f"has {len(block)} bytes"
+            found = f"is not {_kind(base)}" if block is None else f"has {len(block)} bytes"
             fault = InputError(
                 f"line {number} of {path} ({quoted(line)}) {found}, and the other {role} have "
                 f"{size} bytes; correct that line"
@@ -124,14 +193,46 @@ def _nearly_a_block(words: list[str], size: int) -> bool:
     return size >= 8 and len(text) >= size and len("".join(_HEX.findall(text))) >= 0.9 * len(text)
 
 
+def blocks_in_cells(cells: Iterator[Line], role: str, path: Path, request: Request) -> Bytes:
+    """The same from a table's column, in which every row must have a block."""
+    rows = ((number, text, _words(text)) for number, text in cells)
+    sample = list(itertools.islice(rows, _SAMPLE_LINES))
+    base = _base_of([words for *_, words in sample if words], role, path, request)
+    blocks, size = bytearray(), 0
+    for number, text, words in itertools.chain(sample, rows):
+        block = _decode(words, base) if words else None
+        if not block or len(block) != (size := size or len(block)):
+            expected = f"{size} bytes like those above" if block else _kind(base)
+            raise InputError(
+                f"line {number} of {path} has {quoted(text)} for its {SINGULAR[role]}, which is "
+                f"not {expected}; correct it, or say what the columns are with --data-layout"
+            )
+        blocks += block
+    return np.frombuffer(blocks, np.uint8).reshape(-1, size)
+
+
+def _labels(words: list[str]) -> bytes | None:
+    return _decode([str(_LABELS.get(word, word.removesuffix("."))) for word in words], 10)
+
+
+def labels_in_cells(cells: Iterator[Line], path: Path) -> Bytes:
+    labels = bytearray()
+    for number, text in cells:
+        if len(label := _labels(_words(text.replace(",", "."))) or b"") != 1:
+            raise InputError(
+                f"line {number} of {path} has {quoted(text)} for its group; a group is 0 (fixed) "
+                "or 1 (random)"
+            )
+        labels += label
+    return np.frombuffer(labels, np.uint8)
+
+
 def read_labels(path: Path) -> Bytes:
     """Group labels: numbers, or the words fixed and random; one a line, or all on one line."""
     labels = bytearray()
     wide_line = 0
     for number, line in numbered_lines(path):
-        words = [re.sub(r"\.0*(e\+0+)?$", "", word) for word in _words(line)]
-        words = [str(_LABELS.get(word, word)) for word in words]
-        row = _decode(words, decimal=True)
+        row = _labels(_words(line))
         if row is None and labels:
             raise InputError(
                 f"line {number} of {path} is {quoted(line)}; a group is 0 (fixed) or 1 (random)"

@@ -2,14 +2,16 @@
 
 import math
 import mmap
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
 from fantomlab._core import Array, InputError
+from fantomlab._datasets.views.rows import LazyRows
 
 
 class LazyArray(Protocol):
@@ -25,6 +27,10 @@ class LazyArray(Protocol):
     def T(self) -> "LazyArray": ...
 
     def __getitem__(self, rows: slice, /) -> Array: ...
+
+
+Arrays = Mapping[str, LazyArray | str]
+"""By path, with "/" between levels. A string says why that array cannot be read."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +90,7 @@ class FileArray:
 
 @dataclass(frozen=True)
 class RowView:
-    """The first rows of a table, or a vector as a single row."""
+    """The first rows of a table, or a small table in another shape."""
 
     table: LazyArray
     shape: tuple[int, ...]
@@ -98,7 +104,7 @@ class RowView:
         return self[:].T
 
     def __getitem__(self, rows: slice, /) -> Array:
-        if self.shape[1:] == self.table.shape[1:]:
+        if self.shape[1:] == self.table.shape[1:] and self.shape[0] <= self.table.shape[0]:
             return self.table[slice(*rows.indices(self.shape[0]))]
         return self.table[:].reshape(self.shape)[rows]
 
@@ -118,3 +124,47 @@ class ContainerArray:
 
     def __getitem__(self, rows: slice, /) -> Array:
         return self.read((..., rows)).T if self.transposed else self.read(rows)
+
+
+@dataclass(frozen=True)
+class Mapped:
+    """A table whose rows pass through a function as they are read."""
+
+    table: LazyArray
+    change: Callable[[Array], Array]
+
+    @cached_property
+    def _empty(self) -> Array:
+        return self.change(np.empty((0, *self.table.shape[1:]), self.table.dtype))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.table.shape[0], *self._empty.shape[1:])
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._empty.dtype
+
+    @property
+    def T(self) -> LazyArray:
+        return self[:].T
+
+    def __getitem__(self, rows: slice, /) -> Array:
+        return self.change(self.table[rows])
+
+
+def columns_of(table: LazyArray, columns: Sequence[int]) -> LazyArray:
+    if list(columns) == list(range(table.shape[1])):
+        return table
+    return Mapped(table, partial(np.take, indices=np.array(columns, np.intp), axis=1))
+
+
+def row_bytes(table: LazyArray | LazyRows) -> int:
+    return math.prod(table.shape[1:]) * table.dtype.itemsize
+
+
+def in_memory(table: LazyArray) -> Array:
+    """A narrow table, which may be cut from one that is too large to be read at once."""
+    wide = table.table if isinstance(table, Mapped) else table
+    step = max(1, (16 << 20) // max(1, row_bytes(wide)))
+    return np.concatenate([table[row : row + step] for row in range(0, table.shape[0], step)])

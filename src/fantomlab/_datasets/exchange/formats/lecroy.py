@@ -10,6 +10,7 @@ from fantomlab._datasets.exchange.formats.base import (
     TraceSet,
     first_bytes,
     parsing,
+    short_float,
     text_of,
 )
 from fantomlab._datasets.exchange.formats.lazy_arrays import FileArray
@@ -49,6 +50,7 @@ def read(path: Path, request: Request) -> list[TraceSet]:
         )
     start += wave.wave_descriptor + wave.user_text_len + wave.res_desc1
     start += wave.trigtime_array_len + wave.ris_time_array_len + wave.res_array1
+    in_time = text_of(wave.hor_unit).lower() in ("s", "")  # A spectrum's is Hz.
     return [
         TraceSet(
             origin=str(path),
@@ -59,7 +61,7 @@ def read(path: Path, request: Request) -> list[TraceSet]:
                 "instrument": text_of(wave.instrument_name),
                 "channel": f"C{int(wave.wave_source) + 1}",
                 "unit": text_of(wave.vert_unit),
-                "sample_interval": wave.horiz_interval,
+                "sample_interval": short_float(wave.horiz_interval) if in_time else None,
             },
         )
     ]

@@ -7,9 +7,10 @@ import struct
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 from fantomlab._datasets.exchange.formats.base import Request, TraceSet, parsing
-from fantomlab._datasets.exchange.formats.lazy_arrays import LazyArray
+from fantomlab._datasets.exchange.formats.lazy_arrays import Arrays
 from fantomlab._datasets.exchange.formats.named import trace_set
 from fantomlab._datasets.exchange.formats.npy import require_npy
 
@@ -48,7 +49,8 @@ def _worker(request: Request) -> "subprocess.Popen[str]":
     return request.workers[NAME]
 
 
-def arrays(path: Path, request: Request) -> dict[str, LazyArray | str]:
+def _contents(path: Path, request: Request) -> tuple[Arrays, dict[str, Any]]:
+    """The arrays, and the single numbers and strings."""
     process = _worker(request)
     assert process.stdin is not None
     assert process.stdout is not None
@@ -61,11 +63,17 @@ def arrays(path: Path, request: Request) -> dict[str, LazyArray | str]:
     if "errno" in reply:
         number = reply["errno"] or errno.ENOSPC
         raise OSError(number, os.strerror(number))
-    return {
+    found = {
         name: _CELLS if file is None else require_npy(Path(file), path)
         for name, file in reply["arrays"].items()
     }
+    return found, reply["settings"]
+
+
+def arrays(path: Path, request: Request) -> Arrays:
+    return _contents(path, request)[0]
 
 
 def read(path: Path, request: Request) -> list[TraceSet]:
-    return [trace_set(arrays(path, request), path, request)]
+    found, settings = _contents(path, request)
+    return [trace_set(found, path, request, settings)]

@@ -1,80 +1,149 @@
 """Finding the traces, and what belongs to them, among the named arrays of a container."""
 
 import math
-import re
 from collections.abc import Mapping
 from pathlib import PurePosixPath
+from typing import Any
+
+import numpy as np
 
 from fantomlab._core import InputError
 from fantomlab._datasets.exchange.formats.base import Request, TraceSet, as_traces, some_names
-from fantomlab._datasets.exchange.formats.lazy_arrays import LazyArray
+from fantomlab._datasets.exchange.formats.description import Description
+from fantomlab._datasets.exchange.formats.lazy_arrays import Arrays, LazyArray, RowView, row_bytes
+from fantomlab._datasets.exchange.formats.names import axes_in, field_name, positive, role_of
+from fantomlab._datasets.exchange.formats.series import Stacked, stack_series
+from fantomlab._datasets.exchange.formats.strings import hex_rows, raw_rows
+from fantomlab._datasets.store.chunks import FIELD_TYPES
 
-DESCRIPTION = "fantomlab"
-"""Name of the array or attribute in which an export describes itself."""
-
-_PLURALS = ("plaintexts", "ciphertexts", "keys", "tweaks", "groups", "lengths")
-SINGULAR = {name: name.removesuffix("s") for name in _PLURALS}
-"""Formats that keep metadata per trace name it in the singular."""
-
-_ROLES = {
-    "traces": r"(power)?traces?|waves?|waveforms?|samples",
-    "plaintexts": r"plain(text)?s?|pts?|textins?|inputs?",
-    "ciphertexts": r"ciphertexts?|cts?|textouts?|outputs?",
-    "keys": r"keys?|keylist",
-    "tweaks": r"tweaks?",
-    "groups": r"groups?",
-    "lengths": r"lengths?",
-    "cycles": r"cycles",
-    "plaintext_shares": r"plaintextshares",
-    "key_shares": r"keyshares",
-    "mask_seeds": r"maskseeds",
-    "time": r"t|x|times?|timeaxis|timebase|timestamps?|seconds",
-}
-
-Arrays = Mapping[str, LazyArray | str]
-"""By path, with "/" between levels. A string says why that array cannot be read."""
+_MOST_ROW_BYTES = 1 << 16
+"""A wider array is another channel of samples rather than a fact about each trace."""
+_NOTED_SETTINGS = 50
 
 
-def role_of(name: str) -> str | None:
-    """The `Batch` field that an array of this name usually holds, or "time"."""
-    word = re.sub(r"[^a-z0-9]", "", name.rpartition("/")[2].lower()).removesuffix("array")
-    return next((role for role, names in _ROLES.items() if re.fullmatch(names, word)), None)
-
-
-def trace_set(arrays: Arrays, origin: object, request: Request) -> TraceSet:
-    name = _traces_name(arrays, origin, request.variable)
-    traces = as_traces(_readable(arrays, name, origin), f"{origin} ({name})", request)
+def trace_set(
+    arrays: Arrays,
+    origin: object,
+    request: Request,
+    settings: Mapping[str, Any] | None = None,
+    description: Description | None = None,
+) -> TraceSet:
+    """`settings` are the file's single values and attributes, by path like the arrays."""
+    tables, settings = dict(arrays), dict(settings or {})
+    fields = description.restore(tables) if description and request.variable is None else {}
+    name = stack_series(tables, settings, origin, request)
+    name = name or _traces_name(tables, origin, request.variable)
+    stored = _readable(tables, name, origin)
+    del tables[name]
+    if isinstance(stored, Stacked):
+        traces: LazyArray = stored
+        fields |= stored.lengths(origin, request)
+    else:
+        traces = as_traces(stored, f"{origin} ({name})", request)
+    found = TraceSet(origin=str(origin), traces=traces, fields=fields, description=description)
     parent = PurePosixPath(name).parent
-    fields: dict[str, LazyArray] = {}
-    unused = []
-    for other, table in arrays.items():
-        if other == name or PurePosixPath(other).parent not in (parent, parent / "metadata"):
-            continue
-        role = role_of(other)
-        if role == "time" or (role in (None, "lengths") and _is_setting(table)):
-            continue
-        if role in (None, "traces") or role in fields or isinstance(table, str):
-            unused.append(other)
-        else:
-            fields[role] = table
-    if unused:
+    places = {PurePosixPath(name), parent, parent / "metadata", *parent.parents}
+    settings = {
+        key: value for key, value in settings.items() if PurePosixPath(key).parent in places
+    }
+    if unused := _take_fields(found, _relatives(tables, name), parent, settings, request):
         request.notice(f"these arrays were not imported: {some_names(unused)}")
-    return TraceSet(origin=str(origin), traces=traces, fields=fields, details={"variable": name})
+    found.details = {"variable": name, **axes_in(settings), "attributes": _as_notes(settings)}
+    if "sample_interval" not in found.details:
+        found.details["sample_interval"] = _interval(tables, found, parent)
+    return found
+
+
+def _relatives(tables: Arrays, name: str) -> Arrays:
+    """Without the groups that hold another set of traces."""
+    own = PurePosixPath(name).parents
+    groups = {PurePosixPath(other).parent for other in tables if role_of(other) == "traces"}
+    groups -= set(own)
+    return {
+        other: table
+        for other, table in tables.items()
+        if groups.isdisjoint(PurePosixPath(other).parents)
+    }
+
+
+def _take_fields(
+    found: TraceSet,
+    tables: Arrays,
+    parent: PurePosixPath,
+    settings: dict[str, Any],
+    request: Request,
+) -> list[str]:
+    """Move each array into the fields or the settings. Returns those that fit neither."""
+    count, samples = found.traces.shape
+    unused = []
+    beside = (parent, parent / "metadata")
+    for other in sorted(tables, key=lambda other: PurePosixPath(other).parent not in beside):
+        path, table, role = PurePosixPath(other), tables[other], role_of(other)
+        if isinstance(table, str) or role == "traces" or parent not in path.parents:
+            unused.append(other)
+            continue
+        single = math.prod(table.shape) == 1
+        if role == "time" and math.prod(table.shape) == samples:
+            continue
+        if single and role in (None, "lengths", "time"):
+            settings[other] = table[:].item()
+            if count > 1 or role == "lengths" or axes_in({other: settings[other]}):
+                continue
+        standard = role not in (None, "time") and role not in found.fields
+        if role and standard and (path.parent in beside or table.shape[0] == count):
+            found.fields[role] = table
+        elif (rows := _rows_of(table, count, samples, request)) is not None:
+            label = path.name if path.parent in beside else str(path.relative_to(parent))
+            found.fields[field_name(label, found.fields)] = rows
+        elif math.prod(table.shape):
+            unused.append(other)
+    return unused
+
+
+def _rows_of(table: LazyArray, count: int, samples: int, request: Request) -> LazyArray | None:
+    """The table with a row of numbers for each trace, if it has that."""
+    shape = table.shape
+    if shape == (1, count):  # MATLAB has no vectors.
+        table = RowView(table, (count,))
+    elif len(shape) == 2 and shape[1] == count and request.traces_in == "columns":
+        table = table.T
+    elif count == 1 and len(shape) == 1 and 1 < shape[0] != samples:
+        table = RowView(table, (1, *shape))
+    if table.shape[0] != count or not 0 < row_bytes(table) <= _MOST_ROW_BYTES:
+        return None
+    if table.dtype.name in FIELD_TYPES:
+        return table
+    return hex_rows(table[:]) if (raw := raw_rows(table)) is None else raw
+
+
+def _interval(tables: Arrays, found: TraceSet, parent: PurePosixPath) -> float | None:
+    """From a time axis whose name gives its unit."""
+    axis, samples = tables.get(str(parent / "seconds"), ""), found.traces.shape[1]
+    if isinstance(axis, str) or axis.dtype.kind != "f" or not 1 < math.prod(axis.shape) == samples:
+        return None
+    times = axis[:].ravel()
+    return positive((times[-1] - times[0]) / (samples - 1))
+
+
+def _as_notes(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Some of them, as short JSON values."""
+    notes = {}
+    for name, value in list(settings.items())[:_NOTED_SETTINGS]:
+        plain = isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
+        notes[name] = value if plain else str(np.asarray(value).tolist())[:200]
+    return notes
 
 
 def field_in(arrays: Arrays, role: str, origin: object) -> LazyArray:
     """The array of a file that was given for one field, such as the plaintexts."""
-    names = [name for name in arrays if role_of(name) == role] or list(arrays)
+    names = [name for name in arrays if role_of(name) == role]
+    names = names or [name for name in arrays if _could_be_traces(arrays[name])] or list(arrays)
     if len(names) != 1:
         raise InputError(
             f"cannot tell which array of {origin} holds the {role} (it has {some_names(names)}); "
             f"name that one {role!r}, or save it alone as .npy"
         )
     return _readable(arrays, names[0], origin)
-
-
-def _is_setting(table: LazyArray | str) -> bool:
-    return not isinstance(table, str) and math.prod(table.shape) <= 1
 
 
 def _readable(arrays: Arrays, name: str, origin: object) -> LazyArray:

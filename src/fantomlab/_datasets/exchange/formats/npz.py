@@ -10,9 +10,11 @@ from numpy.lib import format as npy
 
 from fantomlab._core import Array
 from fantomlab._datasets.exchange.formats.base import Request, TraceSet
+from fantomlab._datasets.exchange.formats.description import DESCRIPTION, Description
 from fantomlab._datasets.exchange.formats.lazy_arrays import LazyArray
-from fantomlab._datasets.exchange.formats.named import DESCRIPTION, role_of, trace_set
-from fantomlab._datasets.exchange.formats.npy import PICKLED, open_npy
+from fantomlab._datasets.exchange.formats.named import trace_set
+from fantomlab._datasets.exchange.formats.names import role_of
+from fantomlab._datasets.exchange.formats.npy import PICKLED, members, open_npy
 from fantomlab._datasets.exchange.formats.outgoing import Outgoing
 from fantomlab._datasets.exchange.formats.tree import ZIP_MAGIC, Tree, zip_members
 
@@ -33,19 +35,19 @@ def recognises(path: Path, head: bytes) -> bool:
 
 def arrays(path: Path, request: Request) -> dict[str, LazyArray | str]:
     tree = Tree(path, request)
-    return {
-        name: open_npy(tree.require(f"{name}.npy"), tree.label(f"{name}.npy")) or PICKLED
-        for name in _names(path)
-    }
+    found: dict[str, LazyArray | str] = {}
+    for name in _names(path):
+        array = open_npy(tree.require(f"{name}.npy"), tree.label(f"{name}.npy"))
+        found |= {name: PICKLED} if array is None else members(name, array)
+    return found
 
 
 def read(path: Path, request: Request) -> list[TraceSet]:
     named = arrays(path, request)
-    description = named.pop(DESCRIPTION, "")
-    found = trace_set(named, path, request)
-    if not isinstance(description, str) and description.shape == (1,):
-        found.description = str(description[:][0])
-    return [found]
+    noted, description = named.pop(DESCRIPTION, ""), None
+    if not isinstance(noted, str) and noted.shape == (1,):
+        description = Description.parse(noted[:][0])
+    return [trace_set(named, path, request, description=description)]
 
 
 def write_npy(
@@ -58,6 +60,8 @@ def write_npy(
 
 
 def write(data: Outgoing, path: Path) -> None:
+    if DESCRIPTION in data.arrays:
+        data.leave_out(DESCRIPTION, "the file's description has that name")
     with zipfile.ZipFile(path, "x") as archive:
         for name, array in data.arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as file:

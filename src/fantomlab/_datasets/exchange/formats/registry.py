@@ -16,6 +16,7 @@ from fantomlab._datasets.exchange.formats import (
     tektronix_isf,
     tektronix_wfm,
     trs,
+    trs_writer,
     zarr,
 )
 from fantomlab._datasets.exchange.formats.base import Request, TraceSet, first_bytes
@@ -55,7 +56,7 @@ READERS: tuple[Format, ...] = (
 WRITERS: dict[str, Callable[[Outgoing, Path], None]] = {
     ".npz": npz.write,
     ".ets": hdf5.write_ets,
-    ".trs": trs.write,
+    ".trs": trs_writer.write,
     ".cwp": chipwhisperer.write,
     ".zip": chipwhisperer.write_zip,
 }

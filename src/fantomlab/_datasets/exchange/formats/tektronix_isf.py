@@ -42,6 +42,8 @@ def read(path: Path, request: Request) -> list[TraceSet]:
         scale = float(entry("YMU"))
         offset = float(entry("YZE")) - float(entry("YOF")) * scale
         details = {"unit": entry("YUN", ""), "sample_interval": float(entry("XIN"))}
+    if entry("XUN", "s").lower() != "s":  # A spectrum's is Hz.
+        del details["sample_interval"]
     if size != samples * dtype.itemsize:
         raise InputError(
             f"the header of {path} is wrong: it claims {samples} samples in {size} bytes; "

@@ -59,12 +59,14 @@ def read(path: Path, request: Request) -> list[TraceSet]:
             request.notice("the last FastFrame frame is a summary of the others, and was left out")
             frames -= 1
     start = buffer + curve.data_start_offset
+    axis = header.imp_dim1
+    interval = axis.dim_scale if text_of(axis.units).lower() in ("s", "") else None
     return [
         TraceSet(
             origin=str(path),
             traces=FileArray.at(path, start, dtype, (frames, samples), row_bytes=frame_bytes),
             scale=vertical.dim_scale,
             offset=vertical.dim_offset,
-            details={"unit": text_of(vertical.units), "sample_interval": header.imp_dim1.dim_scale},
+            details={"unit": text_of(vertical.units), "sample_interval": interval},
         )
     ]

@@ -11,8 +11,10 @@ _TYPOGRAPHY = str.maketrans(
     {"\u2212": "-", "\u2013": "-", "\u221e": "inf"} | dict.fromkeys("\ufeff\u200b", "")
 )
 
+Line = tuple[int, str]
 
-def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
+
+def numbered_lines(path: Path) -> Iterator[Line]:
     """Lines that hold more than separators, with their numbers as an editor shows them."""
     with open_text(path) as file:
         for number, line in enumerate(iter(lambda: file.readline(_MAX_LINE), ""), 1):

@@ -82,4 +82,4 @@ def read(path: Path, request: Request) -> list[TraceSet]:
             if not 0 <= count <= table.shape[0]:
                 raise InputError(f"{path} claims {count} traces, but has {table.shape[0]} {name}")
             named[name] = RowView(table, (count, *table.shape[1:]))
-    return [trace_set(named, path, request)]
+    return [trace_set(named, path, request, attributes)]
