@@ -5,6 +5,7 @@ Every statistic is an accumulator with `update`, `merge` and `compute`, and can 
 
 from fantomlab._analysis import (
     CPA,
+    PCA,
     SNR,
     Align,
     ChiSquared,
@@ -14,6 +15,7 @@ from fantomlab._analysis import (
     Integrate,
     PairTTest,
     RejectOutliers,
+    Resample,
     Templates,
     TimingTest,
     TTest,
@@ -38,6 +40,7 @@ from fantomlab._analysis import (
 
 __all__ = [
     "CPA",
+    "PCA",
     "SNR",
     "Align",
     "ChiSquared",
@@ -47,6 +50,7 @@ __all__ = [
     "Integrate",
     "PairTTest",
     "RejectOutliers",
+    "Resample",
     "TTest",
     "Templates",
     "TimingTest",

@@ -96,11 +96,14 @@ from .screening.screen import (
     name_traces as name_traces,
 )
 from .signal.alignment import Align as Align
+from .signal.clock import Resample as Resample
+from .signal.components import PCA as PCA
 from .signal.functions import (
     FunctionStep as FunctionStep,
     StepLike as StepLike,
     as_steps as as_steps,
 )
+from .signal.matching import Matches as Matches, find_matches as find_matches
 from .signal.numbering import sample_numbers as sample_numbers
 from .signal.preprocessing import (
     Crop as Crop,

@@ -13,6 +13,14 @@ from .source import (
     rows_in as rows_in,
     unfitness as unfitness,
 )
+from .spectrum import (
+    Spectrogram as Spectrogram,
+    Spectrum as Spectrum,
+    frequency_unit as frequency_unit,
+    power_spectrum as power_spectrum,
+    spectrogram as spectrogram,
+    spectrum_of as spectrum_of,
+)
 from .store.dataset import Dataset as Dataset, open_dataset as open_dataset
 from .store.writer import DatasetWriter as DatasetWriter
 from .views.describing import from_arrays as from_arrays

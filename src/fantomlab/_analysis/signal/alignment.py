@@ -79,7 +79,7 @@ class Align(Step):
         for rows in spans(len(traces), max(_SAMPLES_PER_PASS // region.shape[1], 1)):
             present = first + np.arange(region.shape[1]) < lengths[rows, None]
             block = np.where(present, region[rows] - pattern.mean(), 0)
-            correlations = _sliding_correlation(block, pattern - pattern.mean())
+            correlations = sliding_correlation(block, pattern - pattern.mean())
             merit = correlations
             if self.method == "difference":
                 from fantomlab._analysis.signal.alignment_kernel import sliding_difference
@@ -139,7 +139,7 @@ class Align(Step):
         return total / len(traces)
 
 
-def _sliding_correlation(block: Floats, pattern: Floats) -> Floats:
+def sliding_correlation(block: Floats, pattern: Floats) -> Floats:
     """(traces, places) Pearson correlation of a centred pattern; 0 with a flat stretch."""
     from scipy import signal
 

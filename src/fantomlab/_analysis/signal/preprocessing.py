@@ -116,45 +116,88 @@ class Integrate(Step):
 
 @dataclass(frozen=True)
 class Filter(Step):
-    """A Butterworth filter from SciPy, run forwards and backwards so that no peak moves.
+    """A Butterworth filter or a notch from SciPy, run forwards and backwards so that no peak moves.
 
-    `kind` is lowpass, highpass, bandpass or bandstop. `cutoff` is in cycles a sample, below 0.5,
-    and is a pair for a band. For any other design, give kind "sos" and its second-order sections.
+    `kind` is lowpass, highpass, bandpass, bandstop or notch. Give either `cutoff` in cycles a
+    sample, below 0.5, or `hz`; a band takes a pair. A notch is its frequency over `quality` wide.
+    For any other design, give kind "sos" and its second-order sections.
     """
 
     kind: str
-    cutoff: Any
+    cutoff: Any = None
     order: int = field(default=4, kw_only=True)
+    hz: Any = field(default=None, kw_only=True)
+    quality: float = field(default=30.0, kw_only=True)
+    sample_rate: float | None = field(default=None, kw_only=True)
+    """For `hz`, if not that of the traces."""
+    keeps_units = True
 
     def __post_init__(self) -> None:
-        check_choice("kind", self.kind, ("lowpass", "highpass", "bandpass", "bandstop", "sos"))
+        kinds = ("lowpass", "highpass", "bandpass", "bandstop", "notch", "sos")
+        check_choice("kind", self.kind, kinds)
         check_whole("order", self.order, 1, 32)
-        check_array(self.cutoff, "cutoff", least_ndim=0)
-        self._sections()
+        check_real("quality", self.quality, 1, 1e9)
+        if (self.cutoff is None) == (self.hz is None):
+            raise InputError("a filter takes either a cutoff in cycles a sample, or hz=")
+        if self.hz is None:
+            check_array(self.cutoff, "cutoff", least_ndim=0)
+            if self.sample_rate is not None:
+                raise InputError("sample_rate goes with hz=; a cutoff is in cycles a sample")
+        elif self.kind == "sos":
+            raise InputError("an sos filter takes its second-order sections, not hz=")
+        elif not (check_array(self.hz, "hz", least_ndim=0) > 0).all():
+            raise InputError(f"hz must be above 0, not {self.hz!r}")
+        if self.hz is None or self.sample_rate is not None:
+            self._sections()
+
+    def at_rate(self, rate: float | None) -> Self:
+        if self.hz is None or self.sample_rate is not None:
+            return self
+        return replace(self, sample_rate=rate)
+
+    def to_json(self) -> dict[str, Any]:
+        unused = ["order" if self.kind == "notch" else "quality"]
+        unused += ["hz", "sample_rate"] if self.hz is None else ["cutoff"]
+        return {name: value for name, value in super().to_json().items() if name not in unused}
 
     def _sections(self) -> Array:
         from scipy import signal
 
+        cutoff = self.cutoff if self.hz is None else per_sample(self.hz, self.sample_rate, "Filter")
+        if self.kind != "sos" and np.any(np.asarray(cutoff) >= 0.5):
+            raise InputError(
+                f"no {self.kind} filter has cutoff {cutoff!r}: a cutoff is in cycles a sample, "
+                f"below 0.5; for hertz, write Filter({self.kind!r}, hz={cutoff!r})"
+            )
         try:
-            if self.kind != "sos":
-                return np.asarray(
-                    signal.butter(self.order, self.cutoff, self.kind, fs=1, output="sos")
+            if self.kind == "notch":
+                check_real(
+                    "the cutoff of a notch", np.asarray(cutoff).tolist(), 0, 0.5, strict=True
                 )
-            sections = np.array(self.cutoff, np.float64)
+                return np.concatenate(signal.iirnotch(float(cutoff), self.quality, fs=1))[None]
+            if self.kind != "sos":
+                return np.asarray(signal.butter(self.order, cutoff, self.kind, fs=1, output="sos"))
+            sections = np.array(cutoff, np.float64)
             signal.sosfilt(sections, [0.0])
             return sections
         except (ValueError, TypeError, IndexError) as error:
-            raise InputError(f"no {self.kind} filter has cutoff {self.cutoff!r}: {error}") from None
+            given = f"cutoff {cutoff!r}" if self.hz is None else f"hz {self.hz!r}"
+            raise InputError(f"no {self.kind} filter has {given}: {error}") from None
 
     def apply(self, traces: Array, lengths: Array) -> Stepped:
         from scipy import signal
 
         sections, filtered = self._sections(), np.zeros(traces.shape)
-        for length in np.unique(lengths[lengths > 0]).tolist():
-            rows = lengths == length
+        for rows, samples in by_length(traces, lengths):
+            length = samples.shape[1]
             margin = min(length - 1, 6 * len(sections) + 3)
-            samples = traces[rows, :length].astype(np.float64)
-            filtered[rows, :length] = signal.sosfiltfilt(sections, samples, padlen=margin)
+            try:
+                filtered[rows, :length] = signal.sosfiltfilt(sections, samples, padlen=margin)
+            except np.linalg.LinAlgError:
+                raise InputError(
+                    f"the {self.kind} filter's frequency is too low for the sample rate; "
+                    "raise it, or use Integrate first"
+                ) from None
         return Stepped(filtered, lengths)
 
 
@@ -208,3 +251,19 @@ def by_length(traces: Array, lengths: Array) -> Iterator[tuple[Array, Floats]]:
     for length in np.unique(lengths[lengths > 0]).tolist():
         rows = np.flatnonzero(lengths == length)
         yield rows, traces[rows, :length].astype(np.float64, copy=False)
+
+
+def per_sample(hz: Any, rate: float | None, step: str) -> Array:
+    """Frequencies in cycles a sample."""
+    if rate is None:
+        raise InputError(
+            f"{step} with hz= needs the sample rate, and these traces have none; "
+            "give it, as in data.with_(sample_rate=1e9), or count in samples"
+        )
+    check_real("sample_rate", rate, 0, np.inf, strict=True)
+    if np.any(np.asarray(hz) >= rate / 2):
+        raise InputError(
+            f"{step} at {np.max(hz):g} Hz is not below {rate / 2:g} Hz, half the sample rate "
+            "(the Nyquist frequency); choose a lower frequency"
+        )
+    return np.asarray(np.asarray(hz) / rate)
