@@ -34,6 +34,7 @@ def bytes_named(pattern, form=str):
         {"": range(20)} | NUMBERED | {"groups": GROUPS.astype(bool)},
         {f"{i * 1e-9:.1e}": column for i, column in enumerate(SAMPLES.T)} | {"group": GROUPS * 1.0},
         dict(zip("abcdefghklmo", SAMPLES.T, strict=True)) | {"group_id": GROUPS},
+        dict(sorted(S.items())) | {"group": GROUPS},
         dict([*list(S.items())[:5], ("group", GROUPS), *list(S.items())[5:]]),
     ],
 )
@@ -86,10 +87,26 @@ def test_a_column_of_an_unknown_name_is_a_field(load, samples):
 
 def test_a_narrow_table_with_groups(load):
     text = table({"s0": S["s0"], "s1": S["s1"], "group": GROUPS})
-    same(load(text).traces[:], SAMPLES[:, :2])
+    same(load(text, traces_in="rows").traces[:], SAMPLES[:, :2])
+    with pytest.raises(InputError, match="--traces-in rows"):
+        load(text)
     assert "not imported: s1, group" in load(text, channel="s0").notices
     with pytest.raises(InputError, match=r"column group .* does not hold samples"):
         load(text, traces_in="columns")
+
+
+def test_a_row_of_units_under_the_names(load):
+    heading, rows = table(S | {"group": GROUPS}).split("\n", 1)
+    data = load(f"{heading}\n{'mV,' * 12}-\n{rows}")
+    same(data.traces[:], SAMPLES)
+    assert data.info.units == "mV"
+
+
+def test_a_scopes_labels_are_not_fields(load):
+    columns = {"TIME": np.arange(20) / 8, "CH1": S["s0"], "Label": ["idle"] * 20}
+    data = load("Label,power,note\n" + table(columns))
+    same(data.traces[:], [S["s0"]])
+    assert "not imported: Label" in data.notices
 
 
 def test_a_scopes_input_and_output_are_channels(load):
@@ -157,6 +174,8 @@ def test_doubtful_columns_are_refused(load, text, options, message):
 def test_pandas_heading_is_no_sample(load):
     same(load(table(NUMBERED), traces_in="columns").traces[:], SAMPLES.T)
     same(load(table(NUMBERED), channel="3").traces[:], [S["s3"]])
+    as_floats = {f"{i:.3e}": column for i, column in enumerate(SAMPLES.T)}
+    same(load(table(as_floats), traces_in="columns").traces[:], SAMPLES.T)
     assert len(load(table(NUMBERED), header=False)) == 21
     assert len(load(table(S), header=True)) == 20
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from fantomlab import InputError
+from fantomlab._datasets import read_inputs
 from fantomlab.ciphers import get_cipher
 from fantomlab.datasets import export_traces
 
@@ -42,6 +43,7 @@ FORMS = {
     "floats": lines(BLOCKS, "{:.1f}", " "),
     "decimal commas": lines(BLOCKS, "{:.1f}", ";").replace(".", ","),
     "pandas": lines([["", *range(16)], *np.c_[np.arange(20), BLOCKS]]),
+    "pandas under a title": "Run 3\n" + lines([["", *range(16)], *np.c_[np.arange(20), BLOCKS]]),
     "pandas without its index": lines([range(16), *BLOCKS]),
     "among samples": lines([[*(f"pt{i}" for i in range(16)), *"uvwxyz"], *np.c_[BLOCKS, TRACES]]),
     "a byte a line": lines(BLOCKS.reshape(-1, 1)),
@@ -57,6 +59,28 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_blocks_in_any_form(with_inputs, form):
     same(with_inputs(FORMS[form]).plaintexts, BLOCKS)
+    same(read_inputs(Path("inputs"), "plaintexts", 16)[-20:], BLOCKS)
+
+
+def test_inputs_of_another_size_are_refused(with_inputs):
+    with_inputs(BLOCKS)
+    with pytest.raises(InputError, match="row of 8 bytes"):
+        read_inputs(Path("inputs"), "plaintexts", 8)
+
+
+def test_ciphertexts_do_not_stand_in_for_missing_plaintexts(with_inputs):
+    rows = [row.tobytes().hex() for row in BLOCKS]
+    with pytest.raises(InputError, match="empty column"):
+        with_inputs(lines([("id", "pt", "ct"), *((i, "", row) for i, row in enumerate(rows))]))
+    assert "heading says ciphertexts" in with_inputs("\n".join(["ciphertext", *rows])).notices
+    same(with_inputs("\n".join(["The plaintexts for key 3", *rows])).plaintexts, BLOCKS)
+
+
+@pytest.mark.parametrize("heading", [",group", "id,group"])
+def test_groups_in_a_table(load, heading):
+    np.save("t.npy", TRACES)
+    Path("groups").write_text(f"{heading}\n" + lines(enumerate(BLOCKS[:, 0] % 2)))
+    same(load("t.npy", groups="groups").groups, BLOCKS[:, 0] % 2)
 
 
 def test_strings_of_letters_are_bytes_but_spoiled_hex_is_not(with_inputs):

@@ -1,6 +1,7 @@
 from .batch import Batch as Batch, join as join
 from .exchange.downloads import fetch as fetch, read_catalogue as read_catalogue
 from .exchange.exporting import export_traces as export_traces
+from .exchange.fields import read_inputs as read_inputs
 from .exchange.importing import import_traces as import_traces
 from .exchange.scared import scared_selection_function as scared_selection_function
 from .exchange.timing_csv import read_timings as read_timings

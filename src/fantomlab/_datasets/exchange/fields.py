@@ -1,11 +1,15 @@
 """Plaintexts, keys and the like, from the shapes and types in which people keep them."""
 
+import logging
 import math
+import re
+import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 
-from fantomlab._core import Array, InputError, as_bytes, encoding_of
+from fantomlab._core import Array, Bytes, InputError, as_bytes, encoding_of
 from fantomlab._datasets.exchange.formats import hdf5, matlab, npy, npz
 from fantomlab._datasets.exchange.formats.base import Request
 from fantomlab._datasets.exchange.formats.hex_text import read_blocks, read_labels
@@ -21,7 +25,7 @@ _LONGEST_KEY = 64
 _MAX_FIELD_BYTES = 1024
 
 
-def read_field(path: Path, role: str, count: int, request: Request) -> LazyArray:
+def read_field(path: Path, role: str, count: int | None, request: Request) -> LazyArray:
     """The file given for one field of `count` traces: an array in any container, or text."""
     head = head_of(path)
     for container in (npy, npz, hdf5, matlab):
@@ -30,6 +34,31 @@ def read_field(path: Path, role: str, count: int, request: Request) -> LazyArray
     if not head or encoding_of(head) is None:
         raise InputError(f"{path} must hold the {role} as hex text, .npy, .npz, .mat or HDF5")
     return read_labels(path) if role == "groups" else read_blocks(path, role, count, request)
+
+
+def read_inputs(path: Path, role: str, size: int) -> Bytes:
+    """All the blocks of `size` bytes in any file that `import --plaintexts` takes."""
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as cleanup:
+        request = Request(scratch=Path(scratch), cleanup=cleanup)
+        try:
+            table = read_field(path, role, None, request)
+        except InputError as error:  # Only `import` has that option.
+            cure = "; write each block as hex digits without spaces, or save the array as .npy"
+            raise InputError(re.sub("; say --base .*", cure, str(error))) from None
+        raw = raw_rows(table)
+        values = (table if raw is None else raw)[:]
+    if not values.size:
+        raise InputError(f"{path} holds no {role}")
+    blocks = field_rows(values, role, path)
+    if blocks.size == max(blocks.shape) and blocks.ndim == 2 and not blocks.size % size:
+        blocks = blocks.reshape(-1, size)
+    if blocks.shape[1:] != (size,):
+        raise InputError(
+            f"the {role} in {path} have shape {blocks.shape}, and each needs a row of {size} bytes"
+        )
+    for text in request.notices:
+        logging.getLogger(__name__).warning("%s", text)
+    return blocks
 
 
 def _cut_into_rows(

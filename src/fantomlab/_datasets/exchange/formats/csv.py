@@ -48,12 +48,12 @@ def _read(text: TextTable, request: Request) -> list[TraceSet]:
         if in_columns:
             raise InputError("--data-layout is for a table with one trace a row, and all of it")
         return [stated_rows(text, request)]
-    if not in_columns and (heading := heading_with_fields(text, request)) is not None:
+    in_rows = request.traces_in == "rows"
+    if not in_columns and (heading := heading_with_fields(text, in_rows=in_rows)) is not None:
         return [named_rows(text, heading, request)]
     heading = heading_of_numbers(text, set(), request)
     table = text.read(-1 if heading is None else heading)
     axes = axis_columns(table)
-    in_rows = request.traces_in == "rows"
     if not in_columns and not in_rows and table.values.shape[1] > MOST_CHANNELS:
         in_rows = not axes and not any(SIGNAL_NAME.match(name_of(h)) for h in table.headings[:2])
         if in_rows:
@@ -153,6 +153,11 @@ def _choose_channel(
     if not signals:
         if channel == "1" and not is_named_time(table.headings[0]):
             return 0
+        if table.text_columns:
+            raise InputError(
+                f"{path} has a time axis, but column {table.text_columns[0] + 1} is not plain "
+                "numbers; write the samples without units or words"
+            )
         raise InputError(
             f"{path} holds only a time axis, and no samples; save it with a channel "
             "(if an unnamed column of even steps is the signal, say --channel 1)"

@@ -16,6 +16,7 @@ from fantomlab._datasets.exchange.formats.headings import (
     is_metadata,
     is_named_time,
     is_ramp,
+    is_row_number,
     role_in,
     stem_of,
     unit_of,
@@ -32,7 +33,6 @@ _Places = dict[str, list[int]]
 _AS_WRITTEN = (*BYTE_ROLES, "groups")
 """These may be hex or words, so they are not read as numbers."""
 _SAMPLE_STEM = re.compile(r"([stxv]|sample|point|time|trace|wave|power|value|feature|col(umn)?)?s?")
-_ROW_NUMBER = re.compile(r"n|no|nr|i|id|idx|index|unnamed|trace(_(id|no|number|index))?")
 _EDGE_ROWS = 4096
 _OPTION = "--data-layout, as in plaintext:16,samples,group:1"
 
@@ -43,7 +43,7 @@ def stated_rows(text: TextTable, request: Request) -> TraceSet:
     places = {name: list(span) for name, span in spans.items()}
     read = {i for name, span in places.items() if name not in _AS_WRITTEN for i in span}
     aside = set(range(text.width)) - read
-    heading = heading_with_fields(text, request)
+    heading = heading_with_fields(text, in_rows=True)
     if heading is None:
         heading = heading_of_numbers(text, aside, request)
     table = text.read(-1 if heading is None else heading, aside)
@@ -85,7 +85,7 @@ def plain_rows(text: TextTable, table: NumberTable, axes: list[int], request: Re
         if column == 0 and _counts_rows(table):
             continue
         # A few rows of samples can be evenly spaced by chance.
-        if (rows >= 8 or is_named_time(headings)) and not (headings and _is_id(headings[0])):
+        if (rows >= 8 or is_named_time(headings)) and not (headings and is_row_number(headings[0])):
             raise InputError(
                 f"column {column + 1} of the table in {text.path} is a time axis, so its rows are "
                 "not traces; use --channel or --traces-in columns, or name it with --data-layout"
@@ -102,12 +102,8 @@ def plain_rows(text: TextTable, table: NumberTable, axes: list[int], request: Re
 
 
 def _in_order(columns: list[int], cells: Sequence[str]) -> list[int]:
-    """By the numbers in their names, since a sorted table has pt10 before pt2."""
+    """By the numbers in their names, since a sorted table has s10 before s2."""
     return sorted(columns, key=lambda i: [int(n) for n in re.findall(r"[0-9]{1,9}", cells[i])])
-
-
-def _is_id(heading: str) -> bool:
-    return bool(_ROW_NUMBER.fullmatch(re.sub(r"\W+", "_", heading.lower()).removesuffix("_0")))
 
 
 def _counts_rows(table: NumberTable) -> bool:
@@ -115,7 +111,7 @@ def _counts_rows(table: NumberTable) -> bool:
     counts = first[0] in (0, 1) and np.array_equal(first, first[0] + np.arange(len(first)))
     named = any(table.headings[0])
     return bool(counts and (len(first) >= 4 or table.heading_rows)) and (
-        not named or _is_id(table.headings[0][0]) or not is_metadata(table.headings[0][0])
+        not named or is_row_number(table.headings[0][0]) or not is_metadata(table.headings[0][0])
     )
 
 
@@ -135,7 +131,9 @@ def _sort_columns(
             request.notice("the first column numbers the rows, and was left out")
         elif column in numeric or name:
             counter = column == table.columns[0] and _counts_rows(table)
-            own = counter or (_is_id(name) and not name[-1].isdigit()) or column not in numeric
+            own = (
+                counter or (is_row_number(name) and not name[-1].isdigit()) or column not in numeric
+            )
             families[f" {stem_of(name)}" if own else stem_of(name)].append(column)
         else:
             request.notice(
@@ -144,6 +142,8 @@ def _sort_columns(
             )
     stems = _sample_stems(families, names, text)
     samples = sorted(column for stem in stems for column in families.pop(stem))
+    if len(stems) == 1 and all(re.fullmatch(r"[^\d.,-]*\d+\D*", names[i]) for i in samples):
+        samples = _in_order(samples, names)
     if stems == [""]:
         _refuse_unnamed_bytes(text, table, samples)
     for stem, columns in families.items():
@@ -236,7 +236,7 @@ def _trace_set(
         origin=str(text.path),
         traces=_numbers(table, samples),
         fields=fields,
-        details={"unit": units.pop() if len(units) == 1 else None},
+        details={"unit": units.pop().strip("-") if len(units) == 1 else None},
     )
 
 

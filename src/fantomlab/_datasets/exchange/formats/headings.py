@@ -7,7 +7,7 @@ import numpy as np
 from fantomlab._core import Floats, InputError
 from fantomlab._datasets.exchange.formats.base import Request
 from fantomlab._datasets.exchange.formats.names import BYTE_ROLES, SECONDS, role_of
-from fantomlab._datasets.exchange.formats.number_table import NumberTable, TextTable
+from fantomlab._datasets.exchange.formats.number_table import NumberTable, TextTable, are_units
 from fantomlab._datasets.exchange.formats.text import quoted
 
 MOST_CHANNELS = 8
@@ -16,6 +16,7 @@ _TIME_NAME = re.compile(
     r"(\w+[ _])?(time|zeit|temps|tiempo|tempo)(stamp|[ _].*)?|in s)"
 )
 SIGNAL_NAME = re.compile(r"(ch|c\d|channel|kanal|ampl|volt|power|current|math|ref|value).*|m?[va]")
+_ROW_NUMBER = re.compile(r"n|no|nr|i|id|idx|index|unnamed|trace(_(id|no|number|index))?")
 _CHANNEL_TOO = re.compile(r"(inputs?|outputs?|cts?|pts?)")
 _ABOUT_A_TRACE = re.compile(r"(label|class|mask|share|nonce|iv|seed|desync)(e?s)?")
 
@@ -88,41 +89,42 @@ def is_metadata(heading: str, *, surely: bool = False) -> bool:
     return bool(role_in(heading) or _ABOUT_A_TRACE.fullmatch(stem))
 
 
-def _counts(cells: list[str], start: int) -> bool:
-    return cells == [str(start + number) for number in range(len(cells))]
+def is_row_number(heading: str) -> bool:
+    return bool(_ROW_NUMBER.fullmatch(re.sub(r"\W+", "_", heading.lower()).removesuffix("_0")))
 
 
-def heading_with_fields(text: TextTable, request: Request) -> int | None:
-    """The line that names a column of metadata, and so makes each row a trace."""
-    if text.width < (2 if request.traces_in == "rows" else 3):
+def _counts(text: TextTable, cells: list[str]) -> bool:
+    """Whether they are 0, 1, 2 and so on, or three or more from 1."""
+    numbers = [text.dialect.number(cell) for cell in cells]
+    start = 1 if numbers[2:] and numbers[0] == 1 else 0
+    return numbers == list(range(start, start + len(numbers)))
+
+
+def heading_with_fields(text: TextTable, *, in_rows: bool) -> int | None:
+    """The line that names a column of metadata. Unless `in_rows`, that must show what a row is."""
+    if not in_rows and text.width <= MOST_CHANNELS:
         return None
-    surely = request.traces_in != "rows"
     for index in range(len(text.sample) - 1):
-        cells = text.cells(index)
-        numbers = [cell for cell in cells if text.dialect.number(cell) is not None]
-        if len(cells) < text.width or not _has_numbers(text, index + 1, index + 2):
+        cells, below = text.cells(index), text.cells(index + 1)
+        if are_units(below) and index + 2 < len(text.sample):
+            below = text.cells(index + 2)
+        if len(cells) < text.width or all(text.dialect.number(cell) is None for cell in below):
             continue
+        numbers = [cell for cell in cells if text.dialect.number(cell) is not None]
         words = {stem_of(cell): cell for cell in cells if text.dialect.number(cell) is None}
-        wide = len(cells) > MOST_CHANNELS and not any(is_named_time([c]) for c in words.values())
-        if any(is_metadata(cell, surely=surely and not wide) for cell in words.values()):
-            # A word that the next line repeats is a value, and not a name.
-            below = {stem_of(cell) for cell in text.cells(index + 1)}
-            if any(is_metadata(cell) and stem not in below for stem, cell in words.items()):
-                return index
-        if len(numbers) >= 4 and any(words) and (_counts(numbers, 0) or _counts(numbers, 1)):
-            return index  # pandas, for a matrix to which a named column was added
+        for stem in map(stem_of, below):  # A word that the next line repeats is a value.
+            words.pop(stem, None)
+        times = [c for c in words.values() if is_named_time([c]) and not is_row_number(c)]
+        if in_rows or not times:
+            named = any(map(is_metadata, words.values()))
+        else:  # A scope's channels may be called input and output, and have a label.
+            named = any(role_in(cell) and is_metadata(cell, surely=True) for cell in words.values())
+        # pandas numbers the columns of a matrix, also when a named one is added.
+        if named or (len(numbers) >= 4 and any(words) and _counts(text, numbers)):
+            return index
         if 2 * len(numbers) > len(cells):
             break
     return None
-
-
-def _has_numbers(text: TextTable, *indices: int) -> bool:
-    """Whether one of these lines is as wide as the table, and has a number."""
-    rows = [text.cells(index) for index in indices if index < len(text.sample)]
-    return any(
-        len(cells) >= text.width - 1 and any(text.dialect.number(c) is not None for c in cells)
-        for cells in rows
-    )
 
 
 def heading_of_numbers(text: TextTable, aside: set[int], request: Request) -> int | None:
@@ -133,9 +135,9 @@ def heading_of_numbers(text: TextTable, aside: set[int], request: Request) -> in
     cells = text.cells(start)
     if request.header:
         return start
-    if start + 1 == len(text.sample) or not (
-        _counts(cells, 0) or (cells[2:] and _counts(cells, 1))
-    ):
+    # Written with a fraction, a few such numbers are like the samples below them.
+    plain = len(cells) > 4 or all(map(str.isdigit, cells))
+    if start + 1 == len(text.sample) or not plain or not _counts(text, cells):
         return None
     if len(cells) > 4:
         request.notice("the first row numbers the columns, and was read as their heading")

@@ -18,7 +18,7 @@ _SAMPLE_LINES = 1000
 _SEPARATORS = re.compile(r"""(?:\bb['"]|\\x|[\s,;:|"'\[\](){}]|(?<=\w)-(?=\w))+""")
 _HEX = re.compile("[0-9a-f]+")
 _WHOLE_BLOCK = re.compile("(0x)?[0-9a-f]{32,}")
-_WHOLE_FLOAT = re.compile(r"[0-9]\.[0-9]+e\+0{0,2}[0-2]|[0-9]{1,3}\.0+")
+_WHOLE_FLOAT = re.compile(r"[0-9](\.[0-9]+)?e\+0{0,2}[0-2]|[0-9]{1,3}\.0+")
 _LABELS = {"fixed": 0, "random": 1, "false": 0, "true": 1}
 
 _Words = tuple[int, str, list[str]]
@@ -32,13 +32,18 @@ def _words(line: str) -> list[str]:
     return [word for word in _SEPARATORS.split(line) if word]
 
 
+def _as_integer(word: str) -> str:
+    """168 for 1.68e+02, as np.savetxt writes it."""
+    return f"{float(word):.17g}" if _WHOLE_FLOAT.fullmatch(word) else word
+
+
 def _decode(words: list[str], base: int) -> bytes | None:
     if base == 2:
         bits = "".join(word.removeprefix("0b") for word in words)
         fits = bool(re.fullmatch("[01]+", bits)) and not len(bits) % 8
         return int(bits, 2).to_bytes(len(bits) // 8) if fits else None
     if base == 10:
-        words = [f"{float(word):.17g}" if _WHOLE_FLOAT.fullmatch(word) else word for word in words]
+        words = list(map(_as_integer, words))
         fits = all(re.fullmatch("[0-9]{1,3}", word) and int(word) < 256 for word in words)
         return bytes(map(int, words)) if fits else None
     digits = [word.removeprefix("0x") for word in words]
@@ -67,7 +72,9 @@ def _named_part(rows: list[list[str]], role: str, indexed: bool) -> slice | None
         numbers = [int(n) for i in named for n in re.findall("[0-9]{1,9}", heading[i - indexed])]
         aligned = 1 < len(heading) + indexed == len(below) == len(rows[-1])
         # A title such as "plaintext of run 3" is no heading.
-        titles = all(word[0].isalpha() for word in heading) and any(map(str.isdigit, below[-1]))
+        titles = all(word[0].isalpha() for word in heading) and any(
+            map(str.isdigit, "".join(below))
+        )
         if named and aligned and titles and named[-1] - named[0] == len(named) - 1:
             if numbers != sorted(numbers):
                 raise InputError(f"the columns of the {role} are out of order; sort them by number")
@@ -75,7 +82,14 @@ def _named_part(rows: list[list[str]], role: str, indexed: bool) -> slice | None
     return None
 
 
-def _part_with_block(rows: list[list[str]], role: str, path: Path, indexed: bool) -> slice:
+def _is_title(words: list[str]) -> bool:
+    """Such as "plaintexts for key 3", as opposed to a heading with a name for each column."""
+    return sum(role_in(word) is None for word in words) > 1
+
+
+def _part_with_block(
+    rows: list[list[str]], role: str, path: Path, indexed: bool, request: Request
+) -> slice:
     """Which words of a line are the block, in a table that may have other columns too."""
     if part := _named_part(rows, role, indexed):
         return part
@@ -92,6 +106,15 @@ def _part_with_block(rows: list[list[str]], role: str, path: Path, indexed: bool
             f"or give the {role} a file of their own"
         )
     column = (named or usual)[0]
+    above = [[], *itertools.takewhile(lambda row: not any(map(_WHOLE_BLOCK.fullmatch, row)), rows)]
+    roles = set(map(role_in, above[-1])) - {None, "groups"}
+    if len(usual) == 1 and len(roles) > 1 and not _is_title(above[-1]):
+        raise InputError(
+            f"{path} has headings for {len(roles)} kinds of block, but one block a line; fill in "
+            f"the empty column, or give the {role} a file of their own"
+        )
+    if len(usual) == 1 and len(roles) == 1 and role not in roles:
+        request.notice(f"the {role} were read from {path}, whose heading says {roles.pop()}")
     return slice(column, column + 1)
 
 
@@ -114,7 +137,9 @@ def _base_of(rows: list[list[str]], role: str, path: Path, request: Request) -> 
             f"the {role} in {path} have only the digits 0 and 1; say --base 2 if they are bits, "
             "or --base 16"
         )
-    if not words or not all(re.fullmatch("[0-9]{1,3}", w) or "." in w for w in words):
+    if not words or not all(
+        re.fullmatch("[0-9]{1,3}", w) or _WHOLE_FLOAT.fullmatch(w) for w in words
+    ):
         return 16
     if any(len(word) > 2 for word in words):
         request.notice(f"the {role} in {path} were read as decimal numbers")
@@ -132,32 +157,41 @@ def _kind(base: int) -> str:
     return {2: "bits, eight to a byte", 10: "numbers in 0..255", 16: "pairs of hex digits"}[base]
 
 
-def _without_numbered_heading(
-    lines: Iterator[_Words], count: int, path: Path, request: Request
-) -> tuple[list[_Words], bool]:
-    """The first lines, less a heading 0,1,2 as pandas writes it; and whether rows have an index."""
-    sample = list(itertools.islice(lines, _SAMPLE_LINES))
-    firsts = [words[0] for *_, words in sample[1:]]
-    counted = len(firsts) > 1 and firsts == list(map(str, range(len(firsts))))
-    indexed = counted and bool(re.match(r' *("")?[,;\t]', sample[0][1]))
-    top = sample[0][2] if sample else []
-    numbers = bool(top) and top == list(map(str, range(len(top))))
-    # That is also the block 00 01 02, so only the count of lines can tell.
-    if numbers and (indexed or (top[1:] and sum(1 for _ in _worded_lines(path)) == count + 1)):
-        request.notice(f"the first line of {path} numbers the columns, and was left out")
-        del sample[0]
-    return sample, indexed
+def _has_index(sample: list[_Words]) -> bool:
+    """Whether the rows count from 0 under an empty heading, as pandas writes them."""
+    for place, (_, line, _) in enumerate(sample[:20], 1):
+        if re.match(r' *("")?[,;\t]', line):
+            firsts = [_as_integer(words[0]) for *_, words in sample[place:]]
+            firsts = list(filter(str.isdecimal, firsts))
+            return len(firsts) > 1 and firsts == list(map(str, range(len(firsts))))
+    return False
+
+
+def _drop_numbered_heading(
+    sample: list[_Words], indexed: bool, count: int | None, path: Path, request: Request
+) -> None:
+    """pandas heads the columns 0,1,2. That is also a block, so only the count of lines can tell."""
+    place = next((i for i, (*_, words) in enumerate(sample) if _decode(words, 10)), 0)
+    for _, _, words in sample[place : place + 1]:
+        if list(_decode(words, 10) or ()) != list(range(len(words))):
+            return
+        alike = sum(len(other) == len(words) for *_, other in _worded_lines(path))
+        if indexed or (words[1:] and count is not None and alike == count + 1):
+            request.notice(f"the first line of {path} numbers the columns, and was left out")
+            del sample[place]
 
 
 def _worded_lines(path: Path) -> Iterator[_Words]:
     return ((n, line, words) for n, line in numbered_lines(path) if (words := _words(line)))
 
 
-def read_blocks(path: Path, role: str, count: int, request: Request) -> Bytes:
+def read_blocks(path: Path, role: str, count: int | None, request: Request) -> Bytes:
     """(lines, bytes). Title lines are passed over; the count of traces guards against slips."""
     lines = _worded_lines(path)
-    sample, indexed = _without_numbered_heading(lines, count, path, request)
-    part = _part_with_block([words for *_, words in sample], role, path, indexed)
+    sample = list(itertools.islice(lines, _SAMPLE_LINES))
+    indexed = _has_index(sample)
+    _drop_numbered_heading(sample, indexed, count, path, request)
+    part = _part_with_block([words for *_, words in sample], role, path, indexed, request)
     rows = [words[part] for *_, words in sample if words[part]]
     base = _base_of(rows, role, path, request)
     sizes = Counter(len(block) for words in rows if (block := _decode(words, base)))
@@ -231,8 +265,10 @@ def read_labels(path: Path) -> Bytes:
     """Group labels: numbers, or the words fixed and random; one a line, or all on one line."""
     labels = bytearray()
     wide_line = 0
+    sample = list(itertools.islice(_worded_lines(path), _SAMPLE_LINES))
+    part = _named_part([words for *_, words in sample], "groups", _has_index(sample))
     for number, line in numbered_lines(path):
-        row = _labels(_words(line))
+        row = _labels(_words(line)[part or slice(None)])
         if row is None and labels:
             raise InputError(
                 f"line {number} of {path} is {quoted(line)}; a group is 0 (fixed) or 1 (random)"

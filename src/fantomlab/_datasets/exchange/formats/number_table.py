@@ -112,13 +112,18 @@ class TextTable:
         columns, start = self.locate(heading, aside)
         refuse_ambiguous_grouping(self._body, dialect, columns, path, self._request.decimal)
         before = sample[start - 2][1] if start > 1 else ""
-        if start > heading + 1 and _is_broken_row(sample[start - 1][1], dialect, columns, before):
-            raise _bad_row(sample[start - 1], dialect, columns, path)
-        heading_rows = self.heading_rows(columns, start)
-        if heading >= 0 and len(heading_rows) != start - heading:
-            if start > heading + 1:
-                raise _bad_row(sample[heading + 1], dialect, columns, path)
+        if heading >= 0:
             heading_rows = [self.cells(heading)]
+            for index in range(heading + 1, start):
+                if are_units(self.cells(index)):
+                    heading_rows.append(self.cells(index))
+                elif not _is_comment(sample[index][1]):
+                    raise _bad_row(sample[index], dialect, columns, path)
+            heading_rows = [row + [""] * (columns[-1] + 1 - len(row)) for row in heading_rows]
+        elif start and _is_broken_row(sample[start - 1][1], dialect, columns, before):
+            raise _bad_row(sample[start - 1], dialect, columns, path)
+        else:
+            heading_rows = self.heading_rows(columns, start)
         named = max([*(len(_trimmed(row)) for row in heading_rows), *(i + 1 for i in aside), 0])
         spill = self._request.scratch_file()
         with spill.open("wb") as file:
@@ -218,6 +223,10 @@ def _heading_rows(
 def _is_unit(cell: str) -> bool:
     unit = r"[(\[].*[)\]]|[mkunp\u00b5\u03bc]?[vaws]|(volt|amp|ampere|second)s?"
     return bool(re.fullmatch(unit, cell.strip().lower()))
+
+
+def are_units(cells: list[str]) -> bool:
+    return all(cell in ("", "-") or _is_unit(cell) for cell in cells)
 
 
 def _convert(
