@@ -10,7 +10,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import fantomlab
-from fantomlab._assessment.attacks import cpa as _cpa
+from fantomlab._assessment.attacks import scoring
 from fantomlab._assessment.attacks.cpa import cpa
 from fantomlab._assessment.leakage.labels import snr
 from fantomlab._assessment.leakage.tvla import tvla
@@ -193,7 +193,7 @@ def test_cpa_searches_when_the_top_key_is_wrong():
 
 
 def test_cpa_scans_wide_traces_in_pieces(monkeypatch):
-    monkeypatch.setattr(_cpa, "SAMPLES_PER_PASS", 20)
+    monkeypatch.setattr(scoring, "SAMPLES_PER_PASS", 20)
     batch = aes_weights()
     wide = np.random.default_rng(1).normal(size=(600, 75))
     wide[:, 3::3] = batch.traces

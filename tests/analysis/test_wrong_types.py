@@ -102,7 +102,11 @@ CALLS = [
     (analysis.Filter, {"kind": "lowpass", "cutoff": 0.1}),
     (analysis.Integrate, {"samples_per_cycle": 2}),
     (analysis.RejectOutliers, {}),
+    (analysis.Warp, {}),
+    (analysis.PCA, {"components": 2}),
+    (analysis.Resample, {}),
     (ciphers.get_cipher, {}),
+    (ciphers.add_cipher, {"name": "never-added", "sbox": np.arange(16), "rounds": 1}),
     (FANTOMAS.encrypt, CIPHER_INPUTS),
     (FANTOMAS.decrypt, CIPHER_INPUTS),
     (FANTOMAS.intermediate, {"name": "round1.out", **CIPHER_INPUTS}),
@@ -131,16 +135,19 @@ CALLS = [
 # The values in WRONG that these arguments do take.
 RIGHT = {
     **{name: [1.5] for name in ("effect", "threshold", "samples_per_cycle", "sigmas", "limit")},
+    **{name: [1.5] for name in ("quality", "penalty", "hz", "sample_rate")},
     "unit": ["x"],
     "doubts": [{"x": "y"}, ["x", "y"]],
     "points": [RAGGED],
 }
+LEARNT_BY_PCA = ("explained", "mean", "axes")
 
 
 def arguments():
     for call, good in CALLS:
         for name, parameter in inspect.signature(call).parameters.items():
-            if parameter.kind is not parameter.VAR_KEYWORD:
+            learnt = name.startswith("_") or (call is analysis.PCA and name in LEARNT_BY_PCA)
+            if parameter.kind is not parameter.VAR_KEYWORD and not learnt:
                 owner = type(call.__self__).__name__ + "." if inspect.ismethod(call) else ""
                 yield pytest.param(call, good, parameter, id=f"{owner}{call.__name__}-{name}")
 

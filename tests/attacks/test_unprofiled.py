@@ -8,7 +8,7 @@ import pytest
 import fantomlab
 from fantomlab import InputError
 from fantomlab._analysis.attacks.attack_points import AttackPoint
-from fantomlab._assessment.attacks import cpa
+from fantomlab._assessment.attacks import pair_search
 from fantomlab.analysis import (
     CPA,
     difference_of_means,
@@ -106,7 +106,7 @@ def test_scared_gives_the_same_correlations_for_fantomas(emulate, round):
 
 
 def test_second_order_finds_the_pairs_and_pearsons_correlation(planted, monkeypatch):
-    monkeypatch.setattr(cpa, "_STRETCH", 11)
+    monkeypatch.setattr(pair_search, "_STRETCH", 11)
     batch = planted(3000, masked=True, sigma=0.5)
     assert not fantomlab.cpa(batch, cipher="aes128", search=1).verified
     assert not fantomlab.cpa(batch, cipher="aes128", order=2, max_distance=1, search=1).verified
@@ -157,7 +157,7 @@ def test_the_command_passes_its_options_on(cli, planted, store, tmp_path):
     [
         ({"order": 3}, "order"),
         ({"round": "middle"}, "round"),
-        ({"model": "distance"}, "round 'last'"),
+        ({"distinguisher": "information", "polarity": 1}, "no sign"),
         ({"model": "cubic"}, "model"),
         ({"distinguisher": "best"}, "distinguisher"),
         ({"max_distance": 4}, "order 2"),

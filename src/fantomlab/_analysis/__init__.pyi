@@ -10,6 +10,7 @@ from .attacks.cache_lookups import (
     find_tables as find_tables,
     possible_rows as possible_rows,
 )
+from .attacks.correlations import strongest as strongest
 from .attacks.cpa import (
     CPA as CPA,
     Distinguisher as Distinguisher,
@@ -19,10 +20,16 @@ from .attacks.cpa import (
     shared_leakage as shared_leakage,
     tied_guesses as tied_guesses,
     top_guesses as top_guesses,
+    view_of as view_of,
 )
-from .attacks.direct_cpa import DirectCPA as DirectCPA
+from .attacks.direct_cpa import (
+    DirectCPA as DirectCPA,
+    Grouped as Grouped,
+    correlation_evidence as correlation_evidence,
+)
 from .attacks.distinguishers import (
     difference_of_means as difference_of_means,
+    differences as differences,
     linear_regression as linear_regression,
 )
 from .attacks.leakage_models import (
@@ -31,9 +38,16 @@ from .attacks.leakage_models import (
     hamming_weight as hamming_weight,
     sbox_output as sbox_output,
 )
+from .attacks.mutual_information import (
+    MutualInformation as MutualInformation,
+    bin_limits as bin_limits,
+    information_bins as information_bins,
+    information_samples as information_samples,
+)
 from .attacks.second_order import (
     best_pairs as best_pairs,
     centred_products as centred_products,
+    class_evidence as class_evidence,
     scan_pairs as scan_pairs,
 )
 from .attacks.templates import (

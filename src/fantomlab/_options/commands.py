@@ -22,6 +22,7 @@ class AttackOptions(TypedDict, total=False):
         ),
     ]
     align: Annotated[bool, Option("Shift each trace to match the first.", False)]
+    warp: Annotated[bool, Option("Stretch each trace to match the first, for idle cycles.", False)]
     search: Annotated[
         int,
         Option(
@@ -46,8 +47,8 @@ class CpaOptions(AttackOptions, total=False):
     model: Annotated[
         _NameOrFunction,
         Option(
-            "Predict a value's Hamming weight, each bit, or (last round) its distance to the "
-            "ciphertext.  [default: by cipher]",
+            "Predict a value's Hamming weight, each bit, or its distance to the value that shares "
+            "its register.  [default: by cipher]",
             choices=("weight", "bits", "distance"),
             spelling="--leakage",
         ),
@@ -55,7 +56,8 @@ class CpaOptions(AttackOptions, total=False):
     distinguisher: Annotated[
         _NameOrFunction,
         Option(
-            "[default: by cipher]", choices=("correlation", "shared", "difference", "regression")
+            "[default: by cipher]",
+            choices=("correlation", "shared", "difference", "regression", "information"),
         ),
     ]
     polarity: Annotated[
@@ -67,6 +69,16 @@ class CpaOptions(AttackOptions, total=False):
             show_span=True,
         ),
     ]
+    decrypt: Annotated[
+        bool | None,
+        Option(
+            "Whether the device decrypts.  [default: as recorded]", spelling="--decrypt/--encrypt"
+        ),
+    ]
+    traces: Annotated[
+        int | None, Option("Use only the first N traces.", None, "N", span=(2, math.inf))
+    ]
+    guesses: Annotated[int | None, Option(span=(2, 1 << 16))]
 
 
 class ProfileOptions(AttackOptions, total=False):

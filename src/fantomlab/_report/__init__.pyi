@@ -1,4 +1,5 @@
 from .figures.attacks import (
+    plot_cpa as plot_cpa,
     plot_guess_curves as plot_guess_curves,
     plot_information as plot_information,
     plot_rank_curve as plot_rank_curve,
@@ -15,7 +16,7 @@ from .figures.signals import (
     plot_spectrogram as plot_spectrogram,
     plot_spectrum as plot_spectrum,
 )
-from .figures.statistics import plot_cpa as plot_cpa, plot_snr as plot_snr, plot_tvla as plot_tvla
+from .figures.statistics import plot_snr as plot_snr, plot_tvla as plot_tvla
 from .figures.timing import (
     plot_cache_attack as plot_cache_attack,
     plot_timing_history as plot_timing_history,

@@ -27,23 +27,23 @@ from fantomlab.cli._flags import (
     parse_numbers,
     parsed_by,
     plot_option,
+    pop_steps,
+    step_options,
     threads_option,
+    traces_option,
     window_option,
 )
 from fantomlab.cli._output import emit, json_option
 
 _reading = flags(
     cipher_option,
-    flags("round", "align", group=AttackOptions),
-    click.option("--reject-outliers", is_flag=True, help="Drop traces far from the median trace."),
-    click.option("--highpass", type=float, metavar="F", help="Filter; F is in cycles a sample."),
-    click.option("--lowpass", type=float, metavar="F", help="Filter; F is in cycles a sample."),
-    click.option("--integrate", type=float, metavar="N", help="Sum each cycle of N samples."),
+    flag("round", group=AttackOptions),
+    step_options,
     window_option,
     threads_option,
 )
-_CPA_ONLY = ("order", "max_distance", "distinguisher", "polarity")
-_unprofiled = flags("order", "max_distance", "model", "distinguisher", "polarity", group=CpaOptions)
+_CPA_ONLY = ("order", "max_distance", "distinguisher", "polarity", "decrypt")
+_unprofiled = flags("model", *_CPA_ONLY, group=CpaOptions)
 _concluding = flags(
     flag("search", group=AttackOptions),
     click.option("--rank", is_flag=True, help="Afterwards, rank the key that DATASET records."),
@@ -55,20 +55,9 @@ _concluding = flags(
 
 def _prepared(options: dict[str, Any], dataset: Path) -> dict[str, Any]:
     """`options` with the preprocessing flags as steps, and an open-ended window closed."""
-    from fantomlab._analysis import Align, Filter, Integrate, RejectOutliers
     from fantomlab._assessment import AttackedTraces
 
-    steps: list[Any] = [
-        Filter(kind, cutoff)
-        for kind in ("highpass", "lowpass")
-        if (cutoff := options.pop(kind)) is not None
-    ]
-    if options.pop("align"):
-        steps.append(Align())
-    if options.pop("reject_outliers"):
-        steps.append(RejectOutliers())
-    if (period := options.pop("integrate")) is not None:
-        steps.append(Integrate(period))
+    steps = pop_steps(options)
     if options["window"] and options["window"][1] is None:
         options["window"] = options["window"][0], AttackedTraces(dataset, steps).samples
     return {**given(options), "steps": steps}
@@ -97,12 +86,13 @@ def _show(result: Any, plot: Path | None, as_json: bool, key: Any = None) -> int
 @click.command()
 @dataset_argument
 @_unprofiled
+@traces_option
 @_reading
 @_concluding
 def cpa(dataset: Path, rank: bool, plot: Path | None, as_json: bool, **options: Any) -> int:
     """Recover the key of DATASET by correlation.
 
-    Preprocessing runs in this order: filters, alignment, outliers, integration, window.
+    Preprocessing runs in this order: filters, alignment, warping, outliers, integration, window.
     The exit status is 0 whether or not a key was found; see `verified`.
     """
 

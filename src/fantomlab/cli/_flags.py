@@ -7,7 +7,14 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from fantomlab._options import AssessOptions, EmulatorOptions, Option, ScopeOptions, declared
+from fantomlab._options import (
+    AssessOptions,
+    CpaOptions,
+    EmulatorOptions,
+    Option,
+    ScopeOptions,
+    declared,
+)
 
 Decorator = Callable[[Any], Any]
 
@@ -48,6 +55,15 @@ def _check_plot(path: Path | None) -> Path | None:
     if path and not path.parent.is_dir():
         raise click.BadParameter(f"folder {path.parent} does not exist")
     return path
+
+
+def _load_cipher(name: str | None) -> str | None:
+    """Only a name that was typed may be a file to run: never one that a dataset records."""
+    if name is None or not name.endswith(".py"):
+        return name
+    from fantomlab._ciphers import load_cipher_file
+
+    return load_cipher_file(Path(name))
 
 
 def parsed_by(parse: Callable[[Any], Any]) -> dict[str, Any]:
@@ -130,7 +146,12 @@ bench_options = flags(
 # For the commands that read a dataset.
 dataset_argument = click.argument("dataset", type=PATH)
 window_option = flag("window", "Use samples A to B-1 only.")
-cipher_option = flag("cipher", "The cipher, if the dataset names none.")
+cipher_option = flag(
+    "cipher",
+    "The cipher, if the dataset names none; or a .py file that calls add_cipher.",
+    **parsed_by(_load_cipher),
+)
+traces_option = flag("traces", group=CpaOptions)
 threads_option = click.option("--threads", type=int, help="Threads to use.  [default: all cores]")
 plot_option = click.option(
     "--plot",
@@ -138,3 +159,27 @@ plot_option = click.option(
     help="Also save the figure, as .png, .svg or .pdf.",
     **parsed_by(_check_plot),
 )
+step_options = flags(
+    flags("align", "warp", group=CpaOptions),
+    click.option("--reject-outliers", is_flag=True, help="Drop traces far from the median trace."),
+    click.option("--highpass", type=float, metavar="F", help="Filter; F is in cycles a sample."),
+    click.option("--lowpass", type=float, metavar="F", help="Filter; F is in cycles a sample."),
+    click.option("--integrate", type=float, metavar="N", help="Sum each cycle of N samples."),
+)
+
+
+def pop_steps(options: dict[str, Any]) -> list[Any]:
+    """Take the `step_options` out of `options`, as steps in the order in which they run."""
+    from fantomlab._analysis import Align, Filter, Integrate, RejectOutliers, Warp
+
+    steps: list[Any] = [
+        Filter(kind, cutoff)
+        for kind in ("highpass", "lowpass")
+        if (cutoff := options.pop(kind)) is not None
+    ]
+    for name, step in (("align", Align), ("warp", Warp), ("reject_outliers", RejectOutliers)):
+        if options.pop(name):
+            steps.append(step())
+    if (period := options.pop("integrate")) is not None:
+        steps.append(Integrate(period))
+    return steps

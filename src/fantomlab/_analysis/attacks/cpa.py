@@ -2,118 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from fantomlab._analysis.attacks.correlations import ClassCorrelations, Correlations, strongest
 from fantomlab._analysis.attacks.leakage_models import LeakageModel, hamming_weight
 from fantomlab._analysis.checks import Window, check_array, check_mergeable
 from fantomlab._analysis.sums.class_sums import CLASS_SUMS_MEMORY, ClassSums
-from fantomlab._core import Array, Floats, InputError, check_type, check_whole, in_threads
+from fantomlab._core import Array, Floats, InputError, as_array, check_type, check_whole
 
-_ROUNDING = 1e-12
 _TIE = 1e-9
 _NOISE_CHANCE = 0.01
 _REFINEMENTS = 8
 _SIGNIFICANT_DEVIATE = 3.5
-
-
-class Correlations:
-    """Pearson's correlation of any guess's predictions with any sample, on demand."""
-
-    def __init__(self, sums: ClassSums, predictions: Floats, polarity: int) -> None:
-        self.predictions = predictions - predictions.mean(axis=2, keepdims=True)
-        """(predictions, guesses, values)"""
-        self.polarity = polarity
-        self.parts, _, self.width = sums.shape
-        self.traces = sums.traces
-        self.coverage = np.sqrt(sums.moments.counts / sums.traces)
-        """Scales the correlation at a sample that few traces have to the noise of the others."""
-        self._sums = sums
-        self._recent: tuple[int, Floats] = -1, np.zeros(0)
-        self._scales: dict[int, Floats] = {}
-        squares = sums.squares()
-        self._inverse_spread = 1 / np.sqrt(np.where(squares > 0, squares, np.inf))
-
-    def of(self, part: int, predictions: Floats) -> Floats:
-        """(..., values) predictions as (..., samples) correlations; 0 if either is constant."""
-        deviations = self.deviations(part)
-        flat = predictions.reshape(-1, predictions.shape[-1])[:, : len(deviations)]
-        scales, segments = self.inverse_spreads(part, flat)
-        if scales.shape[1] == 1:
-            result = (flat * scales) @ deviations
-        else:
-            result = flat @ deviations * scales[:, segments]
-        return np.asarray(result.reshape(*predictions.shape[:-1], -1))
-
-    def deviations(self, part: int) -> Floats:
-        """(values that occurred, samples) class sums of the standardised traces."""
-        recent = self._recent  # read once, as another thread may replace it
-        if recent[0] != part:
-            standardised = self._sums.deviations(part)
-            standardised *= self._inverse_spread
-            self._recent = recent = part, standardised
-        return recent[1]
-
-    def each_part(self, function: Callable[[int], Floats]) -> Floats:
-        """`function` of every part, stacked; on several threads if the sums are large."""
-        work = self.parts * self._sums.shape[1] * self.width
-        return np.stack(list(in_threads(function, range(self.parts), self._sums.threads, work)))
-
-    def counts(self, part: int) -> tuple[Floats, Array]:
-        """(values, segments) trace counts, and the segment of each sample."""
-        return self._sums.counts(part)
-
-    def inverse_spreads(self, part: int, predictions: Floats) -> tuple[Floats, Array]:
-        """1 / sqrt(sum of squares) of predictions in each segment, and each sample's segment."""
-        counts, segments = self._sums.counts(part)
-        used = predictions[..., : len(counts)]
-        raw = used**2 @ counts
-        squares = raw - (used @ counts) ** 2 / counts.sum(axis=0)
-        return 1 / np.sqrt(np.where(squares > _ROUNDING * raw, squares, np.inf)), segments
-
-    def scales(self, part: int) -> Floats:
-        """(predictions, guesses, segments) `inverse_spreads` of all predictions."""
-        if part not in self._scales:
-            self._scales[part] = self.inverse_spreads(part, self.predictions)[0]
-        return self._scales[part]
-
-    def strengths(self, part: int) -> Floats:
-        """(predictions, guesses) the `peak` of each one's correlations."""
-        scales = self.scales(part)
-        if self._spectra is None or scales.shape[2] > 1:
-            peaks = np.stack([self.peak(self.of(part, each)) for each in self.predictions])
-        else:
-            from fantomlab._analysis.sums.xor_kernel import extremes
-
-            ends = extremes(self.deviations(part), self._spectra) * scales[..., 0]
-            peaks = self._on_declared_side(*ends)
-        return np.asarray(np.minimum(peaks, 1))
-
-    @cached_property
-    def _spectra(self) -> Floats | None:
-        """The predictions' Walsh transforms, if each is a function of value XOR guess."""
-        _, guesses, size = self.predictions.shape
-        if guesses != size or size & (size - 1):
-            return None
-        first, every = self.predictions[:, 0], np.arange(size)
-        gap = np.abs(self.predictions - first[:, every[:, None] ^ every]).max()
-        if gap > _ROUNDING * np.abs(first).max():
-            return None
-        signs = 1 - 2 * (hamming_weight(every)[0] % 2)
-        return np.ascontiguousarray(first @ signs[every[:, None] & every] / size)
-
-    def peak(self, curves: Floats) -> Floats:
-        """The peak along the last axis, on the declared side of zero."""
-        if self.coverage.min() < 1:
-            curves = curves * self.coverage
-        return self._on_declared_side(curves.max(axis=-1), curves.min(axis=-1))
-
-    def _on_declared_side(self, highest: Floats, lowest: Floats) -> Floats:
-        sides = {1: highest, -1: -lowest, 0: np.maximum(highest, -lowest)}
-        return np.asarray(np.maximum(sides[self.polarity], 0))
 
 
 Distinguisher = Callable[[Correlations], Floats]
@@ -138,13 +42,14 @@ def shared_leakage(correlations: Correlations) -> Floats:
     repeated until no guess changes.
     """
     scores = peak_correlation(correlations)
-    parts, predictions = correlations.parts, correlations.predictions
+    parts = correlations.parts
     if parts < 2:
         return scores
 
     def curves_of(part: int) -> Floats:
-        best = predictions[:, scores[part].argmax()]
-        return np.asarray(correlations.of(part, best) * correlations.coverage)
+        best = int(scores[part].argmax())
+        each = list(correlations.curves(part, slice(best, best + 1)))
+        return np.asarray(np.vstack(each) * correlations.coverage)
 
     curves = np.stack([curves_of(part) for part in range(parts)])
     noise = _SIGNIFICANT_DEVIATE / np.sqrt(correlations.traces * (parts - 1))
@@ -155,10 +60,7 @@ def shared_leakage(correlations: Correlations) -> Floats:
             weights = np.where(np.abs(others) > noise, others, 0)
             if not weights.any():
                 continue
-            filtered = correlations.deviations(part) @ weights.T
-            scales = correlations.scales(part)[..., 0]
-            matches = (predictions[..., : len(filtered)] @ filtered.T.copy()[..., None])[..., 0]
-            scores[part] = (matches * scales).sum(axis=0)
+            scores[part] = correlations.matches(part, weights)
             curves[part] = curves_of(part)
         if np.array_equal(before, scores.argmax(axis=1)):
             break
@@ -201,6 +103,28 @@ def tied_guesses(scores: Floats) -> dict[int, list[int]]:
 def top_guesses(scores: Floats) -> Array:
     highest = scores.max(axis=1, keepdims=True)
     return np.asarray(scores >= highest - _TIE * np.abs(highest))
+
+
+def rank_guesses(view: Correlations, distinguisher: Distinguisher, start: int) -> Guesses:
+    scores = as_array(distinguisher(view), "what the distinguisher returns")
+    if scores.ndim != 2 or len(scores) != view.parts:
+        raise InputError(
+            f"the distinguisher must return scores of shape ({view.parts}, guesses), "
+            f"not {scores.shape}"
+        )
+    best = top_guesses(scores).argmax(axis=1)
+
+    def curve(part: int) -> Floats:
+        return np.asarray(strongest(view.curves(part, slice(best[part], best[part] + 1)))[0])
+
+    correlations = np.clip(view.each_part(curve) * view.coverage, -1, 1)
+    return Guesses(scores=scores, correlations=correlations, start=start, traces=view.traces)
+
+
+def view_of(accumulator: Any) -> Correlations:
+    """Of a `CPA` or a `DirectCPA`."""
+    view: Correlations = accumulator._view()
+    return view
 
 
 class CPA:
@@ -262,22 +186,9 @@ class CPA:
 
     def compute(self) -> Guesses:
         """The ranking so far."""
-        view = self._view()
-        scores = self.distinguisher(view)
-        best = top_guesses(scores).argmax(axis=1)
+        return rank_guesses(self._view(), self.distinguisher, self._sums.start)
 
-        def curve(part: int) -> Floats:
-            each = view.of(part, view.predictions[:, best[part]]) * view.coverage
-            return np.asarray(each[np.abs(each).argmax(axis=0), np.arange(view.width)])
-
-        return Guesses(
-            scores=scores,
-            correlations=np.clip(view.each_part(curve), -1, 1),
-            start=self._sums.start,
-            traces=view.traces,
-        )
-
-    def _view(self) -> Correlations:
+    def _view(self) -> ClassCorrelations:
         sums = self._sums
         sums.require_traces()
         if all(np.count_nonzero(sums.counts(p)[0][:, 0]) < 2 for p in range(sums.shape[0])):
@@ -291,4 +202,6 @@ class CPA:
                 f"the model must give finite predictions of shape (..., guesses, values), "
                 f"not {predictions.shape}"
             )
-        return Correlations(sums, predictions.reshape(-1, *self.intermediate.shape), self.polarity)
+        return ClassCorrelations(
+            sums, predictions.reshape(-1, *self.intermediate.shape), self.polarity
+        )

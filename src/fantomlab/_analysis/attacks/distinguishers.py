@@ -1,8 +1,11 @@
-"""Distinguishers other than correlation, from the same per-class sums."""
+"""Distinguishers other than correlation, from the same sums."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
-from fantomlab._analysis.attacks.cpa import Correlations, check_correlations
+from fantomlab._analysis.attacks.correlations import EVERY, Correlations, strongest
+from fantomlab._analysis.attacks.cpa import check_correlations
 from fantomlab._core import Floats
 
 
@@ -14,18 +17,24 @@ def difference_of_means(correlations: Correlations) -> Floats:
     standard deviations of that sample.
     """
     check_correlations(correlations)
-    predictions = correlations.predictions
-    margin = 1e-9 * np.abs(predictions).max()
-    scores = np.zeros((correlations.parts, predictions.shape[1]))
-    for part, score in enumerate(scores):
-        counts, segments = correlations.counts(part)
-        sums = correlations.deviations(part) * np.sqrt(correlations.traces) * correlations.coverage
-        for prediction in predictions[..., : len(counts)]:
-            sets = np.array([prediction > margin, prediction < -margin], np.float64)
-            sizes = (sets @ counts)[..., segments if counts.shape[1] > 1 else slice(None)]
-            above, below = sets @ sums / np.maximum(sizes, 1)
-            score += correlations.peak((above - below) * sizes.all(axis=0)) ** 2
-    return scores
+    return np.stack(
+        [
+            np.sum([correlations.peak(each) ** 2 for each in _gaps(correlations, part)], axis=0)
+            for part in range(correlations.parts)
+        ]
+    )
+
+
+def differences(correlations: Correlations, part: int, guesses: slice = EVERY) -> Floats:
+    """(guesses, samples) in the traces' own unit; of several predictions, the largest."""
+    return strongest(_gaps(correlations, part, guesses)) * correlations.spread
+
+
+def _gaps(correlations: Correlations, part: int, guesses: slice = EVERY) -> Iterator[Floats]:
+    scale = np.sqrt(correlations.traces) * correlations.coverage
+    for sums, sizes in correlations.set_sums(part, guesses):
+        above, below = sums / np.maximum(sizes, 1)
+        yield (above - below) * scale * sizes.all(axis=0)
 
 
 def linear_regression(correlations: Correlations) -> Floats:
@@ -35,21 +44,7 @@ def linear_regression(correlations: Correlations) -> Floats:
     weight and sign. A guess scores its highest R^2.
     """
     check_correlations(correlations)
-    return np.stack([_explained(correlations, p).max(axis=1) for p in range(correlations.parts)])
-
-
-def _explained(correlations: Correlations, part: int) -> Floats:
-    """(guesses, samples) R^2, scaled down where only some traces reach."""
-    counts, segments = correlations.counts(part)
-    deviations = correlations.deviations(part)
-    predictions = correlations.predictions[..., : len(counts)].swapaxes(0, 1)
-    explained = np.zeros((len(predictions), correlations.width))
-    for segment in np.unique(segments):
-        weights, columns = counts[:, segment], segments == segment
-        centred = predictions - (predictions @ weights / weights.sum())[..., None]
-        strengths, directions = np.linalg.eigh(centred * weights @ centred.swapaxes(1, 2))
-        strengths = np.where(strengths > 1e-9 * max(strengths.max(), 1e-9), strengths, np.inf)
-        orthonormal = directions.swapaxes(1, 2) @ centred / np.sqrt(strengths)[..., None]
-        block = deviations[:, columns]
-        explained[:, columns] = sum((basis @ block) ** 2 for basis in orthonormal.swapaxes(0, 1))
-    return np.asarray(explained * correlations.coverage**2)
+    scale = correlations.coverage**2
+    return np.stack(
+        [(correlations.explained(part) * scale).max(axis=1) for part in range(correlations.parts)]
+    )

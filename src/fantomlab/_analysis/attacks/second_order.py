@@ -3,6 +3,8 @@
 After Prouff, Rivain and Bévan, "Statistical Analysis of Second Order Differential Power Analysis".
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from fantomlab._analysis.sums.class_sums import ClassSums
@@ -21,13 +23,11 @@ def centred_products(traces: Array, pairs: Array, means: Floats) -> Floats:
 
 
 def scan_pairs(
-    traces: Array, values: Array, firsts: int, max_distance: int, threads: int | None = None
+    traces: Array, judge: Callable[[Array], Floats], firsts: int, max_distance: int
 ) -> tuple[Array, Floats]:
     """(pairs, 2) samples, the earlier below `firsts`, and (parts + 1, pairs) evidence for each.
 
-    If two samples hold the shares of a function of a known value, their product's mean depends on
-    that value, whatever the key. The evidence is that dependence, in standard deviations of pure
-    noise: for each part alone, and last for all together, as bitsliced code leaks.
+    `judge` gives that from (n, pairs) products.
     """
     width = traces.shape[1]
     factors = np.empty(traces.shape, np.int16)
@@ -44,12 +44,18 @@ def scan_pairs(
         group.append(factors[:, :count] * factors[:, gap : gap + count])
         if sum(part.shape[1] for part in group) >= _PAIRS_PER_PASS or gap == runs[-1][0]:
             products = group[0] if len(group) == 1 else np.hstack(group)
-            evidence.append(_dependence(products, values, threads))
+            evidence.append(judge(products))
             group = []
     return pairs, np.hstack(evidence)
 
 
-def _dependence(products: Array, values: Array, threads: int | None) -> Floats:
+def class_evidence(products: Array, values: Array, threads: int | None) -> Floats:
+    """(parts + 1, pairs) evidence that (n, pairs) products depend on (n, parts) known values.
+
+    If two samples hold the shares of a function of a known value, their product's mean depends on
+    that value, whatever the key. The evidence is that dependence, in standard deviations of pure
+    noise: for each part alone, and last for all together, as bitsliced code leaks.
+    """
     sums = ClassSums(threads=threads)
     sums.update(products, values, None, "values", int(values.max()) + 1)
     sums.require_traces()

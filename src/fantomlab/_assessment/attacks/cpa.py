@@ -1,7 +1,7 @@
-"""Attacks without profiling, of first and second order. They never read the recorded keys."""
+"""Attacks without profiling, of first and second order. No score depends on a recorded key."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -9,125 +9,48 @@ import numpy as np
 
 from fantomlab._analysis import (
     COMPARED_TRACES,
-    CPA,
     Align,
     AttackPoint,
-    DirectCPA,
     Distinguisher,
-    Guesses,
     LeakageModel,
-    Step,
+    StepLike,
+    Warp,
     Window,
-    best_pairs,
-    centred_products,
+    as_steps,
     difference_of_means,
     each_bit,
     hamming_weight,
     linear_regression,
     misalignment,
-    noise_correlation,
     peak_correlation,
-    scan_pairs,
     shared_leakage,
 )
-from fantomlab._assessment.attacks.result import AttackResult, conclude
-from fantomlab._assessment.attacks.source import AttackedTraces, columns, filled
-from fantomlab._assessment.leakage.labels import SAMPLES_PER_PASS
+from fantomlab._assessment.attacks.conclusion import conclude
+from fantomlab._assessment.attacks.cpa_result import CpaResult as CpaResult
+from fantomlab._assessment.attacks.hypotheses import Hypothesis, Predict, modelled, predicted
+from fantomlab._assessment.attacks.known_keys import require_one_key
+from fantomlab._assessment.attacks.pair_search import pair_distance, promising_pairs
+from fantomlab._assessment.attacks.points import attack_point
+from fantomlab._assessment.attacks.scoring import Scored, Scorer
+from fantomlab._assessment.attacks.search import KeySearch
+from fantomlab._assessment.attacks.source import AttackedTraces
 from fantomlab._assessment.run.fold import Workers
-from fantomlab._assessment.run.inputs import Data, cipher_model
-from fantomlab._ciphers import Cipher
-from fantomlab._core import (
-    Array,
-    Axes,
-    Floats,
-    InputError,
-    Regions,
-    listing,
-    spans,
-)
-from fantomlab._datasets import Batch
-from fantomlab._options import DEFAULT_SEARCH, CpaOptions, check_keywords
+from fantomlab._assessment.run.inputs import Data, cipher_model, open_source
+from fantomlab._ciphers import Cipher, cipher_names
+from fantomlab._core import Array, Floats, InputError
+from fantomlab._options import DEFAULT_SEARCH, CpaOptions, check_keywords, refuse_others
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-_MODELS: dict[str, LeakageModel] = {
-    "weight": hamming_weight,
-    "bits": each_bit,
-    "distance": hamming_weight,
-}
+_MODELS: dict[str, LeakageModel] = {"weight": hamming_weight, "bits": each_bit}
 _DISTINGUISHERS: dict[str, Distinguisher] = {
     "correlation": peak_correlation,
     "shared": shared_leakage,
     "difference": difference_of_means,
     "regression": linear_regression,
 }
-_STRETCH = 1024
-_PAIRS_SCANNED = 32 * _STRETCH
-_PAIRS_ATTACKED = 512
-_SCANNED_BYTES = 256 << 20
-_TELLING_EVIDENCE = 6.0
-_PRODUCT_ROWS = 8192
-
-
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class CpaResult(AttackResult):
-    correlations: Floats
-    """(S-boxes, samples) of the top guesses. Column j is sample `window[0]` + j.
-
-    At order 2 it is that of the best attacked pair that starts there, or 0.
-    """
-    pairs: Array | None
-    """At order 2, (S-boxes, 2) the samples whose product correlates best with each top guess."""
-    window: Window
-    model: str
-    distinguisher: str
-    noise_peak: float
-    """The |correlation| that pure noise gives an S-box's top guess in one attack of 100."""
-    warnings: list[str] = field(default_factory=list)
-
-    _figure = "plot_cpa"
-    _json = "peaks order pairs window model distinguisher noise_peak doubtful warnings"
-
-    @property
-    def order(self) -> int:
-        return 1 if self.pairs is None else 2
-
-    @property
-    def doubtful(self) -> list[int]:
-        """The S-boxes whose peak noise could give. None are, once the key is verified."""
-        weak = np.abs(self.correlations).max(axis=1) <= self.noise_peak + 1e-9
-        return [] if self.verified else np.flatnonzero(weak).tolist()
-
-    def __str__(self) -> str:
-        lines = [super().__str__()]
-        if doubtful := self.doubtful:
-            lines.append(
-                f"  the key is doubtful: pure noise reaches |correlation| {self.noise_peak:.2f}, "
-                f"and {len(doubtful)} of {len(self.scores)} S-boxes "
-                f"({listing(np.array(doubtful))}) do no better; capture more traces"
-            )
-        return "\n".join(lines + [f"  warning: {warning}" for warning in self.warnings])
-
-    def _more_json(self) -> dict[str, Any]:
-        peaks = [
-            {"sample": self.window[0] + peak, "correlation": curve[peak]}
-            for curve, peak in zip(
-                self.correlations, np.abs(self.correlations).argmax(axis=1), strict=True
-            )
-        ]
-        return super()._more_json() | {"peaks": peaks}
-
-    def plot(self, ax: Axes | None = None, *, regions: Regions = ()) -> Axes:
-        """Draw the top guesses' correlations. `regions` are (label, start, stop) bands."""
-        return self._draw(ax, regions)
-
-    def _method(self) -> str:
-        peaks = np.abs(self.correlations).max(axis=1)
-        parts = ["order 2"] if self.order == 2 else []
-        parts.append(f"model '{self.model}'")
-        if self.distinguisher not in ("correlation", "shared"):
-            parts.append(f"by {self.distinguisher}")
-        return ", ".join([*parts, f"peak |correlation| {peaks.min():.2f} to {peaks.max():.2f}"])
+_GUESSES = 256
+_DISTANCE_COLUMNS = 1024
 
 
 def cpa(
@@ -142,86 +65,211 @@ def cpa(
     distinguisher: str | Distinguisher | None = None,
     polarity: int = 0,
     align: bool = False,
-    steps: Sequence[Step] = (),
+    steps: Sequence[StepLike] = (),
     search: int = DEFAULT_SEARCH,
     threads: int | None = None,
     cluster: Any = None,
     progress: bool = False,
+    predict: Predict | None = None,
+    guesses: int | None = None,
+    decrypt: bool | None = None,
+    warp: bool = False,
+    traces: int | None = None,
 ) -> CpaResult:
     """Recover the key from the "first" round's S-box outputs, or the "last" round's inputs.
 
-    `source` is a dataset, its path or a `Batch`. `model` is "weight" (the default for AES),
-    "bits" (the default for bitsliced ciphers), "distance" (to the ciphertext, in the last round)
-    or a function. `distinguisher` is "correlation", "shared" (the default for bitsliced ciphers),
-    "difference", "regression" or a function. `polarity` is 1 or -1 if samples are known to rise or
-    fall with set bits.
+    `source` is a dataset, its path or a `Batch`; `traces` keeps only the first so many. Rounds are
+    the device's: with `decrypt`, which defaults to the recorded direction, the first is the
+    cipher's last. A key that is longer than a round key takes a search or a second round.
+
+    In place of a cipher, `predict(fields, guess)` gives the leakage of a batch under each of
+    `guesses` (256) guesses, as (n,) or (n, parts). With a `model` it gives the value that leaks.
+
+    `model` is "weight" (the default), "bits" (the default for bitsliced ciphers), "distance" (to
+    the value in the same register) or a function. `distinguisher` is "correlation", "shared" (the
+    default for bitsliced ciphers), "difference", "regression", "information" or a function.
+    `polarity` is 1 or -1 if samples are known to rise or fall with set bits.
 
     `order=2` attacks products of two samples at most `max_distance` apart, and finds them itself.
-    `steps`, and then `Align()` if `align` is set, are applied before `window`. If the top key does
-    not match a ciphertext, the best `search` keys are tried. The fixed class of a
+    `steps`, then `Align()` and `Warp()` if set, are applied before `window`. If the top key does
+    not give the ciphertexts, the best `search` keys are tried. The fixed class of a
     fixed-versus-random capture is left out. `cluster` is a Dask client or scheduler address.
     """
     check_keywords(CpaOptions, locals())
     if max_distance is not None and order == 1:
         raise InputError("max_distance is for pairs of samples; give order 2 with it")
-    if align and isinstance(steps, Sequence):
-        steps = [*steps, Align()]
-    data = AttackedTraces(source, steps, window=window, workers=Workers(threads, cluster, progress))
-    target = cipher_model(cipher or data.info.cipher)
-    model = model or ("bits" if target.bitsliced or distinguisher == "regression" else "weight")
-    shared = target.bitsliced and model == "bits"
-    distinguisher = distinguisher or ("shared" if shared else "correlation")
-    point = AttackPoint(target, round, overwritten=model == "distance")
-    model_name, predict = _named(model, _MODELS)
-    distinguisher_name, distinguish = _named(distinguisher, _DISTINGUISHERS)
-    new: Callable[[], Any]
-    if point.overwritten:
-        if (round, distinguisher) != ("last", "correlation"):
-            raise InputError("model 'distance' needs round 'last' and distinguisher 'correlation'")
-        new, per_pass = partial(_distance_cpa, point, polarity), _STRETCH
-    else:
-        roles: dict[str, Any] = {"model": predict, "distinguisher": distinguish}
-        new = partial(CPA, point.table(), **roles, polarity=polarity, threads=threads)
-        per_pass = SAMPLES_PER_PASS
+    if distinguisher == "information" and polarity:
+        raise InputError("mutual information has no sign; leave polarity out")
+    steps = [*as_steps(steps), *[Align()] * bool(align), *[Warp()] * bool(warp)]
+    workers = Workers(threads, cluster, progress)
+    data = AttackedTraces(first_traces(source, traces), steps, window=window, workers=workers)
 
-    start, stop = data.window
-    pairs = None
-    if order == 1:
-        samples, guesses = _first_order(data, point, new, per_pass)
-        outcome = conclude(data, point, guesses.scores, search)
+    point, leakage = None, None
+    if predict is None:
+        refuse_others({"guesses": guesses}, (), "an attack without predict")
+        point = attack_point(data, cipher, round, decrypt)
+        require_one_key(data)
+        bitsliced = point.cipher.bitsliced
+        model = model or ("bits" if bitsliced or distinguisher == "regression" else "weight")
+        distinguisher = distinguisher or ("shared" if bitsliced and model == "bits" else None)
+        if model == "distance":
+            by_bit = distinguisher == "regression" or (distinguisher == "shared" and bitsliced)
+            point, leakage = (
+                replace(point, overwritten=True),
+                each_bit if by_bit else hamming_weight,
+            )
     else:
-        for pairs, means in _promising_pairs(data, point, max_distance, threads):
-            feed = partial(_feed_products, point, pairs, means, data.filler)
-            samples, guesses = pairs[:, 0], data.fold("CPA", new, feed).compute()
-            outcome = conclude(data, point, guesses.scores, search)
+        unused = {"decrypt": decrypt or None, "round": None if round == "first" else round}
+        refuse_others(unused, (), "an attack with predict")
+        if model == "distance":
+            raise InputError("with predict, return the XOR of both values, and use model 'weight'")
+    model_name = _name(model or "predict")
+    leakage = leakage or (_chosen(model, _MODELS) if model else None)
+    distinguisher = distinguisher or "correlation"
+    function = None if distinguisher == "information" else _chosen(distinguisher, _DISTINGUISHERS)
+    attack = _Attack(data, point, leakage, function, polarity, order, max_distance, search)
+
+    if predict is None:
+        rounds, outcome = attack.on_cipher()
+    else:
+        own = predicted(predict, guesses or _GUESSES, leakage, data.head)
+        if function is None and own.predictions > 1:
+            raise InputError("with predict, mutual information takes one prediction for each guess")
+        rounds, outcome = attack.on_round(own, [])
+        outcome |= _check_as_key(data, cipher, outcome["key"])
+    names = {"model": model_name, "distinguisher": _name(distinguisher)}
+    return _result(data, rounds, outcome | names)
+
+
+def first_traces(source: Data, count: int | None) -> Data:
+    if count is None:
+        return source
+    if count > len(opened := open_source(source)):
+        raise InputError(f"traces is {count:,}, but there are only {len(opened):,}")
+    return opened[:count]
+
+
+_Rounds = list[tuple[Scorer, Scored]]
+
+
+@dataclass(frozen=True)
+class _Attack:
+    data: AttackedTraces
+    point: AttackPoint | None
+    model: LeakageModel | None
+    distinguisher: Distinguisher | None
+    polarity: int
+    order: int
+    max_distance: int | None
+    search: int
+
+    def on_cipher(self) -> tuple[_Rounds, dict[str, Any]]:
+        """The outermost round, and the next if only that can give the rest of the key."""
+        assert self.point is not None
+        rounds, outcome = self.on_round(self._hypothesis(None), [])
+        if outcome["verified"] is None and self.point.two_rounds:
+            return self.on_round(self._hypothesis(rounds[0][1].guesses.best), rounds)
+        return rounds, outcome
+
+    def on_round(self, own: Hypothesis, earlier: _Rounds) -> tuple[_Rounds, dict[str, Any]]:
+        for scorer in self._scorers(own, inner=bool(earlier)):
+            rounds = [*earlier, (scorer, scorer.score(self.data))]
+            scores = np.vstack([scored.guesses.scores for _, scored in rounds])
+            again = partial(self._again, [scorer for scorer, _ in rounds])
+            outcome = conclude(self.data, self.point, scores, self.search, again=again)
             if outcome["verified"]:
                 break
-    curves = np.zeros((len(guesses.scores), stop - start))
-    for curve, found in zip(curves, guesses.correlations, strict=True):
-        # Of pairs that start at the same sample, the strongest is written last.
-        rising = np.argsort(np.abs(found))
-        curve[samples[rising] - start] = found[rising]
-    tries = guesses.scores.shape[1] * (stop - start)
-    if not point.overwritten:
-        tries *= np.size(predict(point.table())) // point.table().size
-    if order == 2:
-        tries *= min(_pair_distance(stop - start, max_distance), stop - start)
-    warnings, distinct = [], guesses.traces
-    if not outcome["verified"]:
+        return rounds, outcome
+
+    def _hypothesis(self, outer: Array | None) -> Hypothesis:
+        assert self.point is not None
+        assert self.model is not None
+        return modelled(self.point if outer is None else self.point.inner(outer), self.model)
+
+    def _scorers(self, own: Hypothesis, inner: bool) -> Iterable[Scorer]:
+        data, point, width = self.data, self.point, self.data.window[1] - self.data.window[0]
+        tries = own.guesses * own.predictions * width
+        if self.order == 2:
+            tries *= min(pair_distance(width, self.max_distance), width)
+        scorer = Scorer(own, self.distinguisher, self.polarity, data.workers.threads, tries)
+        if point and point.paired:
+            scorer = replace(scorer, most_columns=_DISTANCE_COLUMNS)
+        if self.order == 1:
+            return [scorer]
+        whole = point and (inner or point.searchable) and KeySearch.among(point.cipher, data.head)
+        return promising_pairs(
+            data,
+            scorer,
+            self.max_distance,
+            from_end=bool(point and point.round == "last"),
+            together=bool(point and point.cipher.bitsliced),
+            checkable=bool(whole),
+        )
+
+    def _again(self, scorers: list[Scorer], data: AttackedTraces) -> Floats:
+        """At order 2 the pairs stay those that all traces showed."""
+        found = [scorers[0].score(data).guesses]
+        for inner in scorers[1:]:
+            found.append(
+                replace(inner, hypothesis=self._hypothesis(found[0].best)).score(data).guesses
+            )
+        return np.vstack([guesses.scores for guesses in found])
+
+
+def _check_as_key(data: AttackedTraces, cipher: str | Cipher | None, key: bytes) -> dict[str, Any]:
+    """A user's guesses may be the key's bytes. If they are not, they need not be wrong."""
+    if cipher is None and data.info.cipher not in cipher_names():
+        return {}
+    model = cipher_model(cipher or data.info.cipher)
+    keys, row = KeySearch.among(model, data.head), np.frombuffer(key, np.uint8)
+    if keys is None or len(row) != model.key_size or keys.first_fit(row[None]) is None:
+        return {}
+    return {"verified": True, "keys_tried": 1, "_matches": (keys.matches(row), keys.pairs)}
+
+
+def _result(data: AttackedTraces, rounds: _Rounds, fields: dict[str, Any]) -> CpaResult:
+    scorers, found = zip(*rounds, strict=True)
+    traces = distinct = found[0].guesses.traces
+    warnings = []
+    if not fields["verified"]:
         copies = data.duplicates()
         warnings = _alignment_warnings(data) + copies.doubts
-        distinct = max(int(distinct / copies.repeats), min(distinct, 4))
+        distinct = max(int(traces / copies.repeats), min(traces, 4))
+
+    def in_window(pick: Callable[[Scored], Any]) -> Floats:
+        return np.vstack([_spread_out(pick(each), each.samples, data.window) for each in found])
+
+    def each_guess(part: int) -> tuple[Array, Floats]:
+        depth, own = divmod(part, scorers[0].hypothesis.parts)
+        scorer: Scorer = scorers[depth]
+        return scorer.curves(data, own)
+
+    pairs = [
+        each.pairs[np.abs(each.guesses.correlations).argmax(axis=1)]
+        for each in found
+        if each.pairs is not None
+    ]
     return CpaResult(
-        **outcome,
-        traces=guesses.traces,
-        correlations=curves,
-        pairs=None if pairs is None else pairs[np.abs(guesses.correlations).argmax(axis=1)],
-        window=(start, stop),
-        model=model_name,
-        distinguisher=distinguisher_name,
-        noise_peak=noise_correlation(distinct, tries),
+        **fields,
+        traces=traces,
+        correlations=in_window(lambda each: each.guesses.correlations),
+        differences=None if found[0].differences is None else in_window(lambda e: e.differences),
+        pairs=np.vstack(pairs) if pairs else None,
+        window=data.window,
+        noise_peak=max(scorer.noise(scored, distinct) for scorer, scored in rounds),
         warnings=warnings,
+        _each_guess=each_guess,
     )
+
+
+def _spread_out(values: Floats, samples: Array, window: Window) -> Floats:
+    """(parts, columns) values at their samples in the window, and 0 elsewhere."""
+    curves = np.zeros((len(values), window[1] - window[0]))
+    for curve, found in zip(curves, values, strict=True):
+        # Of pairs that start at the same sample, the strongest is written last.
+        rising = np.argsort(np.abs(found))
+        curve[samples[rising] - window[0]] = found[rising]
+    return curves
 
 
 def _alignment_warnings(data: AttackedTraces) -> list[str]:
@@ -231,95 +279,9 @@ def _alignment_warnings(data: AttackedTraces) -> list[str]:
     return [warning] if warning else []
 
 
-def _pair_distance(width: int, max_distance: int | None) -> int:
-    return max_distance or max(_PAIRS_SCANNED // width, _PAIRS_SCANNED // _STRETCH)
+def _name(choice: str | Callable[..., Any]) -> str:
+    return getattr(choice, "__name__", "custom") if callable(choice) else choice
 
 
-def _named(choice: str | _Function, known: Mapping[str, _Function]) -> tuple[str, _Function]:
-    if callable(choice):
-        return getattr(choice, "__name__", "custom"), choice
-    return choice, known[choice]
-
-
-def _distance_cpa(point: AttackPoint, polarity: int) -> DirectCPA:
-    weights = hamming_weight(np.arange(len(point.cipher.sbox)))[0].astype(np.uint8)
-    return DirectCPA(weights[point.table()], polarity)
-
-
-def _known_values(point: AttackPoint, batch: Batch) -> Array:
-    return point.values(batch.required(point.needs, f"a {point.round}-round attack"), batch.tweaks)
-
-
-def _first_order(
-    data: AttackedTraces, point: AttackPoint, new: Callable[[], Any], per_pass: int
-) -> tuple[Array, Guesses]:
-    """The samples that were attacked together, and the outcome."""
-    filler = data.filler if point.overwritten else None
-
-    def run(samples: Array) -> Guesses:
-        accumulator: CPA = data.fold("CPA", new, partial(_feed_samples, point, samples, filler))
-        return accumulator.compute()
-
-    samples = np.arange(*data.window)
-    if len(samples) > per_pass:
-        # Scan piece by piece, to bound the memory, and attack the most promising samples together.
-        promise = np.zeros(len(samples))
-        for span in spans(len(samples), per_pass):
-            found = np.abs(run(samples[span]).correlations).max(axis=0)
-            promise[span][: len(found)] = found
-        samples = samples[np.sort(np.argsort(-promise, kind="stable")[:per_pass])]
-    return samples, run(samples)
-
-
-def _feed_samples(
-    point: AttackPoint, samples: Array, filler: Array | None, accumulator: CPA, batch: Batch
-) -> None:
-    values = _known_values(point, batch)
-    if filler is None:
-        traces, lengths = columns(batch, samples)
-        accumulator.update(traces, values, lengths)
-    else:
-        accumulator.update(filled(batch, samples, filler), values)
-
-
-def _feed_products(
-    point: AttackPoint, pairs: Array, means: Floats, filler: Array, accumulator: CPA, batch: Batch
-) -> None:
-    samples = np.unique(pairs)
-    traces, values = filled(batch, samples, filler), _known_values(point, batch)
-    places = np.searchsorted(samples, pairs)
-    for rows in spans(len(batch), _PRODUCT_ROWS):
-        accumulator.update(centred_products(traces[rows], places, means), values[rows])
-
-
-def _promising_pairs(
-    data: AttackedTraces, point: AttackPoint, max_distance: int | None, threads: int | None
-) -> Iterator[tuple[Array, Floats]]:
-    """The best (pairs, 2) samples so far and their means, whenever they are worth an attack.
-
-    The window is scanned in stretches, from the end at which the attacked round lies.
-    """
-    start, stop = data.window
-    max_distance = _pair_distance(stop - start, max_distance)
-    point = AttackPoint(point.cipher, point.round)
-    stretches = spans(stop, _STRETCH, start)[:: 1 if point.round == "first" else -1]
-    best: list[Array] = []
-    for stretch in stretches:
-        samples = np.arange(stretch.start, min(stretch.stop + max_distance, stop))
-        most = _SCANNED_BYTES // (len(samples) * max(data.filler.itemsize, 2))
-        held = [
-            (filled(batch, samples, data.filler).copy(), _known_values(point, batch))
-            for batch in data.batches(f"pairs from {stretch.start}", 0, max(most, 2))
-        ]
-        traces, values = (np.vstack(arrays) for arrays in zip(*held, strict=True))
-        del held
-        firsts = stretch.stop - stretch.start
-        pairs, evidence = scan_pairs(traces, values, firsts, max_distance, threads)
-        found = [samples[pairs], traces.mean(axis=0, dtype=np.float64)[pairs], evidence.T]
-        best = [np.vstack(both) for both in zip(best, found, strict=True)] if best else found
-        kept = best_pairs(best[2].T, _PAIRS_ATTACKED, together=point.cipher.bitsliced)
-        best = [array[kept] for array in best]
-        # Only a ciphertext can show that the rest of the window need not be searched.
-        worthwhile = data.known is not None and evidence.max() > _TELLING_EVIDENCE
-        if worthwhile or stretch is stretches[-1]:
-            yield best[0], best[1]
+def _chosen(choice: str | _Function, known: Mapping[str, _Function]) -> _Function:
+    return choice if callable(choice) else known[choice]

@@ -1,25 +1,34 @@
-"""From scores to a checked key, and what every attack's result says about it."""
+"""What every attack's result says about the key and its parts."""
 
+import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from fantomlab._analysis import (
     AttackPoint,
     KeyRank,
     key_rank,
-    search_keys,
+    sample_numbers,
     tied_guesses,
     top_guesses,
 )
-from fantomlab._assessment.attacks.search import KeySearch
-from fantomlab._assessment.attacks.source import AttackedTraces
+from fantomlab._assessment.attacks.conclusion import conclude as conclude
+from fantomlab._assessment.attacks.curves import GuessCurves, RankCurve, Replay
+from fantomlab._assessment.attacks.parts import PartTable, narrow_leads, places
 from fantomlab._core import (
     Array,
     BytesLike,
     Floats,
+    InputError,
     Result,
+    as_array,
     as_bytes,
-    progress_bar,
+    check_whole,
+    listing,
+    plural,
 )
 
 _TIES_SHOWN = 8
@@ -28,97 +37,218 @@ _TIES_SHOWN = 8
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class AttackResult(Result):
     key: bytes
-    """The verified key, or else the best guess."""
+    """The verified key, or else the best guess. The text says if it is only a part of a key."""
     verified: bool | None
-    """Whether the key encrypts a recorded plaintext to its ciphertext; None without such a pair."""
+    """Whether the key encrypts recorded plaintexts to their ciphertexts; None if none can tell."""
     keys_tried: int
     """How many keys were checked, in order of score."""
     scores: Floats
-    """(S-boxes, guesses); an S-box takes a byte of the key in AES, a column in an LS-design."""
+    """(parts, guesses). A part is an S-box, those of a second round last, or a user's own."""
     traces: int
     source: str
     steps: list[dict[str, Any]]
     """The preprocessing, with the settings that it chose."""
-    _point: AttackPoint
+    _point: AttackPoint | None
+    _whole: bool = True
+    """Whether `key` is a cipher's whole key."""
+    _matches: tuple[int, int] = (0, 0)
+    """How many ciphertexts the key gives, and of how many."""
+    _recorded: bytes | None = None
+    _replay: Replay | None = None
 
-    _json = "key verified keys_tried ties traces cipher round source steps"
+    _json = (
+        "key verified keys_tried ties traces cipher round source steps best parts doubtful "
+        "sample_numbers"
+    )
 
     @property
-    def cipher(self) -> str:
-        return self._point.cipher.name
+    def cipher(self) -> str | None:
+        return None if self._point is None else self._point.cipher.name
 
     @property
-    def round(self) -> str:
-        return self._point.round
+    def round(self) -> str | None:
+        return None if self._point is None else self._point.round
+
+    @property
+    def best(self) -> Array:
+        """(parts,) the top guess of each part; of tied guesses, the lowest."""
+        return np.asarray(top_guesses(self.scores).argmax(axis=1))
 
     @property
     def ties(self) -> dict[int, list[int]]:
-        """For each S-box whose top score is shared, the guesses that share it."""
+        """For each part whose top score is shared, the guesses that share it."""
         return tied_guesses(self.scores)
+
+    @property
+    def doubtful(self) -> list[int]:
+        """The parts whose best guess may well be wrong. None are, once the key is verified."""
+        weak = self._weak() | (top_guesses(self.scores).sum(axis=1) > 1)
+        if self._point and len(self.scores) > self._point.parts:
+            weak |= self.best != self._right(self.key)  # The two rounds disagree.
+        return [] if self.verified else np.flatnonzero(weak).tolist()
+
+    @property
+    def sample_numbers(self) -> str | None:
+        """How samples are numbered, if not as they were recorded."""
+        return sample_numbers(self.steps)
 
     def rank(self, key: BytesLike) -> KeyRank:
         """Bounds on how many keys score at least as well as this one."""
-        known = as_bytes(key, "key", self._point.cipher.key_size)
-        return key_rank(self.scores, self._point.guesses(known))
+        return key_rank(self.scores[: self._ranked], self._right(key)[: self._ranked])
+
+    def table(self, key: BytesLike | None = None) -> PartTable:
+        """Each part's best guess, runner-up and margin, and the rank of its guess in `key`.
+
+        That defaults to the recorded key, or else the verified one.
+        """
+        return PartTable.of(self.scores, self._known(key)[0], self.doubtful)
+
+    def curves(self, part: int) -> GuessCurves:
+        """Every guess of one part. This reads the traces again."""
+        part, right = check_whole("part", part, 0, len(self.scores) - 1), self._known(None)[0]
+        return GuessCurves(
+            **self._curves(part),
+            part=part,
+            best=int(self.best[part]),
+            known=None if right is None else int(right[part]),
+            source=self.source,
+        )
+
+    def rank_curve(
+        self, counts: Sequence[int] | None = None, *, key: BytesLike | None = None
+    ) -> RankCurve:
+        """Attack the first traces again for each count, and rank `key`.
+
+        That defaults to the recorded key, or else the verified one, or else the best guess.
+        """
+        right, against = self._known(key)
+        right = (self.best if right is None else right)[: self._ranked]
+        scores = {n: each[: self._ranked] for n, each in self._again().scores(counts).items()}
+        return RankCurve(
+            counts=list(scores),
+            ranks=np.array([places(each, right) for each in scores.values()]),
+            bits=np.array([key_rank(each, right).bits for each in scores.values()]),
+            against=against,
+            source=self.source,
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_replay": None}  # It holds the traces, and the user's functions.
 
     def _more_json(self) -> dict[str, Any]:
-        return {"ties": [{"sbox": part, "guesses": tied} for part, tied in self.ties.items()]}
+        ties = [{"sbox": part, "guesses": tied} for part, tied in self.ties.items()]
+        return {"ties": ties, "parts": self.table()}
 
     def __str__(self) -> str:
-        if self.verified is None:
-            missing = "ciphertext" if self.round == "first" else "plaintext"
-            headline = f"best guess {self.key.hex()}: not verified, as there is no {missing}"
-        elif self.verified:
-            rank = f" (candidate {self.keys_tried:,})" if self.keys_tried > 1 else ""
-            headline = f"key {self.key.hex()}: verified against a ciphertext{rank}"
-        else:
-            others = f", as are the next {self.keys_tried - 1:,}" if self.keys_tried > 1 else ""
-            headline = f"no key found: best guess {self.key.hex()} is wrong{others}"
-        where = ", last round" if self.round == "last" else ""
-        lines = [
-            headline,
-            f"  {self.cipher}{where}, {self.traces:,} {self.source} traces, {self._method()}",
-        ]
+        return self._text(None)
+
+    def _text(self, key: BytesLike | None) -> str:
+        facts = [f"{self.traces:,} {self.source} traces", self._method()]
+        if point := self._point:
+            name = point.cipher.name + " decryption" * point.decrypt
+            where = ["last round"] * (point.round == "last")
+            if len(self.scores) > point.parts:
+                where = [f"{point.round} two rounds"]
+            facts = [name, *where, *facts]
+        lines = [", ".join(facts)]
         for step in self.steps:
             settings = [f"{k} {v}" for k, v in step.items() if k != "step" and v is not None]
-            lines.append(f"  after {step['step']}: {', '.join(settings)}")
+            lines.append(f"after {step['step']}: {', '.join(settings)}".removesuffix(": "))
+        lines += [self.sample_numbers] if self.sample_numbers else []
         for part, tied in self.ties.items():
             shown = " ".join(f"{guess:02x}" for guess in tied[:_TIES_SHOWN])
             more = " ..." if len(tied) > _TIES_SHOWN else ""
-            lines.append(f"  S-box {part}: {len(tied)} guesses tie ({shown}{more})")
-        return "\n".join(lines)
+            lines.append(f"{self._noun} {part}: {len(tied)} guesses tie ({shown}{more})")
+        if doubtful := self.doubtful:
+            lines.append(
+                f"the key is doubtful in {len(doubtful)} of {plural(len(self.scores), 'part')} "
+                f"({listing(np.array(doubtful))}): {self._doubt()}"
+            )
+        lines += [*self._remarks(), str(self.table(key))]
+        return self._headline() + "\n" + textwrap.indent("\n".join(lines), "  ")
+
+    def _headline(self) -> str:
+        key, point = self.key.hex(), self._point
+        if self.verified:
+            matches, pairs = self._matches
+            some = f"{matches} of " if matches < pairs else ""
+            rank = f" (candidate {self.keys_tried:,})" if self.keys_tried > 1 else ""
+            return f"key {key}: verified against {some}{plural(pairs, 'ciphertext')}{rank}"
+        if self.verified is False:
+            others = f", as are the next {self.keys_tried - 1:,}" if self.keys_tried > 1 else ""
+            return f"no key found: best guess {key} is wrong{others}"
+        if point is None:
+            return f"best guess {key}: not verified"
+        if not self._whole:
+            end = "first" if point.needs == "plaintexts" else "last"
+            what = "the start of " * (point.width is not None) + f"the {end} round key"
+            return f"best guess {key}: not verified, as it is only {what}"
+        missing = "ciphertext" if self.round == "first" and not point.decrypt else "plaintext"
+        if point.decrypt:
+            missing = "pair of input and output"
+        return f"best guess {key}: not verified, as there is no {missing}"
+
+    @property
+    def _noun(self) -> str:
+        return "S-box" if self._point else "part"
+
+    @property
+    def _ranked(self) -> int:
+        """The parts that count towards a rank. A round that mostly repeats key bits does not."""
+        return self._point.parts if self._point and self._point.searchable else len(self.scores)
+
+    def _right(self, key: BytesLike) -> Array:
+        """(parts,) the guesses that stand for a key."""
+        point, (parts, guesses) = self._point, self.scores.shape
+        if point is None:
+            right = as_bytes(key, "key") if isinstance(key, str | bytes) else as_array(key, "key")
+            right = np.atleast_1d(right)
+            whole = right.shape == (parts,) and right.dtype.kind in "iu"
+            if not whole or not 0 <= right.min() <= right.max() < guesses:
+                raise InputError(
+                    f"key must hold the right guess, 0 to {guesses - 1}, for each of "
+                    f"{plural(parts, 'part')}; it is {right.dtype} of shape {right.shape}"
+                )
+            return right
+        known = as_bytes(key, "key")
+        if known.ndim > 1:
+            raise InputError(f"key must be one key, not an array of shape {known.shape}")
+        if not self._whole and point.needs == "plaintexts" and len(known) == len(self.key):
+            known = np.pad(known, (0, max(point.cipher.key_size - len(known), 0)))
+        return point.guesses(as_bytes(known, "key", point.cipher.key_size), parts // point.parts)
+
+    def _known(self, key: BytesLike | None) -> tuple[Array | None, str]:
+        """The right guesses if they are known, and from what."""
+        if key is not None:
+            return self._right(key), "given key"
+        if self._point and self._recorded and len(self._recorded) == self._point.cipher.key_size:
+            return self._right(self._recorded), "recorded key"
+        if self.verified:
+            return self._right(self.key), "verified key"
+        return None, "final best guess"
+
+    def _again(self) -> Replay:
+        if self._replay is None:
+            raise InputError("this result does not hold its traces; run the attack again")
+        return self._replay
+
+    def _curves(self, part: int) -> dict[str, Any]:
+        """The `values` of `GuessCurves`, their `x`, and the two labels."""
+        scores = self._again().scores(None)
+        behind = np.array([each[part] - each[part].max() for each in scores.values()]).T
+        labels = {"x_label": "traces", "y_label": "score against the best"}
+        return {"values": behind, "x": np.array(list(scores)), **labels}
+
+    def _weak(self) -> Array:
+        """(parts,) where the evidence is thin."""
+        return narrow_leads(self.scores)
+
+    def _doubt(self) -> str:
+        """What is wrong with the doubtful parts, and the cure."""
+        return "no guess leads clearly; capture more traces"
+
+    def _remarks(self) -> list[str]:
+        return []
 
     def _method(self) -> str:
         raise NotImplementedError
-
-
-def conclude(
-    data: AttackedTraces, point: AttackPoint, scores: Floats, search: int
-) -> dict[str, Any]:
-    """The fields of an `AttackResult` but `traces`, after trying up to `search` keys."""
-    guesses = top_guesses(scores).argmax(axis=1)
-    verified, tried = None, 0
-    if (known := data.known) is not None:
-        first = {name: array[0] for name, array in known.fields.items()}
-        keys = KeySearch(
-            point.cipher, first["plaintexts"], first["ciphertexts"], first.get("tweaks")
-        )
-        verified, tried = keys.first_fit(point.keys(guesses[None])) is not None, 1
-        if not verified and search > 1:
-            with progress_bar(data.workers.progress, "key search", search, unit="keys") as bar:
-
-                def counted(band: Array) -> int | None:
-                    bar.update(len(band))
-                    return keys.first_fit(point.keys(band))
-
-                found, tried = search_keys(scores, counted, search)
-            verified, guesses = found is not None, guesses if found is None else found
-    return {
-        "key": point.keys(guesses).tobytes(),
-        "verified": verified,
-        "keys_tried": tried,
-        "scores": scores,
-        "source": data.info.source,
-        "steps": data.info.steps,
-        "_point": point,
-    }

@@ -1,7 +1,7 @@
 """Success rate and guessing entropy against the number of traces.
 
 After Standaert, Malkin and Yung, "A Unified Framework for the Analysis of Side-Channel Key
-Recovery Attacks". This is the only place where an attacked trace's key is read.
+Recovery Attacks". The attack is given no keys.
 """
 
 import os
@@ -14,6 +14,7 @@ import numpy as np
 
 from fantomlab._analysis import KeyRank
 from fantomlab._assessment.attacks.cpa import cpa
+from fantomlab._assessment.attacks.curves import check_counts
 from fantomlab._assessment.attacks.result import AttackResult
 from fantomlab._assessment.attacks.source import AttackedTraces, without_secrets
 from fantomlab._assessment.run.inputs import Data
@@ -29,7 +30,7 @@ from fantomlab._core import (
     plural,
     progress_bar,
 )
-from fantomlab._datasets import Batch, Dataset, join
+from fantomlab._datasets import Batch, Recorded, join
 
 _GOAL = 0.9
 
@@ -153,15 +154,11 @@ def success_rate(
     whose first traces are attacked for each count, with keys, shares and masks removed. It is a
     success if at most `budget` keys score as well as the true one; a tie beyond that fails.
     """
-    if np.ndim(counts) != 1 or not len(counts):
-        raise InputError(
-            f"counts must be a list of trace counts, such as [10, 100], not {counts!r}"
-        )
-    sizes = sorted({check_whole("each count", count, 1) for count in counts})
+    sizes = check_counts(counts)
     check_whole("budget", budget, 1)
     check_real("confidence", confidence, 0, 1, strict=True)
     attack = attack or partial(cpa, search=1)
-    single = isinstance(sources, str | os.PathLike | Dataset | Batch)
+    single = isinstance(sources, str | os.PathLike | Recorded)
     ranks, keys, origins = [], set(), set()
     with progress_bar(progress, "experiments", 0, unit="sets") as bar:
         for source in [sources] if single else sources:  # type: ignore[union-attr]

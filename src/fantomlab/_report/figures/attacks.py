@@ -1,16 +1,111 @@
-"""The figures of profiled attacks and of success rates."""
+"""The figures of attacks and of success rates."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from fantomlab._core import plural
-from fantomlab._report.figures.axes import BLUE, KEY_OUTCOMES, ORANGE, finish, new_axes
+from fantomlab._core import Regions, plural
+from fantomlab._report.figures.axes import (
+    BLUE,
+    GREEN,
+    KEY_OUTCOMES,
+    ORANGE,
+    THRESHOLD_STYLE,
+    draw_curve,
+    finish,
+    new_axes,
+)
+from fantomlab._report.figures.statistics import PREPROCESSED, draw_family, sample_axis
 
 if TYPE_CHECKING:
-    from fantomlab._assessment import Profile, ProfiledResult, SuccessResult
+    from fantomlab._assessment import (
+        CpaResult,
+        GuessCurves,
+        Profile,
+        ProfiledResult,
+        RankCurve,
+        SuccessResult,
+    )
+
+_ATTACKS = {"difference of means": "DPA", "mutual information (bits)": "MIA"}
+_MOST_GUESSES_DRAWN = 256
+
+
+def plot_cpa(result: "CpaResult", ax: Axes | None, regions: Regions, quantity: str) -> Axes:
+    ax = new_axes(ax)
+    start, stop = result.window
+    curves = result.correlations if result.differences is None else result.differences
+    if result.order == 2 and len(used := np.flatnonzero(curves.any(axis=0))):
+        curves = curves[:, used[0] : used[-1] + 1]  # the search for pairs may have ended early
+        start, stop = start + int(used[0]), start + int(used[-1]) + 1
+    part = "S-box" if result.cipher else "part"
+    draw_family(ax, curves, start, f"top guess of each {part}", "its peak")
+    if result.differences is None:  # Noise gives each sample another difference.
+        ax.axhline(result.noise_peak, label="reach of pure noise", **THRESHOLD_STYLE)
+    if quantity == "correlation":
+        ax.axhline(-result.noise_peak, **THRESHOLD_STYLE)
+    x = sample_axis(ax, start, stop, result.source, regions)
+    x = PREPROCESSED if result.sample_numbers else x
+    attack = _ATTACKS.get(quantity, "CPA")
+    attack = f"Second-order {attack}" if result.order == 2 else attack
+    attack = f"{attack} of {result.cipher}" if result.cipher else attack
+    title = f"{attack}, {result.traces:,} {result.source} traces: {KEY_OUTCOMES[result.verified]}"
+    return finish(ax, title + (", doubtful" if result.doubtful else ""), x, quantity)
+
+
+def plot_guess_curves(curves: "GuessCurves", ax: Axes | None) -> Axes:
+    ax = new_axes(ax)
+    x, values, best, known = curves.x, curves.values, curves.best, curves.known
+
+    def draw(guess: int, **style: Any) -> None:
+        if (np.diff(x) == 1).all() and len(x) > 1:
+            draw_curve(ax, values[guess], x[0], **style)
+        else:
+            ax.plot(x, values[guess], **{"linewidth": 0.7, "marker": ".", "ms": 2, **style})
+
+    others = [guess for guess in range(len(values)) if guess not in (best, known)]
+    label = "other guesses"
+    if len(others) > _MOST_GUESSES_DRAWN:
+        heights = values[:, -1] if curves.x_label == "traces" else np.abs(values).max(axis=1)
+        others = sorted(others, key=lambda guess: -heights[guess])[:_MOST_GUESSES_DRAWN]
+        label = f"the {len(others)} strongest others"
+    for index, guess in enumerate(others):
+        draw(guess, color="0.7", alpha=0.6, label=None if index else label)
+    if known not in (None, best):
+        draw(known, color=GREEN, linewidth=1.1, label=f"known {known:02x}")
+    label = f"best {best:02x}" + (", as known" if known == best else "")
+    draw(best, color=ORANGE, linewidth=1.1, label=label)
+    if curves.x_label == "traces":
+        _count_axis(ax.xaxis)
+    else:
+        ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    title = f"Every guess of part {curves.part}, on {curves.source} traces"
+    return finish(ax, title, curves.x_label, curves.y_label)
+
+
+def plot_rank_curve(curve: "RankCurve", ax: Axes | None) -> Axes:
+    ax = new_axes(ax)
+    lines = ax.plot(curve.counts, curve.ranks, color=BLUE, alpha=0.35, lw=0.9, clip_on=False)
+    lines[0].set_label("each part")
+    worst = curve.ranks.max(axis=1)
+    ax.plot(curve.counts, worst, ".-", color=ORANGE, label="the worst", clip_on=False)
+    if needed := curve.traces_needed:
+        ax.axvline(needed, label=f"all first from {needed:,}", **THRESHOLD_STYLE)
+    _count_axis(ax.xaxis)
+    _count_axis(ax.yaxis)
+    ax.set_ylim(1, max(1.2 * worst.max(), 2))
+    return finish(ax, f"Rank of the {curve.against}, on {curve.source} traces", "traces", "rank")
+
+
+def _count_axis(axis: Axis) -> None:
+    assert axis.axes is not None
+    axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    axis.set_minor_formatter(NullFormatter())
 
 
 def plot_scores(result: "ProfiledResult", ax: Axes | None) -> Axes:
@@ -41,10 +136,8 @@ def plot_success(result: "SuccessResult", ax: Axes | None, label: str | None) ->
     counts, level = result.counts, f"{100 * result.confidence:g} % intervals"
     (line,) = ax.plot(counts, result.guessing_entropy, ".-", label=label, clip_on=False)
     ax.fill_between(counts, *result.entropy_interval.T, color=line.get_color(), alpha=0.2, lw=0)
-    ax.set(xscale="log", ylim=(0, result.key_bits))
-    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    ax.xaxis.set_minor_formatter(NullFormatter())
+    ax.set_ylim(0, result.key_bits)
+    _count_axis(ax.xaxis)
     if label is None:
         line.set_color(BLUE)
         ax.yaxis.label.set_color(BLUE)

@@ -9,7 +9,6 @@ from fantomlab._core import Array, Floats, Regions
 from fantomlab._report.figures.axes import (
     BLUE,
     GREEN,
-    KEY_OUTCOMES,
     ORANGE,
     PURPLE,
     RED,
@@ -22,13 +21,13 @@ from fantomlab._report.figures.axes import (
 
 if TYPE_CHECKING:
     from fantomlab._analysis import SnrResult
-    from fantomlab._assessment import CpaResult, TvlaResult
+    from fantomlab._assessment import TvlaResult
 
 _ORDER_COLOURS = (BLUE, ORANGE, GREEN, PURPLE)
-_PREPROCESSED = "sample, after preprocessing"
+PREPROCESSED = "sample, after preprocessing"
 
 
-def _sample_axis(ax: Axes, start: int, stop: int, source: str, regions: Regions = ()) -> str:
+def sample_axis(ax: Axes, start: int, stop: int, source: str, regions: Regions = ()) -> str:
     ax.set_xlim(start - 0.5, stop - 0.5)
     draw_regions(ax, regions)
     ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
@@ -56,26 +55,10 @@ def plot_tvla(result: "TvlaResult", ax: Axes | None, regions: Regions) -> Axes:
     _mark(ax, result.certain, 0.98, marker="^", color=RED, label="certain (infinite t)")
     _mark(ax, result.untested, 0.02, marker="x", color="black", label="untested")
     ax.set_ylim(-top, top)
-    x = _sample_axis(ax, start, stop, result.source, regions)
-    x = _PREPROCESSED if result.sample_numbers else x
+    x = sample_axis(ax, start, stop, result.source, regions)
+    x = PREPROCESSED if result.sample_numbers else x
     title = f"TVLA of {sum(result.traces):,} {result.source} traces: {result.verdict}"
     return finish(ax, title, x, "Welch's t")
-
-
-def plot_cpa(result: "CpaResult", ax: Axes | None, regions: Regions) -> Axes:
-    ax = new_axes(ax)
-    start, stop = result.window
-    curves = result.correlations
-    if result.order == 2 and len(used := np.flatnonzero(curves.any(axis=0))):
-        curves = curves[:, used[0] : used[-1] + 1]  # the search for pairs may have ended early
-        start, stop = start + int(used[0]), start + int(used[-1]) + 1
-    _draw_family(ax, curves, start, "top guess of each S-box", "its peak")
-    ax.axhline(result.noise_peak, label="reach of pure noise", **THRESHOLD_STYLE)
-    ax.axhline(-result.noise_peak, **THRESHOLD_STYLE)
-    x = _sample_axis(ax, start, stop, result.source, regions)
-    attack = "Second-order CPA" if result.order == 2 else "CPA"
-    title = f"{attack} of {result.cipher}, {result.traces:,} {result.source} traces"
-    return finish(ax, f"{title}: {KEY_OUTCOMES[result.verified]}", x, "correlation")
 
 
 def plot_snr(result: "SnrResult", ax: Axes | None) -> Axes:
@@ -83,18 +66,18 @@ def plot_snr(result: "SnrResult", ax: Axes | None) -> Axes:
     floor = float(result.noise_floor.max())
     exact, threshold = np.isinf(result.snr), float(result.threshold.max())
     top = 1.1 * max(result.snr[~exact].max(initial=0), threshold)
-    _draw_family(ax, np.minimum(result.snr, top), result.start, "each variable", "its peak")
+    draw_family(ax, np.minimum(result.snr, top), result.start, "each variable", "its peak")
     noiseless = result.start + np.flatnonzero(exact.any(axis=0))
     _mark(ax, noiseless, 0.98, marker="^", color=RED, label="infinite")
     ax.axhline(threshold, label="highest threshold for a peak", **THRESHOLD_STYLE)
     ax.axhline(floor, label="mean of pure noise", color="black", ls=":", lw=1, zorder=4)
-    x = _sample_axis(ax, result.start, result.start + result.snr.shape[1], result.source)
-    x = _PREPROCESSED if result.sample_numbers else x
+    x = sample_axis(ax, result.start, result.start + result.snr.shape[1], result.source)
+    x = PREPROCESSED if result.sample_numbers else x
     title = f"SNR of {result.labels}, {result.traces:,} {result.source} traces"
     return finish(ax, title, x, "signal-to-noise ratio")
 
 
-def _draw_family(ax: Axes, curves: Floats, start: int, label: str, peak_label: str) -> None:
+def draw_family(ax: Axes, curves: Floats, start: int, label: str, peak_label: str) -> None:
     for index, curve in enumerate(curves):
         draw_curve(ax, curve, start, color=BLUE, alpha=0.45, label=None if index else label)
     peaks = np.abs(curves).argmax(axis=1)
