@@ -34,6 +34,17 @@ def test_faults_cost_retries_and_change_no_trace(small, tmp_path):
     assert troubled.provenance["retries"] == expected
 
 
+@pytest.mark.parametrize(("kind", "rate"), [("cwlite", 4 * 7_384_615), ("cwnano", 7.5e6)])
+def test_chosen_inputs_and_the_rate_that_was_granted(small, tmp_path, kind, rate):
+    scope, chosen = ScopeDouble(kind), np.arange(48, dtype=np.uint8).reshape(3, 16)
+    if kind == "cwlite":  # Its synthesiser gives only 96 MHz times a fraction.
+        scope.granted_clock = 96e6 / 13
+    image = small(board=scope.board_name)
+    data = record(image, tmp_path / "out", scope, None, inputs="random", plaintexts=chosen)
+    assert np.array_equal(data.ciphertexts, chosen ^ data.keys)
+    assert data.sample_rate == pytest.approx(rate)
+
+
 def test_a_key_lost_in_a_reset_is_caught_by_the_ciphertext_check(small, tmp_path):
     image, scope = disguise(small(), tmp_path), ScopeDouble()
     scope.inject({SET_UP_CAPTURES + 2: "target-resets"})

@@ -45,6 +45,8 @@ class Part:
         if name in ("samples", "offset"):
             assert type(value) is int
         self._scope.used.add((self._path, name, "set"))
+        if name == "clkgen_freq":
+            value = self._scope.granted_clock or value
         self.values[name] = value
         if name == "nrst" and value != "low":
             self._scope.reset_target()
@@ -64,7 +66,7 @@ class ScopeDouble:
         self.buffer = BUFFERS[kind]
         self.amplitude = 1.0
         self.bootloader_bauds = (115_200, 38_400)
-        self.target_baud = None
+        self.target_baud = self.granted_clock = None
         self.greeting = b""
         self.clock_reaches_target = self.rng_alive = self.trigger_wired = True
         self.counter = "good"

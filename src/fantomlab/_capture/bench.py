@@ -40,6 +40,8 @@ class Signal:
     limits: tuple[int, int] | None
     """The codes at which the ADC clips; None for exact, noise-free sums."""
     samples_per_cycle: int
+    sample_rate: float | None = None
+    """In samples a second. The emulator counts cycles, and has none."""
 
 
 class TransientFaultError(FantomlabError):

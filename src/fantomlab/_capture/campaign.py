@@ -40,6 +40,7 @@ class Campaign(Source):
             scale=signal.scale,
             offset=signal.offset,
             limits=signal.limits,
+            sample_rate=signal.sample_rate,
             seed=schedule.seed,
         )
         self.stretch = _BATCHES_A_STRETCH * bench.batch_size

@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import Unpack
 
 from fantomlab._capture.campaign import Campaign, window_doubts
+from fantomlab._capture.chosen import Chosen, check_resumed, with_chosen
 from fantomlab._capture.schedule import Schedule
 from fantomlab._capture.setup import TargetName, load_image, open_bench
 from fantomlab._core import BytesLike, InputError, check_whole, progress_bar, refuse_existing
-from fantomlab._datasets import Batch, Dataset, DatasetWriter, open_dataset
+from fantomlab._datasets import UNFIT, Batch, Dataset, DatasetWriter, open_dataset
 from fantomlab._options import SetupOptions
 
 
@@ -23,8 +24,10 @@ def record(
     target: TargetName,
     out: str | os.PathLike[str] | None = None,
     *,
-    traces: int,
+    traces: int | None = None,
     inputs: str = "random",
+    plaintexts: Chosen | None = None,
+    keys: Chosen | None = None,
     seed: int | None = None,
     key: BytesLike | None = None,
     fixed: BytesLike | None = None,
@@ -42,18 +45,19 @@ def record(
     Without `out`, the dataset is temporary: it is deleted when Python exits.
     `inputs` is "random", "random-key", "fixed-vs-random", "fixed-vs-random-key", "semi-fixed"
     or "random-vs-random". The key and the fixed input come from the seed unless given.
+    `plaintexts` and `keys` are your own, in place of drawn ones: a row for each trace or one for
+    all, as an array, a list of hex texts or a file. `traces` is then by default their number.
     With `resume`, an interrupted capture is completed, or a finished one extended; the seed
     may then be left out. `on_batch` sees each batch once it is stored, for example a `LivePlot`.
     `options` choose the build and the bench, as on the command line.
     """
-    check_whole("traces", traces, 1)
+    if traces is not None:
+        check_whole("traces", traces, 1)
     out = _temporary_path() if out is None else Path(out)
     image = load_image(target, options)
     resume = resume and out.exists()
     if resume:
         stored = open_dataset(out)
-        if len(stored) > traces:
-            raise InputError(f"{out} already holds {len(stored)} traces, more than {traces}")
         seed = stored.settings.get("schedule", {}).get("seed") if seed is None else seed
     else:
         refuse_existing(out, "choose another name, or resume it if it is an unfinished capture")
@@ -67,18 +71,25 @@ def record(
         intermediate=intermediate,
         masks=masks,
     )
+    schedule, traces = with_chosen(schedule, {"plaintext": plaintexts, "key": keys}, traces)
+    if resume and len(stored) > traces:
+        raise InputError(f"{out} already holds {len(stored)} traces, more than {traces}")
     with closing(open_bench(image, options)) as bench:
         campaign = Campaign(bench, schedule)
         campaign.threads(threads)  # a bad count is refused before anything is written
         with _open_writer(campaign, out, resume) as writer:
+            if resume:
+                check_resumed(schedule, open_dataset(out))
             campaign.retries = Counter(writer.provenance.get("retries", {}))
             with progress_bar(
                 progress, f"capture {image.name}", traces, initial=len(writer)
             ) as bar:
                 for batch in campaign.read(range(len(writer), traces), bench.batch_size, threads):
                     writer.update_provenance({"retries": campaign.retries})
-                    for doubt in window_doubts(batch.lengths, batch.fields["cycles"], bench.signal):
-                        writer.update_provenance({"unfit_for_tvla": doubt})
+                    cut = window_doubts(batch.lengths, batch.fields["cycles"], bench.signal)
+                    for doubt in cut:
+                        writer.update_provenance({UNFIT: doubt})
+                    writer.add_doubts([doubt for doubt in batch.doubts if doubt not in cut])
                     writer.append(batch)
                     bar.update(len(batch))
                     if on_batch:
@@ -112,6 +123,7 @@ def _open_writer(campaign: Campaign, out: Path, resume: bool) -> DatasetWriter:
         scale=bench.signal.scale,
         offset=bench.signal.offset,
         limits=bench.signal.limits,
+        sample_rate=bench.signal.sample_rate,
         provenance=campaign.provenance(),
         settings=settings,
     )

@@ -6,7 +6,7 @@ resuming and distribution never change a campaign.
 
 import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -71,6 +71,8 @@ class Schedule:
     """Whether the target still gets random words with `masks` off."""
     run: int = 0
     """Runs of one seed with different numbers share no randomness."""
+    chosen: Mapping[str, Bytes] = field(default_factory=dict)
+    """The arguments for which the user has given a row for each trace."""
 
     @classmethod
     def create(
@@ -133,14 +135,17 @@ class Schedule:
     def settings(self) -> dict[str, Any]:
         """A stored campaign resumes only if these are equal."""
         key, fixed, tweak = (self.fixed(name).tobytes().hex() for name in _FIXED_STREAMS)
+        # The rows themselves are in the dataset, so a longer list can extend it.
+        chosen = {"chosen": sorted(self.chosen)} if self.chosen else {}
         return {
             "inputs": self.inputs,
             "seed": self.seed,
-            "key": key,
+            "key": None if "key" in self.chosen else key,
             "fixed": fixed if "fixed" in self.inputs else None,
             "tweak": tweak or None,
             "intermediate": self.intermediate,
             "masks": self.masks,
+            **chosen,
         }
 
     def draw(self, rows: range) -> Stimuli:
@@ -149,6 +154,8 @@ class Schedule:
         for name in self.varied:
             stream = _FRESH_STREAMS.get(name) or self._free_stream(name) + 1
             values[name] = self._random(stream, rows, self.signature.size_of(name))
+        for name, chosen in self.chosen.items():
+            values[name] = chosen[rows.start : rows.stop]
         if self.inputs not in TWO_CLASS_INPUTS:
             return self.share(rows, values)
         groups = self._random(_GROUPS, rows, 1)[:, 0] & np.uint8(1)

@@ -8,6 +8,7 @@ from .exchange.timing_csv import read_timings as read_timings
 from .source import (
     BATCH_BYTES as BATCH_BYTES,
     FITTED_STEPS as FITTED_STEPS,
+    UNFIT as UNFIT,
     Info as Info,
     Recorded as Recorded,
     Source as Source,

@@ -29,7 +29,9 @@ from fantomlab.cli._output import emit, json_option
     help="random (the default), random-key, fixed-vs-random, fixed-vs-random-key, semi-fixed "
     "or random-vs-random.",
 )
-@click.option("--traces", type=int, required=True, metavar="N")
+@click.option("--traces", type=int, metavar="N", help="[default: one for each of --plaintexts]")
+@click.option("--plaintexts", type=PATH, metavar="FILE", help="Your own: hex lines, or an array.")
+@click.option("--keys", type=PATH, metavar="FILE", help="Your own, one for each trace.")
 @click.option("--out", type=PATH, required=True, metavar="DATASET")
 @click.option("--resume", is_flag=True, help="Complete or extend the dataset.")
 @click.option("--fixed", metavar="HEX", help="The fixed input. [default: drawn from the seed]")

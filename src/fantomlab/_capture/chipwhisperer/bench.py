@@ -76,18 +76,19 @@ class ChipWhispererBench:
             raise
 
     def _set_up(self, flash: bool) -> None:
+        self.scope.configure()
         levels = 1 << self.scope.model.bits
         self.signal = Signal(
             scale=1 / levels,
             offset=-0.5,
             limits=(0, levels - 1),
             samples_per_cycle=self.scope.samples_per_cycle,
+            sample_rate=self.scope.samples_per_cycle * self.scope.granted_clock_hz,
         )
         self.counter: str | None = "scope"
         """Who counts the cycles of an operation: "scope", "target" or nobody."""
         if self.scope.is_nano:
             self._stop_trusting_scope("the Nano cannot time the trigger")
-        self.scope.configure()
         if flash:
             self.scope.flash(self.image.hex)
         self._restart()

@@ -182,10 +182,14 @@ class Scope:
     def port(self) -> Any:
         return self.device._get_usart()
 
+    @property
+    def granted_clock_hz(self) -> float:
+        """The target's clock, which is only near the one that was asked for."""
+        return float(self.device.io.clkout if self.is_nano else self.device.clock.clkgen_freq)
+
     def set_baud(self, nominal: int) -> None:
         """The target's divider is fixed, so its speed follows the clock that was granted."""
-        granted = self.device.io.clkout if self.is_nano else self.device.clock.clkgen_freq
-        self.port.init(round(nominal * granted / self._board.clock_hz), 1, "none")
+        self.port.init(round(nominal * self.granted_clock_hz / self._board.clock_hz), 1, "none")
 
     def configure(self) -> None:
         device = self.device
