@@ -6,6 +6,8 @@ from dataclasses import replace
 import h5py
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
+from scipy import signal
 
 import fantomlab
 from fantomlab import InputError, concat, from_arrays
@@ -276,3 +278,26 @@ def test_a_doubt_about_a_part_outlives_joining_saving_and_exporting(tmp_path):
         result = fantomlab.tvla(source)
         assert (result.verdict, result.source) == ("inconclusive", "imported")
         assert "cut short" in str(result)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_source_has_a_spectrum_and_a_plot(sources, kind):
+    data = sources[kind]
+    welch = signal.welch(TRACES[:7].astype(float), nperseg=64)[1].mean(axis=0)
+    np.testing.assert_allclose(data.spectrum(segment=64, traces=7).power, welch)
+    np.testing.assert_allclose(data.spectrogram(segment=64, traces=7).power.mean(axis=1), welch)
+    lines = data.plot(Figure().add_subplot(), traces=2).lines
+    np.testing.assert_array_equal([line.get_ydata() for line in lines], TRACES[:2])
+
+
+def test_a_plot_shows_values_and_no_padding():
+    facts = {"scale": 0.5, "offset": 1, "units": "mV", "sample_rate": 1e6}
+    data = from_arrays(TRACES[:3], lengths=[300, 120, 50], groups=[0, 1, 1], **facts)
+    ax = data.plot(Figure().add_subplot(), window=(100, 200))
+    whole, cut, none = ax.lines
+    np.testing.assert_array_equal(whole.get_data(), [range(100, 200), TRACES[0, 100:200] / 2 + 1])
+    assert (len(cut.get_xdata()), len(none.get_xdata())) == (20, 0)
+    assert (cut.get_label(), ax.get_ylabel()) == ("trace 1, group 1", "value (mV)")
+    for wrong in ({"traces": 0}, {"window": (0, 301)}, {"ax": 3}):
+        with pytest.raises(InputError, match=next(iter(wrong))):
+            data.plot(**wrong)

@@ -26,3 +26,4 @@ from .leakage.tvla import tvla as tvla
 from .plan.assess import assess as assess
 from .plan.result import Assessment as Assessment
 from .plan.runs import count_points as count_points
+from .run.inputs import open_source as open_source, window_within as window_within

@@ -10,10 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fantomlab._core import UNKNOWN_SOURCE, Array, Floats, InputError, plural
+from fantomlab._core import UNKNOWN_SOURCE, Array, Floats, InputError, plural, render
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from fantomlab._datasets.batch import Batch
+    from fantomlab._datasets.spectrum import Spectrogram, Spectrum
     from fantomlab._datasets.store.dataset import Dataset
     from fantomlab._datasets.views.rows import LazyRows
     from fantomlab._datasets.views.view import View
@@ -140,6 +143,25 @@ class Recorded(Source):
         from fantomlab._datasets.views.saving import save
 
         return save(self, path, progress)
+
+    def plot(
+        self, ax: "Axes | None" = None, *, traces: int = 5, window: tuple[int, int] | None = None
+    ) -> "Axes":
+        """Draw the values of the first `traces`, at the samples of `window`."""
+        axes: Axes = render("plot_traces", self, ax, traces, window)
+        return axes
+
+    def spectrum(self, *, segment: int | None = None, traces: int = 1000) -> "Spectrum":
+        """The mean spectrum of the first `traces`, from stretches of `segment` samples."""
+        from fantomlab._datasets.spectrum import power_spectrum
+
+        return power_spectrum(self, segment=segment, traces=traces)
+
+    def spectrogram(self, *, segment: int | None = None, traces: int = 1) -> "Spectrogram":
+        """How the spectrum changes along the trace, averaged over the first `traces`."""
+        from fantomlab._datasets.spectrum import spectrogram
+
+        return spectrogram(self, segment=segment, traces=traces)
 
     def values(self, start: int = 0, stop: int | None = None) -> Floats:
         """Traces start..stop-1 as float64 in the source's units; NaN past a trace's length."""

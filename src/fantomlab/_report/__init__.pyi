@@ -23,6 +23,10 @@ from .figures.timing import (
     plot_timings as plot_timings,
     timing_figure as timing_figure,
 )
-from .figures.traces import LivePlot as LivePlot, plot_trace as plot_trace
+from .figures.traces import (
+    LivePlot as LivePlot,
+    plot_trace as plot_trace,
+    plot_traces as plot_traces,
+)
 from .html import notebook_html as notebook_html, save_figure as save_figure
 from .pages import assessment_html as assessment_html, demo_html as demo_html

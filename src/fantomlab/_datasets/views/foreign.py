@@ -10,9 +10,10 @@ import numpy as np
 
 from fantomlab._core import Array, InputError, as_array
 from fantomlab._datasets.source import BATCH_BYTES, rows_in
-from fantomlab._datasets.views.rows import LazyRows, Rows, Selected, as_numbers, as_slice
+from fantomlab._datasets.views.rows import LazyRows, Rows, Selected, as_numbers, as_slice, runs
 
 _BYTES_WORTH_A_SEEK = 64 << 10
+_BYTES_MAPPED_AT_ONCE = 32 << 20
 
 
 def lazy(array: Any, name: str) -> LazyRows:
@@ -55,6 +56,15 @@ class _Mapped(InMemory):
         self._root = _root(array)
 
     def take(self, rows: Rows) -> Array:
+        if isinstance(rows, range) and rows.step == 1:
+            return self._take_and_release(rows)
+        # The system maps a row's neighbours with it, so scattered rows would map the whole file.
+        numbers, out = as_numbers(rows), self._empty(len(rows))
+        for places in runs(numbers * self.row_bytes // _BYTES_MAPPED_AT_ONCE):
+            out[places] = self._take_and_release(numbers[places])
+        return out
+
+    def _take_and_release(self, rows: Rows) -> Array:
         found = super().take(rows)
         if sys.platform != "win32":
             self._root.base.madvise(mmap.MADV_DONTNEED)  # or the pages pile up in this process
@@ -120,7 +130,7 @@ class _InFile:
 
     def take(self, rows: Rows, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
         memory = np.memmap(self.path, mode="r")
-        return InMemory(np.ndarray(shape, dtype, memory, self.start, self.strides)).take(rows)
+        return _Mapped(np.ndarray(shape, dtype, memory, self.start, self.strides)).take(rows)
 
 
 @dataclass(frozen=True)

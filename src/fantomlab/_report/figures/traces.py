@@ -5,10 +5,26 @@ from html import escape
 
 from matplotlib.axes import Axes
 
-from fantomlab._core import Array, Regions, import_extra
-from fantomlab._datasets import Batch
-from fantomlab._report.figures.axes import BLUE, draw_curve, draw_regions, new_axes, set_title
+from fantomlab._analysis import Window
+from fantomlab._assessment import open_source, window_within
+from fantomlab._core import Array, Regions, check_whole, import_extra, plural
+from fantomlab._datasets import Batch, Recorded
+from fantomlab._report.figures.axes import (
+    BLUE,
+    GREEN,
+    ORANGE,
+    PURPLE,
+    RED,
+    draw_curve,
+    draw_regions,
+    finish,
+    new_axes,
+    set_title,
+)
 from fantomlab._report.html import figure_uri
+
+_COLORS = (BLUE, ORANGE, GREEN, PURPLE, RED)
+_TIME_UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "\N{MICRO SIGN}s"), (1e-9, "ns"))
 
 
 def plot_trace(
@@ -19,6 +35,33 @@ def plot_trace(
     ax.set(xlim=(0, len(trace)), xlabel="sample", ylabel=f"leakage ({unit})")
     draw_regions(ax, regions)
     return set_title(ax, title)
+
+
+def plot_traces(data: Recorded, ax: Axes | None, traces: int, window: Window | None) -> Axes:
+    count = min(check_whole("traces", traces, 1), len(open_source(data)))
+    start, stop = window_within(window, data.samples)
+    ax, info, arrays = new_axes(ax), data.info, data.lazy_arrays()
+    scale, offset = info.scale or 1.0, info.offset or 0.0
+    few = count <= len(_COLORS)
+    for row in range(count):  # One at a time, since a single trace may be huge.
+        codes = arrays["traces"][row][: arrays["lengths"][row]][start:stop]
+        group = f", group {arrays['groups'][row]}" if "groups" in arrays else ""
+        style = {"label": f"trace {row}{group}"} if few else {"alpha": 0.5}
+        values = codes.astype(float) * scale + offset
+        draw_curve(ax, values, start, color=_COLORS[row % len(_COLORS)], **style)
+    ax.set_xlim(start, stop)
+    if info.sample_rate:
+        _time_axis(ax, info.sample_rate, stop)
+    title = plural(len(data), f"{info.source} trace")
+    title = f"{count:,} of {title}" if count < len(data) else title
+    return finish(ax, title, "sample", f"value ({info.units})" if info.units else "value")
+
+
+def _time_axis(ax: Axes, rate: float, samples: int) -> None:
+    size, unit = next((each for each in _TIME_UNITS if samples / rate >= each[0]), _TIME_UNITS[-1])
+    step = 1 / (rate * size)
+    top = ax.secondary_xaxis("top", functions=(lambda n: n * step, lambda time: time / step))
+    top.set_xlabel(f"time ({unit})", loc="right")
 
 
 class LivePlot:
