@@ -186,6 +186,11 @@ def test_a_burst_in_many_traces_is_named(rng, share, samples, steady):
     assert result.suspect_traces == hit.tolist()
 
 
+def test_squares_are_no_burst(rng):
+    traces, groups = noise(rng, 1200)
+    assert tvla(imported(traces**2, groups)).verdict == PASS
+
+
 def test_a_mask_that_shows_clearly_is_no_burst(rng):
     traces, groups = noise(rng)
     traces[:, 7] += 8 * rng.integers(0, 2, 4000)

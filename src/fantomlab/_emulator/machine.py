@@ -140,6 +140,10 @@ class Machine:
         """Which of the calls that `tally` would count come to `address`, where some have been."""
         return self._batch_engine.reaches([self.jobs(calls) for calls in series], address)
 
+    def outputs_in_a_row(self, series: Sequence[Calls]) -> list[Bytes]:
+        """Those of each of some calls, at most `LANES`, made as by `tally`."""
+        return self._batch_engine.outputs_in_a_row([self.jobs(calls) for calls in series])
+
     def path_after(self, series: Sequence[Calls]) -> list[Cycle]:
         """What ran in each cycle of the last of some single calls, made as by `tally`."""
         *earlier, job = (self.jobs(calls)[0] for calls in series)

@@ -12,7 +12,7 @@ _FEWEST_TRACES = 8
 _FENCE = 4
 """Interquartile ranges outside the quartiles, and more if these come from few traces."""
 _FEWEST_FOR_LEVELS, _LEVEL_SAMPLES, _LEVELS_APART = 16, 256, 4
-_FEWEST_FOR_BURSTS, _BURST, _TRACES_FOR_ONE_DEVIATION = 24, 5, 200
+_FEWEST_FOR_BURSTS, _BURST, _TRACES_FOR_ONE_DEVIATION = 24, 6, 200
 _THIRD, _NINE_TENTHS = 0.86, 3.29
 """The widths of the middle third and nine tenths of Gaussian noise, in standard deviations."""
 _HARMFUL_GROWTH = 1.5
@@ -89,8 +89,10 @@ def common_burst(
     for samples in groups:
         if (judged := samples.counts >= _FEWEST_FOR_BURSTS).any():
             noise = _densest_third(samples)[1] / _THIRD
-            noise = np.maximum(noise, max(typical(noise[judged], 0.9), pooled.step))
             spread = (samples.quantile(0.95) - samples.quantile(0.05)) / _NINE_TENTHS
+            # Skewed noise, such as that of squares, is wider than its densest third everywhere.
+            usual = max(typical(noise[judged], 0.9), typical(spread[judged]), pooled.step)
+            noise = np.maximum(noise, usual)
             factors.append(np.where(judged & (noise > 0), spread / np.where(noise, noise, 1), 0))
     if not factors:
         return []

@@ -29,7 +29,7 @@ def gather_cautions(bench: Bench, schedule: Schedule, options: ControlOptions) -
         note = f"secrets were not tracked, since the image does not run on the emulator ({error})"
         return Cautions(list(checks.doubts), [*checks.notes, note], untracked(note))
     found = track_secrets(twin, schedule.draw(range(_TRACKED_INPUTS)))
-    checks = check_target(twin, schedule, options, found.public_values[1:])
+    checks = check_target(twin, schedule, options, found)
     doubts, notes = _steering(found, twin.options["data_cache"])
     gaps = [f"secret tracking is incomplete: {gap}" for gap in found.gaps]
     return Cautions([*doubts, *checks.doubts, *gaps], [*notes, *checks.notes, *found.notes], found)

@@ -66,7 +66,7 @@ def audit(
     )
     doubts, notes = (
         cautions.doubts + tested.doubts,
-        [*plan.image_notes(image.sha256), *cautions.notes],
+        [*plan.image_notes(image.sha256), *cautions.notes, *tested.notes],
     )
     if tested.leaks:
         verdict, reasons, notes = Verdict.LEAK, [tested.finding], doubts + notes

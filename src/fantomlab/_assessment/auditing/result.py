@@ -14,6 +14,7 @@ class TermAudit(Record):
 
     leaks: list[Leak] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     terms: list[str] = field(default_factory=list)
     runs: int = 0
     secrets: int = 0

@@ -30,6 +30,8 @@ from fantomlab._isa import Term
 _BLOCKS, _FEWEST_BLOCKS, _CLOSER_BLOCKS, _PATH_BLOCKS, _SHORTEST_CHAIN = 64, 4, 4, 2, 4
 _CYCLES = 4 * 10**9
 """Bounds the first stage of a long target, and all the closer looks together."""
+_SWEEP_CYCLES = 4 * 10**10
+"""A sweep of the public inputs is worth minutes, since one value may be a mode that leaks."""
 _CHAIN_CYCLES = 3 * 10**8
 _FREE_CYCLES = 5 * 10**7
 """So few take no time worth saving."""
@@ -64,9 +66,11 @@ def audit_terms(
 ) -> TermAudit:
     """`runs` sets the first stage's size. `most_runs` only lowers it, and only to save time."""
     cycles = max(bench.machine.typical_cycles, _SHORTEST_RUN) * BLOCK_RUNS
-    blocks = min(max(_BLOCKS, sweep_blocks(schedule)), max(_CYCLES // cycles, _FEWEST_BLOCKS))
+    blocks, sweep = min(_BLOCKS, max(_CYCLES // cycles, _FEWEST_BLOCKS)), sweep_blocks(schedule)
     if most_runs:
         blocks = min(blocks, max(-(-most_runs // BLOCK_RUNS), _FREE_CYCLES // cycles, 2))
+    if schedule.signature.masked or not most_runs:
+        blocks = max(blocks, min(sweep, _SWEEP_CYCLES // cycles))
     if runs:
         blocks = max(-(-runs // BLOCK_RUNS), 2)
     publics = public_values(schedule, blocks)
@@ -85,12 +89,22 @@ def audit_terms(
             length = tracking.consecutive and max(tracking.consecutive, cheap)
             length = max(min(length, LONGEST_CHAIN, _CYCLES // cycles), _SHORTEST_CHAIN)
             auditor.survey_chains(paths or publics[:1], length, schedule.seed)
+            if tracking.consecutive and sweep:
+                swept = chain([publics[0], *publics[:sweep]], same_secrets=False)
+                auditor.survey("audit: later calls", swept, chained=True)
         # Unmasked code leaks on its common paths already, and may have countless rare ones.
         if schedule.signature.masked:
             auditor.look_closer(max(blocks, _CYCLES // cycles))
     except UnsupportedError as error:
         return TermAudit(doubts=[f"the audit needs the batch engine, which cannot run {error}"])
-    return auditor.decide(alpha, power, tracking.on_secrets)
+    tested = auditor.decide(alpha, power, tracking.on_secrets)
+    if blocks >= sweep or tested.leaks:
+        return tested
+    note = (
+        f"the audit tried only {blocks} of the 256 values of each public byte; "
+        f"`audit --runs {sweep * BLOCK_RUNS}` tries them all"
+    )
+    return replace(tested, notes=[note])
 
 
 class _Auditor:

@@ -1,6 +1,6 @@
 """Controls for every target: that it computes something, and masks every call afresh."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from fantomlab._assessment.constant_time.outputs import TargetChecks, check_outputs
 from fantomlab._assessment.constant_time.reuse import reused_randomness
+from fantomlab._assessment.constant_time.secrets import SecretTracking
 from fantomlab._capture import (
     Bench,
     Campaign,
@@ -21,6 +22,7 @@ from fantomlab._options import ControlOptions
 from fantomlab._target import Role, recombine
 
 _FEWEST_PAIRS, _MOST_PAIRS = 8, 1024
+_FEWEST_IN_A_ROW = 4
 _CYCLES = 4_000_000
 
 
@@ -28,11 +30,11 @@ def check_target(
     bench: Bench,
     schedule: Schedule,
     options: ControlOptions,
-    paths: Sequence[Mapping[str, bytes]] = (),
+    tracking: SecretTracking | None = None,
 ) -> TargetChecks:
     """A board's image is checked on the emulator, or on the board if it runs only there.
 
-    `paths` are public values that open other paths. The masks are checked under these too.
+    `tracking` tells of other modes and of later calls, which are checked too.
     """
     try:
         twin = emulated_twin(bench)
@@ -43,16 +45,41 @@ def check_target(
     if machine.is_batch:
         pairs = int(np.clip(_CYCLES // machine.typical_cycles, _FEWEST_PAIRS, _MOST_PAIRS))
     checks = _on_one_path(twin, schedule, options, pairs)
-    # A mode may well ignore a secret, as an error does.
-    secrets = [argument.name for argument in schedule.signature.with_role(Role.SECRET)]
-    for public in paths:
-        if checks.doubts:
-            break
-        other = replace(schedule, given={**schedule.given, **public})
-        found = _on_one_path(twin, other, options | {"unused": secrets}, _FEWEST_PAIRS)
-        named = " and ".join(f"{name} {value.hex()}" for name, value in public.items())
-        checks = replace(checks, doubts=tuple(f"with {named}, {doubt}" for doubt in found.doubts))
+    if not tracking or checks.doubts:
+        return checks
+    if tracking.consecutive and machine.is_batch and twin.image.has_harness:
+        length = min(tracking.consecutive, max(_CYCLES // machine.typical_cycles, _FEWEST_IN_A_ROW))
+        try:
+            later = check_outputs(
+                partial(_in_a_row, twin, length), schedule, options, _FEWEST_PAIRS
+            )
+        except FantomlabError as error:
+            later = TargetChecks((f"calls in a row could not be checked: {error}",))
+        checks = replace(checks, doubts=later.doubts)
+    for public in tracking.public_values[1:]:
+        if not checks.doubts:
+            checks = _with_mode(checks, twin, schedule, options, public)
     return checks
+
+
+def _with_mode(
+    checks: TargetChecks,
+    bench: EmulatedBench,
+    schedule: Schedule,
+    options: ControlOptions,
+    public: Mapping[str, bytes],
+) -> TargetChecks:
+    """A mode may well ignore a secret, as an error does. The first that does gets a note."""
+    secrets = [argument.name for argument in schedule.signature.with_role(Role.SECRET)]
+    other = replace(schedule, given={**schedule.given, **public})
+    found = _on_one_path(bench, other, options | {"unused": secrets}, _FEWEST_PAIRS)
+    mode = "with " + " and ".join(f"{name} {value.hex()}" for name, value in public.items())
+    ignored = [name for name in found.ignored if name not in checks.ignored]
+    return TargetChecks(
+        tuple(f"{mode}, {doubt}" for doubt in found.doubts),
+        (*checks.notes, *(f"{mode}, the output ignores the {name}" for name in ignored)),
+        (*checks.ignored, *ignored),
+    )
 
 
 def _on_one_path(
@@ -66,7 +93,15 @@ def _on_one_path(
 
 
 def _on_emulator(bench: EmulatedBench, stimuli: Stimuli) -> Bytes:
-    return np.hstack(list(recombine(bench.outputs(stimuli)).values()))
+    return np.hstack(list(recombine(bench.outputs(stimuli)).values()))[:, None]
+
+
+def _in_a_row(bench: EmulatedBench, length: int, stimuli: Stimuli) -> Bytes:
+    """Each call is followed by the others in turn, so that chained blocks do not cancel."""
+    rows = np.arange(len(stimuli))
+    series = [stimuli.take(np.roll(rows, -number).tolist()) for number in range(length)]
+    shares = map(bench.image.signature.unpack, bench.machine.outputs_in_a_row(series))
+    return np.stack([np.hstack(list(recombine(each).values())) for each in shares], axis=1)
 
 
 def _on_board(campaign: Campaign, stimuli: Stimuli) -> Bytes:
@@ -76,4 +111,4 @@ def _on_board(campaign: Campaign, stimuli: Stimuli) -> Bytes:
         some = replace(stimuli, buffers=stimuli.take(list(rows)).buffers)
         fields = campaign.acquire(some).fields
         outputs.append(np.hstack([fields[name] for name in names]))
-    return np.vstack(outputs)
+    return np.vstack(outputs)[:, None]

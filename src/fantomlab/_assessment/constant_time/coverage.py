@@ -59,6 +59,10 @@ class Coverage:
         self.inherited: set[int] = set()
         self.openers: list[Calls] = []
         """The first calls that went a new way."""
+        self.modes: list[Calls] = []
+        """Those that went known ways in a new combination, or a new way after other calls."""
+        self.all_modes = True
+        """Whether every combination that was found has been followed."""
         self.firsts: list[Trail] = []
         """What first calls left in static variables."""
         self._image = machine.image

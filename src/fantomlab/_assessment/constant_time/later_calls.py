@@ -37,7 +37,8 @@ def _follow_own(coverage: Coverage) -> None:
     trail, limit = None, coverage.instructions + _INSTRUCTIONS
     for call in islice(calls, _MOST_CALLS):
         before, trail = trail, tracker.follow(jobs(call)[0], after=trail, mutable=mutable)
-        coverage.add(trail, call)
+        if coverage.add(trail, call):
+            coverage.modes.append(call)
         coverage.consecutive += 1
         changed = _changing([before or trail, trail]) - mutable
         mutable |= changed

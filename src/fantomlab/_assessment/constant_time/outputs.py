@@ -12,7 +12,7 @@ from fantomlab._options import ControlOptions
 from fantomlab._target import Role, Signature
 
 Outputs = Callable[[Stimuli], Bytes]
-"""Runs some calls, and gives (calls, bytes) with the shares recombined."""
+"""Runs some calls, and gives (calls, in a row, bytes) with the shares recombined."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,8 @@ class TargetChecks:
     doubts: tuple[str, ...] = ()
     """Reasons why finding nothing would prove nothing."""
     notes: tuple[str, ...] = ()
+    ignored: tuple[str, ...] = ()
+    """The secrets on which the output does not depend."""
 
 
 def _check_unused(signature: Signature, options: ControlOptions) -> None:
@@ -55,23 +57,25 @@ def _compare(
     calls = schedule.share(range(count), values)
     usual = outputs(calls)
 
-    doubts, notes = [], []
+    doubts, notes, ignored = [], [], []
     for argument in secrets:
         other = random.integers(0, 256, (count, argument.size), np.uint8)
         changed = outputs(schedule.share(range(count), values | {argument.name: other}))
-        if not np.array_equal(changed, usual):
-            continue
-        if argument.name in options["unused"]:
+        ignoring = np.flatnonzero((changed == usual).all(axis=(0, 2))).tolist()
+        if ignoring and argument.name in options["unused"]:
             notes.append(f"the output ignores the {argument.name}, as `unused` allows")
-        else:
-            doubts.append(_ignores(argument.name, signature, usual))
+        elif ignoring:
+            when = f"in call {ignoring[0] + 1} of a row, " if ignoring[0] else ""
+            doubts.append(when + _ignores(argument.name, signature, usual[:, ignoring[0]]))
+        if ignoring:
+            ignored.append(argument.name)
     if signature.masked and not options["randomised"]:
         reseeded = candidates.with_random(calls, signature, schedule.seed, Role.RANDOM)
         if not np.array_equal(outputs(replace(calls, buffers=reseeded.buffers)), usual):
             doubts.append(_depends_on("those from random_word"))
         elif not np.array_equal(outputs(schedule.share(range(count, 2 * count), values)), usual):
             doubts.append(_depends_on("those that split the inputs"))
-    return TargetChecks(tuple(doubts), tuple(notes))
+    return TargetChecks(tuple(doubts), tuple(notes), tuple(ignored))
 
 
 def _ignores(name: str, signature: Signature, outputs: Bytes) -> str:

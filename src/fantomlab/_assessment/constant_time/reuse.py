@@ -7,17 +7,18 @@ that meets the secret: theirs is new in each call.
 import math
 from collections import Counter
 from collections.abc import Iterator
-from itertools import count, islice
+from itertools import count, islice, tee
 
 from fantomlab._assessment.constant_time import candidates
 from fantomlab._emulator import CodePlace, Machine, Tracker, Trail
+from fantomlab._isa import WORD
 from fantomlab._target import Calls, Role
 
 _FEWEST_CALLS, _MOST_CALLS = 3, 300
 _INSTRUCTIONS = 40_000
 _FEWEST_SERIES, _MOST_SERIES = 10, 48
 _MOST_TWINS = 4
-_CERTAIN_BITS = 32
+_CERTAIN_BITS, _CERTAIN_BITS_OF_A_PART = 32, 40
 
 _Use = tuple[CodePlace, int]
 _Suspect = tuple[_Use, int, int]
@@ -30,9 +31,15 @@ def reused_randomness(machine: Machine, call: Calls) -> str | None:
         return None
     tracker = Tracker(machine)
     others = [_Masks(_series(tracker, machine, call, seed)) for seed in range(1, _MOST_SERIES)]
-    for suspect, value in _suspects(_series(tracker, machine, call, 0)):
+    series, again = tee(_series(tracker, machine, call, 0))
+    for suspect, value in _suspects(series):
         if _is_reused(suspect, value, others):
-            return _doubt(machine, suspect)
+            return _doubt(machine, suspect, "the same random value")
+    first = next(again)
+    if first.inherited and _keeps_any(first):
+        for use in next(again).masks:
+            if _is_partly_reused(use, others):
+                return _doubt(machine, (use, 1, 2), "a random value of which some bits stay")
     return None
 
 
@@ -64,6 +71,27 @@ def _is_reused(suspect: _Suspect, value: int, others: list[_Masks]) -> bool:
     return False
 
 
+def _is_partly_reused(use: _Use, others: list[_Masks]) -> bool:
+    """Whether some bits are the same in the second and third call, yet differ between series."""
+    staying, values = WORD, []
+    for masks in others:
+        second, third = masks.of(use, 1), masks.of(use, 2)
+        if second is None or third is None:
+            return False
+        staying &= ~(second ^ third)
+        values.append(second)
+        parts = [value & staying for value in values]
+        if _surprise(parts) >= _CERTAIN_BITS_OF_A_PART:
+            return True
+        if not staying or (len(parts) >= 2 * _FEWEST_SERIES and len(set(parts)) == 1):
+            return False
+    return False
+
+
+def _keeps_any(trail: Trail) -> bool:
+    return any(taint for _, taint in trail.statics.values())
+
+
 def _series(tracker: Tracker, machine: Machine, call: Calls, seed: int) -> Iterator[Trail]:
     """Calls in a row that differ in their fresh randomness alone."""
     trail = None
@@ -86,8 +114,7 @@ def _suspects(series: Iterator[Trail]) -> Iterator[tuple[_Suspect, int]]:
             yield from (((use, first, number), value) for first in earlier[:_MOST_TWINS])
             earlier.append(number)
         spent += trail.instructions
-        keeps_any = any(taint for _, taint in trail.statics.values())
-        if number + 1 >= _FEWEST_CALLS and (spent > _INSTRUCTIONS or not keeps_any):
+        if number + 1 >= _FEWEST_CALLS and (spent > _INSTRUCTIONS or not _keeps_any(trail)):
             return
 
 
@@ -96,10 +123,10 @@ def _surprise(values: list[int]) -> float:
     return sum(times * math.log2(len(values) / times) for times in Counter(values).values())
 
 
-def _doubt(machine: Machine, suspect: _Suspect) -> str:
+def _doubt(machine: Machine, suspect: _Suspect, mask: str) -> str:
     (place, _), first, last = suspect
     site = machine.image.locate(place.address, calls=place.calls)
     return (
         f"randomness is drawn once and reused: calls {first + 1} and {last + 1} combine a secret "
-        f"with the same random value, in {site.describe()}; draw it afresh in every call"
+        f"with {mask}, in {site.describe()}; draw it afresh in every call"
     )

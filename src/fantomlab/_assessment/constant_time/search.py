@@ -17,6 +17,7 @@ _MOST_BYTES = 256 << 20
 _SEARCHED_CYCLES, _CYCLES_AT_ONCE = 40_000_000, 2_000_000
 _INSTRUCTIONS_FOR_CODE, _INSTRUCTIONS_FOR_DATA = 300_000, 60_000
 _FEWEST_RUNS, _MOST_RUNS = 8, 1024
+_MOST_COMBINATIONS, _MOST_SWEPT_MODES = 64, 32
 _MOST_FAILURES = 3
 _LENGTH = 0
 
@@ -52,6 +53,7 @@ class PathSearch:
         self._longest = self._usual[_LENGTH]
         self._runs_before, self._instructions_before = coverage.runs, coverage.instructions
         self._reached: set[tuple[int, bool]] = set()
+        self._combined: set[frozenset[tuple[int, bool]]] = {frozenset()}
         self._counted: set[tuple[int, int]] = set()
         self._accessed: set[int] = set()
 
@@ -61,6 +63,7 @@ class PathSearch:
             if not self._follow_other_code(calls, changes):
                 self._coverage.note_gap("the inputs open more paths than can be followed")
                 return
+            self._follow_other_combinations(calls, changes)
             self._follow_other_counts(calls, changes)
             self._follow_other_data(calls, footprints)
 
@@ -84,14 +87,38 @@ class PathSearch:
     def _follow_other_code(self, calls: Calls, changes: list[set[tuple[int, int]]]) -> bool:
         """The calls that reach or leave out an instruction. False if there are too many."""
         for row, counts in enumerate(changes):
-            code = {(at, n > 0) for at, n in counts if (n > 0) != (at in self._usual)}
+            code = self._code(counts)
             if not code <= self._reached:
                 if not self._may_follow(_INSTRUCTIONS_FOR_CODE):
                     return False
                 self._reached |= code
                 self._counted |= counts
+                self._combined.add(code)
                 self._coverage.follow(calls.take([row]))
         return True
+
+    def _code(self, counts: set[tuple[int, int]]) -> frozenset[tuple[int, bool]]:
+        return frozenset((at, n > 0) for at, n in counts if (n > 0) != (at in self._usual))
+
+    def _follow_other_combinations(self, calls: Calls, changes: list[set[tuple[int, int]]]) -> None:
+        """Two modes that are harmless apart may leak together."""
+        for row in np.flatnonzero(self._in_other_mode(calls)).tolist():
+            if (code := self._code(changes[row])) in self._combined:
+                continue
+            spare = len(self._coverage.modes) < _MOST_COMBINATIONS
+            if not spare or not self._may_follow(_INSTRUCTIONS_FOR_CODE // 2):
+                self._coverage.all_modes = False
+                return
+            self._combined.add(code)
+            self._coverage.follow(calls.take([row]))
+            self._coverage.modes.append(calls.take([row]))
+
+    def _in_other_mode(self, calls: Calls) -> Array:
+        """(calls,) whether each one's public values differ from the first call's."""
+        other = np.zeros(len(calls), bool)
+        for name in candidates.public_names(self._signature):
+            other |= (calls.buffers[name] != self._first.buffers[name]).any(axis=(1, 2))
+        return other
 
     def _follow_other_counts(self, calls: Calls, changes: list[set[tuple[int, int]]]) -> None:
         """While ways are unseen, the calls that repeat something more or less often."""
@@ -158,8 +185,9 @@ class PathSearch:
             for base in bases:
                 yield from candidates.sweeps(base, signature, whole=whole)
         # A path may open only where another is open. The list grows meanwhile.
-        for opener in self._coverage.openers:
-            if self._coverage.unseen and opener is not first:
+        for number, opener in enumerate(self._coverage.openers):
+            is_mode = number <= _MOST_SWEPT_MODES and self._in_other_mode(opener)[0]
+            if is_mode or (self._coverage.unseen and opener is not first):
                 yield from candidates.sweeps(opener, signature, whole=True)
         if self._coverage.unseen:
             yield from candidates.other_secrets(first, signature)

@@ -189,6 +189,8 @@ def _notes(image: Image, coverage: Coverage) -> Iterator[str]:
                 + (f" and {plural(rest, 'more place')}" if rest > 0 else "")
                 + ". If that value is secret, as a nonce is, declare it with lab_secret"
             )
+    if not coverage.all_modes:
+        yield "the public inputs combine their paths in more ways than were followed"
     if image.signature.masked and not coverage.random:
         yield (
             "random_word was never called, and the RNG never read. Masks from a generator of the "
@@ -199,7 +201,8 @@ def _notes(image: Image, coverage: Coverage) -> Iterator[str]:
 def _public_values(image: Image, coverage: Coverage) -> tuple[dict[str, bytes], ...]:
     names = public_names(image.signature)
     values = dict.fromkeys(
-        tuple(call.values[name].tobytes() for name in names) for call in coverage.openers
+        tuple(call.values[name].tobytes() for name in names)
+        for call in coverage.openers + coverage.modes
     )
     return tuple(dict(zip(names, each, strict=True)) for each in values if each)
 

@@ -151,7 +151,7 @@ def _on_host(
         schedule = choose(program.target)
         program.time(schedule.draw(range(_TRIAL_RUNS)))  # so that an endless loop soon shows
         checks = check_outputs(
-            lambda calls: np.hstack(list(recombine(program.run(calls)[1]).values())),
+            lambda calls: np.hstack(list(recombine(program.run(calls)[1]).values()))[:, None],
             schedule,
             controls,
             _HOST_PAIRS,
@@ -191,7 +191,7 @@ def _on_bench(
             campaign.acquire(trial)  # checks the outputs
             default = default if bench.machine.is_batch else _ON_THE_REFERENCE_ENGINE
         secrets = _track(bench if isinstance(bench, EmulatedBench) else image, schedule)
-        checks = check_target(bench, schedule, controls, secrets.public_values[1:])
+        checks = check_target(bench, schedule, controls, secrets)
 
         timings = _Timings(schedule, partial(_cycles, campaign), bench.batch_size)
         test = TimingTest(noise_free=bench.emulated, source=source)

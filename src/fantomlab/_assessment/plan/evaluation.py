@@ -276,6 +276,10 @@ class Evaluation:
                     f"traces differ in length, so the stated effect may hold only for their first "
                     f"{stop:,} samples; the audit tested every instruction"
                 )
+            if audit:
+                notes += audit.notes
+            elif self.bench.emulated and self.bench.image.signature.masked:
+                notes.append("the audit is off, and the t-tests alone miss some leaks")
             if not options["pairs"]:
                 notes.append(
                     "only single samples were tested; shares in different cycles need --pairs"

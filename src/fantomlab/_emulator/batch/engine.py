@@ -191,6 +191,13 @@ class BatchEngine:
             found[tile] = self._scratch.reached[number, : len(found[tile])]
         return found
 
+    def outputs_in_a_row(self, series: Sequence[Bytes]) -> list[Bytes]:
+        statics, outputs = None, []
+        for jobs in series:
+            statics = self._statics_after([jobs], statics)
+            outputs.append(self._outputs(len(jobs)))
+        return outputs
+
     def _statics_after(
         self, series: Sequence[Bytes], statics: Statics | None = None
     ) -> Statics | None:
