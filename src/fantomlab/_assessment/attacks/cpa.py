@@ -30,7 +30,7 @@ from fantomlab._assessment.attacks.cpa_result import CpaResult as CpaResult
 from fantomlab._assessment.attacks.hypotheses import Hypothesis, Predict, modelled, predicted
 from fantomlab._assessment.attacks.known_keys import require_one_key
 from fantomlab._assessment.attacks.pair_search import pair_distance, promising_pairs
-from fantomlab._assessment.attacks.points import attack_point
+from fantomlab._assessment.attacks.points import attack_point, shorter_key_warnings
 from fantomlab._assessment.attacks.scoring import Scored, Scorer
 from fantomlab._assessment.attacks.search import KeySearch
 from fantomlab._assessment.attacks.source import AttackedTraces
@@ -230,11 +230,14 @@ def _check_as_key(data: AttackedTraces, cipher: str | Cipher | None, key: bytes)
 def _result(data: AttackedTraces, rounds: _Rounds, fields: dict[str, Any]) -> CpaResult:
     scorers, found = zip(*rounds, strict=True)
     traces = distinct = found[0].guesses.traces
-    warnings = []
+    warnings, settled = [], None
     if not fields["verified"]:
         copies = data.duplicates()
         warnings = _alignment_warnings(data) + copies.doubts
+        warnings += shorter_key_warnings(fields["_point"], fields["scores"].argmax(axis=1))
         distinct = max(int(traces / copies.repeats), min(traces, 4))
+        each = [scorer.settled(scored, data.head, distinct) for scorer, scored in rounds]
+        settled = None if each[0] is None else np.concatenate(each)
 
     def in_window(pick: Callable[[Scored], Any]) -> Floats:
         return np.vstack([_spread_out(pick(each), each.samples, data.window) for each in found])
@@ -258,6 +261,7 @@ def _result(data: AttackedTraces, rounds: _Rounds, fields: dict[str, Any]) -> Cp
         window=data.window,
         noise_peak=max(scorer.noise(scored, distinct) for scorer, scored in rounds),
         warnings=warnings,
+        _settled=settled,
         _each_guess=each_guess,
     )
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fantomlab._analysis import Window
+from fantomlab._assessment.attacks.parts import FEWEST_FOR_A_SPREAD
 from fantomlab._assessment.attacks.result import AttackResult
 from fantomlab._core import Array, Axes, Floats, Regions
 
@@ -31,6 +32,8 @@ class CpaResult(AttackResult):
     noise_peak: float
     """The |correlation| that pure noise gives a part's top guess in one attack of 100."""
     warnings: list[str] = field(default_factory=list)
+    _settled: Array | None = None
+    """(parts,) where a lead is sure although it is narrow, if that can be told."""
     _each_guess: Callable[[int], tuple[Array, Floats]] | None = None
 
     _figure = "plot_cpa"
@@ -69,7 +72,11 @@ class CpaResult(AttackResult):
         return np.asarray(np.abs(self.correlations).max(axis=1) <= self.noise_peak + 1e-9)
 
     def _weak(self) -> Array:
-        return np.asarray(self._noisy() | super()._weak())
+        narrow = super()._weak()
+        if self._settled is not None:
+            few = self.scores.shape[1] < FEWEST_FOR_A_SPREAD
+            narrow = (narrow | few) & ~self._settled
+        return np.asarray(self._noisy() | narrow)
 
     def _doubt(self) -> str:
         if not (noisy := int(self._noisy().sum())):

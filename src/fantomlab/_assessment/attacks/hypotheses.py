@@ -41,6 +41,14 @@ class Hypothesis:
         middles = None if self.middles is None else self.middles[own]
         return replace(self, parts=1, middles=middles, inputs=lambda batch: inputs(batch)[:, own])
 
+    def first_predictions(self, batch: Batch, guesses: Array) -> Array:
+        """(n, parts, k) of (parts, k) guesses. Of several predictions, the first."""
+        inputs = self.inputs(batch)
+        if self.table is None or self.model is None:
+            return np.take_along_axis(inputs[:, :, 0], guesses[None], axis=2)
+        table = np.reshape(self.model(self.table), (-1, *self.table.shape))[0]
+        return np.asarray(table[guesses[None], inputs[..., None]])
+
     @property
     def row_bytes(self) -> int:
         """Of one trace's `inputs`."""
@@ -99,6 +107,19 @@ class _Fields(dict[str, Array]):
         )
 
 
+def _call(predict: Predict, fields: _Fields, guess: int) -> Any:
+    try:
+        return predict(fields, guess)
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        given = ", ".join(f"{name} {array.dtype} {array.shape}" for name, array in fields.items())
+        raise InputError(
+            f"predict fails for guess {guess} with {type(error).__name__}: {error}. It gets a whole "
+            f"number and read-only fields ({given}), and must return (n,) or (n, parts) numbers"
+        ) from error
+
+
 def _ask(predict: Predict, batch: Batch, guesses: int, parts: int | None) -> Array:
     """(n, parts, guesses)"""
     fields = _Fields({name: np.asarray(array).view() for name, array in batch.fields.items()})
@@ -106,7 +127,7 @@ def _ask(predict: Predict, batch: Batch, guesses: int, parts: int | None) -> Arr
         array.flags.writeable = False  # or one guess could change the next one's inputs
     count, answers = len(batch), []
     for guess in range(guesses):
-        answer = as_array(predict(fields, guess), "what predict returns")
+        answer = as_array(_call(predict, fields, guess), "what predict returns")
         fits = answer.ndim in (1, 2) and len(answer) == count and answer.size
         if not fits or answer.dtype.kind not in "biuf":
             raise InputError(

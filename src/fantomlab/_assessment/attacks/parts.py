@@ -9,7 +9,7 @@ from fantomlab._analysis import top_guesses
 from fantomlab._core import Array, Floats, plain
 
 _TIE = 1e-9
-_FEWEST_FOR_A_SPREAD = 8
+FEWEST_FOR_A_SPREAD = 8
 _COLUMNS = ("part", "best", "score", "runner_up", "margin", "known", "rank")
 
 
@@ -21,7 +21,7 @@ def places(scores: Floats, right: Array) -> Array:
 
 def narrow_leads(scores: Floats) -> Array:
     """(parts,) whether the best guess leads by less than the others' standard deviation."""
-    if scores.shape[1] < _FEWEST_FOR_A_SPREAD:
+    if scores.shape[1] < FEWEST_FOR_A_SPREAD:
         return np.zeros(len(scores), bool)
     others = np.sort(scores, axis=1)[:, :-1]
     spreads = np.ma.masked_invalid(others).std(axis=1).filled(0)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from fantomlab._analysis import AttackPoint
 from fantomlab._assessment.attacks.source import AttackedTraces
 from fantomlab._assessment.run.inputs import cipher_model
-from fantomlab._ciphers import Cipher
+from fantomlab._ciphers import Cipher, get_cipher
 from fantomlab._core import Array, InputError
 from fantomlab._datasets import Batch
 
@@ -26,10 +26,25 @@ def attack_point(
     return point if blocks.shape[1:] == (size,) else replace(point, width=blocks[0].size)
 
 
+def shorter_key_warnings(point: AttackPoint | None, best: Array) -> list[str]:
+    """Two rounds of AES-128 look just like those of AES-256, and give a clear but wrong key."""
+    if point is None or point.cipher.name != "aes256" or len(best) == point.parts:
+        return []
+    shorter = replace(point, cipher=get_cipher("aes128"))
+    key = shorter.keys(best[: point.parts])
+    if (shorter.guesses(key, 2) == best)[point.parts :].mean() < 0.5:
+        return []
+    return [
+        f"the two round keys are those of aes128 under {key.tobytes().hex()}; attack it as that"
+    ]
+
+
 def known_blocks(point: AttackPoint, batch: Batch) -> Array:
-    # Capture tools call whatever a device is given its plaintext, also when it decrypts.
-    inputs_only = batch.ciphertexts is None and batch.plaintexts is not None
-    misnamed = point.decrypt and point.round == "first" and inputs_only
+    # Capture tools call whatever a device is given its plaintext, also when it decrypts,
+    # and store zeros if it gives no output.
+    misnamed = False
+    if point.decrypt and point.round == "first" and batch.plaintexts is not None:
+        misnamed = batch.ciphertexts is None or not batch.ciphertexts.any()
     return batch.required(
         "plaintexts" if misnamed else point.needs, f"a {point.round}-round attack"
     )

@@ -164,6 +164,11 @@ class AttackResult(Result):
                 f"the key is doubtful in {len(doubtful)} of {plural(len(self.scores), 'part')} "
                 f"({listing(np.array(doubtful))}): {self._doubt()}"
             )
+        elif self.verified is False:
+            lines.append(
+                "every part leads clearly, so the model may not fit, or the blocks may not be "
+                "the bare cipher's: check the direction, and any IV or mode"
+            )
         lines += [*self._remarks(), str(self.table(key))]
         return self._headline() + "\n" + textwrap.indent("\n".join(lines), "  ")
 
@@ -203,6 +208,8 @@ class AttackResult(Result):
         if point is None:
             right = as_bytes(key, "key") if isinstance(key, str | bytes) else as_array(key, "key")
             right = np.atleast_1d(right)
+            if isinstance(key, str | bytes) and guesses > 256 and len(right) == 2 * parts:
+                right = np.frombuffer(right.tobytes(), ">u2")  # as in `key`
             whole = right.shape == (parts,) and right.dtype.kind in "iu"
             if not whole or not 0 <= right.min() <= right.max() < guesses:
                 raise InputError(

@@ -36,6 +36,7 @@ _SUMS_BYTES = 256 << 20
 _INPUT_BYTES = 32 << 20
 _ROWS_PER_UPDATE = 8192
 _CURVE_VALUES = 1 << 22
+_SURE_DEVIATE = 2.5
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,23 @@ class Scorer:
         if scored.information_noise is None:
             return noise_correlation(traces, self.tries)
         return scored.information_noise * scored.guesses.traces / traces
+
+    def settled(self, scored: Scored, head: Batch, traces: int) -> Array | None:
+        """(parts,) whether the best guess leads beyond chance, and about as far as it could.
+
+        Guesses of a small S-box predict so much alike that a right one never leads by much.
+        None unless scores are single squared correlations.
+        """
+        if self.distinguisher is not peak_correlation or self.hypothesis.predictions > 1:
+            return None
+        two = np.argsort(-scored.guesses.scores, axis=1)[:, :2]
+        best, second = np.take_along_axis(scored.guesses.scores, two, axis=1).T
+        predicted = self.hypothesis.first_predictions(head, two).astype(np.float64)
+        a, b = (predicted - predicted.mean(axis=0)).transpose(2, 0, 1)
+        alike = (a * b).sum(axis=0) ** 2 / np.maximum((a * a).sum(0) * (b * b).sum(0), 1e-300)
+        fisher = np.arctanh(np.sqrt(np.minimum([best, second], 1 - 1e-12)))
+        deviate = (fisher[0] - fisher[1]) * np.sqrt(max(traces - 3, 0) / 2)
+        return np.asarray((deviate > _SURE_DEVIATE) & (best - second > best * (1 - alike) / 2))
 
     def curves(self, data: AttackedTraces, part: int) -> tuple[Array, Floats]:
         """Samples, and (guesses, samples) curves. Of a long window, each stretch's extreme."""

@@ -43,6 +43,10 @@ class KeySearch:
         rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _PAIRS_CHECKED)).astype(int)]
         if len(rows) * cipher.block_size < _FEWEST_BYTES_THAT_FIT:
             return None
+        # Capture tools store zeros, or a status, where a device gives no output.
+        varying = [bool((each != each[0]).any()) for each in whole]
+        if varying[0] != varying[1] and batch.tweaks is None:
+            return None
         tweaks = None if batch.tweaks is None else batch.tweaks[rows]
         return cls(cipher, whole[0][rows], whole[1][rows], tweaks)
 
