@@ -159,3 +159,23 @@ def test_a_cluster_changes_no_result(tmp_path):
         traces[1150, 3] = np.nan
         with pytest.raises(fantomlab.InputError, match="1150"):
             tvla(data, steps=steps, cluster=client)
+
+
+@pytest.mark.parametrize("flag", ["--align", "--warp"])
+def test_steps_and_a_count_as_flags(cli, tmp_path, flag):
+    traces, groups = noise()
+    delays = np.r_[0, np.random.default_rng(1).integers(-4, 5, COUNT - 1)]
+    traces[np.arange(COUNT), 30 + delays] += 1.5 * groups
+    path = tmp_path / "data"
+    from_arrays(delayed(traces, delays), groups=groups, plaintexts=groups).save(path)
+    assert cli("tvla", path, "--traces", 600).status == 4
+    flags = flag, "--traces", 600, "--window", "20:", "--json"
+    test, ratios = (
+        cli("tvla", path, *flags),
+        cli("snr", path, "--intermediate", "plaintext", *flags),
+    )
+    assert (test.status, test.json["traces"], test.json["sample"]) == (3, 600, 30)
+    assert (ratios.status, ratios.json["traces"]) == (0, 600)
+    assert all("trace" in each.json["sample_numbers"] for each in (test, ratios))
+    refusal = cli("snr", path, "--traces", COUNT + 1)
+    assert (refusal.status, "only 1,200" in refusal.err) == (2, True)

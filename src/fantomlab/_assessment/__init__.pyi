@@ -1,6 +1,6 @@
 from .attacks.cache import CacheAttackResult as CacheAttackResult, cache_attack as cache_attack
 from .attacks.collision import CollisionResult as CollisionResult, collision as collision
-from .attacks.cpa import CpaResult as CpaResult, cpa as cpa
+from .attacks.cpa import CpaResult as CpaResult, cpa as cpa, first_traces as first_traces
 from .attacks.curves import GuessCurves as GuessCurves, RankCurve as RankCurve
 from .attacks.loading import load as load
 from .attacks.profiled import (

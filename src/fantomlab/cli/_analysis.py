@@ -13,8 +13,12 @@ from fantomlab.cli._flags import (
     cipher_option,
     dataset_argument,
     flag,
+    flags,
     plot_option,
+    pop_steps,
+    step_options,
     threads_option,
+    traces_option,
     window_option,
 )
 from fantomlab.cli._output import emit, json_option, show
@@ -36,13 +40,24 @@ _order = flag(
 _pairs = flag(
     "pairs", "Also test all pairs of samples, and order 2: for two shares.", default=False
 )
+_reading = flags(traces_option, step_options, window_option)
+_running = flags(
+    threads_option,
+    click.option("--cluster", metavar="ADDRESS", help="Share the work with a Dask scheduler."),
+    plot_option,
+    json_option,
+)
 
 
 def _run(analysis: Any, dataset: Path, plot: Path | None, as_json: bool, **options: Any) -> int:
-    data = fantomlab.open_dataset(dataset)
+    from fantomlab._assessment import AttackedTraces, first_traces, open_source
+
+    data, steps = open_source(first_traces(dataset, options.pop("traces"))), pop_steps(options)
     if options["window"] and options["window"][1] is None:
-        options["window"] = options["window"][0], data.samples
-    return show(analysis(data, progress=sys.stderr.isatty(), **options), as_json, plot)
+        samples = AttackedTraces(data, steps).samples if steps else data.samples
+        options["window"] = options["window"][0], samples
+    result = analysis(data, steps=steps, progress=sys.stderr.isatty(), **options)
+    return show(result, as_json, plot)
 
 
 @click.command()
@@ -52,7 +67,7 @@ def _run(analysis: Any, dataset: Path, plot: Path | None, as_json: bool, **optio
 @flag("max_distance", "Only pairs at most this many samples apart.", metavar=None)
 @flag("tuples")
 @flag("chi_squared", "Also compare whole histograms.", default=False)
-@window_option
+@_reading
 @click.option(
     "--specific",
     metavar="NAME:PART",
@@ -64,12 +79,11 @@ def _run(analysis: Any, dataset: Path, plot: Path | None, as_json: bool, **optio
 @flag("effect", "Effect, in standard deviations, that a pass must cover.")
 @_power
 @click.option("--noise-free", is_flag=True, help="Imported traces are simulated: allow constants.")
-@threads_option
-@plot_option
-@json_option
+@_running
 def tvla(**options: Any) -> int:
     """Test whether the two groups of DATASET differ.
 
+    Preprocessing runs in this order: filters, alignment, outliers, integration, window.
     Exit status: 0 no leak found, 3 leak, 4 inconclusive.
     """
     return _run(fantomlab.tvla, **options)
@@ -88,12 +102,13 @@ def tvla(**options: Any) -> int:
     "--weights", is_flag=True, help="Use the bytes' Hamming weights: fewer traces needed."
 )
 @cipher_option
-@window_option
-@threads_option
-@plot_option
-@json_option
+@_reading
+@_running
 def snr(**options: Any) -> int:
-    """Find where in DATASET a known value leaks, and how strongly."""
+    """Find where in DATASET a known value leaks, and how strongly.
+
+    Preprocessing runs in this order: filters, alignment, outliers, integration, window.
+    """
     return _run(fantomlab.snr, **options)
 
 
