@@ -122,6 +122,8 @@ def test_a_scopes_input_and_output_are_channels(load):
         ([*BLOCKS.T, *CODES.T], "key:16,samples:12", "keys", BLOCKS, CODES),
         ([*CODES.T, GROUPS], "samples,group:1", "groups", GROUPS, CODES),
         ([*SAMPLES.T, BLOCKS[:, 0] % 9], "samples,weight:1", "weight", BLOCKS[:, 0] % 9, SAMPLES),
+        ([*SAMPLES.T, 2 * GROUPS - 1], "samples,sign:1", "sign", 2 * GROUPS - 1, SAMPLES),
+        ([*SAMPLES.T, GROUPS, SAMPLES[:, 0]], "samples,group:1,skip:1", "groups", GROUPS, SAMPLES),
     ],
 )
 def test_unnamed_metadata_is_refused_until_it_is_named(
@@ -139,7 +141,8 @@ def test_unnamed_metadata_is_refused_until_it_is_named(
 
 
 def test_unnamed_samples_alone_are_not_refused(load):
-    for samples in (SAMPLES, CODES, BLOCKS, BLOCKS % 2):
+    coarse = np.c_[CODES / 2, CODES, CODES / 2]  # On such a grid, some columns are whole.
+    for samples in (SAMPLES, CODES, BLOCKS, BLOCKS % 2, coarse):
         same(load(table(list(samples.T), heading=False)).traces[:], samples)
 
 
@@ -211,3 +214,10 @@ def test_the_rate_and_units_of_a_table(load, above, rate, units):
     data = load(f"{above}\n" + table([np.arange(20) / 2, S["s0"]], heading=False))
     same(data.traces[:], [S["s0"]])
     assert (data.info.sample_rate, data.info.units) == (rate, units)
+
+
+def test_a_column_with_one_early_remark_is_not_lost_in_silence(load):
+    remarks = ["", "probe slipped"] + [""] * 18
+    assert "column 13 holds text" in load(table([*SAMPLES.T, remarks], heading=False)).notices
+    scope = table({"Time (s)": range(20), "CH1": SAMPLES[:, 0], "Marker": remarks})
+    assert "not imported: Marker" in load(scope).notices

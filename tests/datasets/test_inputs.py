@@ -237,3 +237,23 @@ def test_wrong_statements_about_raw_samples(load, file, options, message):
     np.save("a.npy", TRACES)
     with pytest.raises(InputError, match=message):
         load(file, **options)
+
+
+def test_groups_beside_free_text(load):
+    np.save("t.npy", TRACES)
+    rows = [["remark", "group"], *(["a few words"[:i], i % 2] for i in range(20))]
+    Path("groups").write_text(lines(rows, between=";"))
+    same(load("t.npy", groups="groups").groups, np.arange(20) % 2)
+    rows[1] = ["", "#N/A"]
+    Path("groups").write_text(lines(rows))
+    with pytest.raises(InputError, match="line 2 of groups has '#N/A' for its group"):
+        load("t.npy", groups="groups")
+
+
+@pytest.mark.parametrize("spoiled", ["#DIV/0!", "timed out"])
+def test_a_spoiled_first_line_is_named(with_inputs, caplog, spoiled):
+    with pytest.raises(InputError, match=f"19 plaintexts: line 2 of inputs .'{spoiled}'"):
+        with_inputs(f"plaintext\n{spoiled}\n" + lines(BLOCKS[1:], "{:02x}", ""))
+    # A capture has no count of traces to compare with.
+    same(read_inputs(Path("inputs"), "plaintexts", 16), BLOCKS[1:])
+    assert f"line 2 of inputs ('{spoiled}') holds none" in caplog.text

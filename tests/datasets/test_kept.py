@@ -9,7 +9,7 @@ import scipy.io
 import fantomlab
 from fantomlab import InputError
 from fantomlab._datasets import Batch, Info
-from fantomlab.datasets import export_traces
+from fantomlab.datasets import export_traces, import_traces
 
 RANDOM = np.random.default_rng(19)
 TRACES = RANDOM.integers(-500, 500, (12, 30), np.int16)
@@ -190,3 +190,28 @@ def test_trs_parameters_of_every_type(load):
     same(data.fields["xy_place"], np.c_[np.arange(12) / 3, np.ones(12)])
     same(data.fields["count"], -np.arange(12, dtype=np.int16), strict=True)
     assert (data.info.sample_rate, "not imported: NOTE" in data.notices) == (1e9, True)
+
+
+def test_a_trs_description_in_windows_1252(load):
+    pytest.importorskip("trsfile")
+    traces, text = np.arange(12, dtype="<f4").reshape(3, 4), "Messger\u00e4t, 5 \u00b5s"
+    entries = {0x41: (3).to_bytes(4, "little"), 0x42: (4).to_bytes(4, "little"), 0x43: b"\x14"}
+    entries |= {0x47: text.encode("cp1252"), 0x5F: b""}
+    header = b"".join(bytes([tag, len(value)]) + value for tag, value in entries.items())
+    Path("a.trs").write_bytes(header + traces.tobytes())
+    data = load("a.trs")
+    same(data.traces[:], traces)
+    assert text in data.provenance.values()
+
+
+def test_lengths_that_cut_samples_off_get_a_notice(load):
+    np.savez("cut.npz", traces=np.ones((3, 9)), length=[4, 9, 6])
+    np.savez("whole.npz", traces=np.ones((3, 9)), length=[9, 9, 9])
+    assert "as few as 4 samples" in load("cut.npz").notices
+    assert "as few as" not in load("whole.npz").notices
+
+
+@pytest.mark.parametrize("exchange", [import_traces, export_traces])
+def test_plain_arrays_are_sent_to_from_arrays(tmp_path, exchange):
+    with pytest.raises(InputError, match="from_arrays"):
+        exchange(np.zeros((3, 4)), tmp_path / "out.npz")

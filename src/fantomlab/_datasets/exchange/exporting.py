@@ -4,7 +4,14 @@ import logging
 import os
 from pathlib import Path
 
-from fantomlab._core import FantomlabError, InputError, publish, refuse_existing, staging_folder
+from fantomlab._core import (
+    FantomlabError,
+    InputError,
+    check_type,
+    publish,
+    refuse_existing,
+    staging_folder,
+)
 from fantomlab._datasets.exchange.formats.outgoing import Outgoing
 from fantomlab._datasets.exchange.formats.registry import WRITERS
 from fantomlab._datasets.source import Recorded
@@ -19,6 +26,8 @@ def export_traces(
     Nothing is overwritten, and the file appears only when it is complete. Samples keep their
     stored values. Traces of unequal length are refused unless `pad` allows zeros after them.
     """
+    expected = "a dataset, its path, or a source such as from_arrays makes"
+    check_type("dataset", dataset, Recorded | str | os.PathLike, expected)
     out = Path(out)
     data = dataset if isinstance(dataset, Recorded) else Dataset(dataset)
     write = WRITERS.get(out.suffix.lower())

@@ -85,7 +85,7 @@ def import_traces(
     base: how the bytes of plaintexts, ciphertexts and keys are written in text.
     """
     out = Path(out)
-    paths = [Path(f) for f in ([files] if isinstance(files, str | os.PathLike) else files)]
+    paths = _as_paths(files)
     given = {"plaintexts": plaintexts, "ciphertexts": ciphertexts, "keys": keys, "groups": groups}
     if not paths:
         raise InputError("name at least one trace file")
@@ -142,6 +142,17 @@ def import_traces(
     for text in request.notices:
         logging.getLogger(__name__).warning("%s", text)
     return Dataset(out)
+
+
+def _as_paths(files: Any) -> list[Path]:
+    paths = []
+    for file in files if np.iterable(files) and not isinstance(files, str) else [files]:
+        if not isinstance(file, str | os.PathLike):
+            raise InputError(
+                f"files must be paths, not {type(file).__name__}; for arrays, use from_arrays"
+            )
+        paths.append(Path(file))
+    return paths
 
 
 def _check_limits(limits: Any) -> list[float]:

@@ -113,6 +113,7 @@ def join(
                     f"{part.origin} has {len(part)} traces but {table.shape[0]} {name}"
                 )
             part.fields[name] = table
+        _tell_of_lengths(part, request)
     field_types = _common_fields(sets, request)
     check_alike(sets, ragged=request.ragged)
     tables: dict[str, tuple[LazyArray, object]] = {}
@@ -136,6 +137,18 @@ def join(
     elif not rescale:
         limits = sets[0].limits
     return Stream(sets, tables, dtype, field_types, rescale, limits)
+
+
+def _tell_of_lengths(part: TraceSet, request: Request) -> None:
+    """Another program's "length" may be that of a message or a password."""
+    if request.ragged or part.description is not None or "lengths" not in part.fields:
+        return
+    shortest = field_rows(part.fields["lengths"][:], "lengths", part.origin).min(initial=2**53)
+    if shortest < part.traces.shape[1]:
+        request.notice(
+            f"the lengths in {part.origin} cut its traces to as few as {shortest} samples; "
+            "rename that array if it means something else"
+        )
 
 
 def _limits_in(dtype: np.dtype[Any], limits: list[float]) -> list[float]:

@@ -183,17 +183,28 @@ def _refuse_unnamed_bytes(text: TextTable, table: NumberTable, samples: list[int
     whole = (block == block.round()).all(axis=0)
     byte = whole & (low >= 0) & (high <= 255) & (low < high)
     spread = block.std(axis=0)
+    suspects = _whole_among_fractions(block, whole & (low < high))
     for edge, other in ((0, -1), (-1, 0)):
         inner = slice(1, None) if edge == 0 else slice(None, -1)
         two_values = high[edge] == 1 and (high - low)[inner].min() > 1
         wider = high[edge] - low[edge] > 128 and spread[edge] > 5 * np.quantile(spread, 0.1) > 0
         alone = wider and np.mean(spread > spread[edge] / 2) < 0.9 and _steps_down(spread, other)
         if byte[edge] and (not whole.all() or two_values or alone):
-            raise InputError(
-                f"column {samples[edge] + 1} of {text.path} has no name, and its whole numbers "
-                f"({low[edge]:.0f} to {high[edge]:.0f}) are unlike the samples; say what the "
-                f"columns are with {_OPTION}, or --data-layout samples if all are samples"
-            )
+            suspects.append(edge)
+    for place in suspects:
+        raise InputError(
+            f"column {samples[place] + 1} of {text.path} has no name, and its whole numbers "
+            f"({low[place]:.0f} to {high[place]:.0f}) are unlike the samples; say what the "
+            f"columns are with {_OPTION}, or --data-layout samples if all are samples"
+        )
+
+
+def _whole_among_fractions(block: Array, whole: Array) -> list[int]:
+    """The `whole` columns, unless samples like the others could be so by chance."""
+    others = block[:, ~whole & (np.ptp(block, axis=0) > 0)]
+    share = float(np.mean(others == others.round())) if others.size else 1.0
+    unlikely = share < 0.2 and len(whole) * share ** len(block) < 1e-6
+    return np.flatnonzero(whole).tolist() if unlikely else []
 
 
 def _steps_down(spread: Array, towards: int) -> bool:
@@ -227,7 +238,7 @@ def _trace_set(
             unused.append(table.name_above(columns[0]) or name)
     if unused:
         request.notice(
-            f"these columns hold no numbers, and were not imported: {some_names(unused)}"
+            f"these columns lack a number in some rows, and were not imported: {some_names(unused)}"
         )
     if further := [name for name in fields if name not in _AS_WRITTEN]:
         request.notice(f"these columns were kept as fields, not as samples: {some_names(further)}")

@@ -10,12 +10,15 @@ import numpy as np
 
 from fantomlab._core import Bytes, InputError
 from fantomlab._datasets.exchange.formats.base import Request
+from fantomlab._datasets.exchange.formats.dialect import Dialect
 from fantomlab._datasets.exchange.formats.headings import role_in
 from fantomlab._datasets.exchange.formats.names import SINGULAR, role_of
 from fantomlab._datasets.exchange.formats.text import Line, numbered_lines, quoted
 
 _SAMPLE_LINES = 1000
 _SEPARATORS = re.compile(r"""(?:\bb['"]|\\x|[\s,;:|"'\[\](){}]|(?<=\w)-(?=\w))+""")
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A)|//")
+"""A spreadsheet's errors, such as #N/A, are none."""
 _HEX = re.compile("[0-9a-f]+")
 _WHOLE_BLOCK = re.compile("(0x)?[0-9a-f]{32,}")
 _WHOLE_FLOAT = re.compile(r"[0-9](\.[0-9]+)?e\+0{0,2}[0-2]|[0-9]{1,3}\.0+")
@@ -26,7 +29,7 @@ _Words = tuple[int, str, list[str]]
 
 
 def _words(line: str) -> list[str]:
-    line = re.split("#|//", line.lower())[0]
+    line = _COMMENT.split(line)[0].lower()
     if ";" in line or "\t" in line:  # There a comma within a cell may be a decimal mark.
         line = re.sub(r"(?<![^;\t])([0-9]+),(0+|[0-9]+e\+[0-9]+)(?![^;\t])", r"\1.\2", line)
     return [word for word in _SEPARATORS.split(line) if word]
@@ -201,6 +204,7 @@ def read_blocks(path: Path, role: str, count: int | None, request: Request) -> B
     size = max(sizes, key=lambda size: (sizes[size], size))
     blocks = bytearray()
     stray: InputError | None = None
+    passed_over: list[Line] = []
     for number, line, words in itertools.chain(sample, lines):
         words = words[part]
         block = _decode(words, base) if words else None
@@ -214,10 +218,22 @@ def read_blocks(path: Path, role: str, count: int | None, request: Request) -> B
                 raise stray or fault
             if blocks and stray is None:
                 stray = fault
+            if not any(map(role_in, _words(line))):
+                passed_over.append((number, line))
         elif stray:  # Text may stand before or after the blocks, but not among them.
             raise stray
         else:
             blocks += block
+    found_count = len(blocks) // size
+    for number, line in passed_over[-1:]:
+        fault_text = f"line {number} of {path} ({quoted(line)}) holds none of the {role}"
+        if count is None:  # Nothing else would show that a spoiled line is missing.
+            request.notice(f"{fault_text}, and was passed over")
+        elif found_count < count <= found_count + len(passed_over) and size != count:
+            raise InputError(
+                f"there are {count} traces but {found_count} {role}: {fault_text}; correct that "
+                "line, or add the missing one"
+            )
     return np.frombuffer(blocks, np.uint8).reshape(-1, size)
 
 
@@ -261,11 +277,30 @@ def labels_in_cells(cells: Iterator[Line], path: Path) -> Bytes:
     return np.frombuffer(labels, np.uint8)
 
 
+def _column_of_groups(sample: list[_Words], path: Path) -> Iterator[Line] | None:
+    """The cells under a heading "group", if the text is a table of several columns."""
+    for delimiter in "\t;,":
+        split = Dialect(delimiter, ".").split
+        rows = [(number, split(line)) for number, line, _ in sample]
+        widths = Counter(len(cells) for _, cells in rows)
+        for heading, cells in rows[:20]:
+            named = [i for i, cell in enumerate(cells) if role_in(cell) == "groups"]
+            if len(named) == 1 < len(cells) and 2 * widths[len(cells)] > len(rows) > 1:
+                return (
+                    (number, "".join(split(line)[named[0] : named[0] + 1]))
+                    for number, line, _ in _worded_lines(path)
+                    if number > heading
+                )
+    return None
+
+
 def read_labels(path: Path) -> Bytes:
     """Group labels: numbers, or the words fixed and random; one a line, or all on one line."""
     labels = bytearray()
     wide_line = 0
     sample = list(itertools.islice(_worded_lines(path), _SAMPLE_LINES))
+    if (column := _column_of_groups(sample, path)) is not None:
+        return labels_in_cells(column, path)
     part = _named_part([words for *_, words in sample], "groups", _has_index(sample))
     for number, line in numbered_lines(path):
         row = _labels(_words(line)[part or slice(None)])

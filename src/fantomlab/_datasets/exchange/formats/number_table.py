@@ -135,7 +135,12 @@ class TextTable:
             raise InputError(
                 f"{path} is truncated, or no table: only line {sample[start][0]} has data"
             )
-        numeric = set(columns)
+        # Some scopes write their settings to the left of the first rows, and those are no column.
+        early = (dialect.split(text) for _, text in sample[start:] if not _is_comment(text))
+        filled = {
+            i for row in early for i, cell in enumerate(row) if i > columns[0] and cell.strip()
+        }
+        filled |= {i for row in self._rows for i, cell in enumerate(row) if cell.strip()}
         return NumberTable(
             values=FileArray.at(spill, 0, np.dtype(np.float64), shape),
             columns=columns,
@@ -148,12 +153,7 @@ class TextTable:
                 if label[:1].isalpha()
             },
             first_line=sample[start][0],
-            text_columns=tuple(
-                column
-                for column in range(max(map(len, self._rows)))
-                if column not in numeric
-                and any(row[column].strip() for row in self._rows if column < len(row))
-            ),
+            text_columns=tuple(sorted(filled - set(columns))),
         )
 
     def cells_in(self, table: NumberTable, columns: Collection[int]) -> Iterator[Line]:
