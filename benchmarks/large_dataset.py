@@ -61,8 +61,12 @@ def analyse(path: Path) -> tuple[float, int]:
     seconds = time.perf_counter() - start
     if [leak.samples for leak in result.leaks] != [(LEAKING_SAMPLE,)]:
         raise RuntimeError(f"expected one leak, at sample {LEAKING_SAMPLE}, but found:\n{result}")
+    return seconds, peak_memory()
+
+
+def peak_memory() -> int:
     peak = re.findall(r"VmHWM:\s+(\d+) kB", Path("/proc/self/status").read_text())[0]
-    return seconds, 1024 * int(peak)
+    return 1024 * int(peak)
 
 
 def main() -> None:
