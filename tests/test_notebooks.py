@@ -17,6 +17,17 @@ SHORTER = {
     "SHARES = 2, 3, 4; TABLE_3 = dict([TABLE_3.popitem()])"
 }
 
+FINDINGS = {
+    "12-chipwhisperer-labs": [
+        "tr4ce0ut",
+        "emulated: no key found",
+        "emulated: key ",
+        "warp: 16 of 16",
+        f"key {'0' * 32}: verified",
+        "the bootloader's own AES-256 key",
+    ]
+}
+
 
 @pytest.fixture(scope="function" if EVERYTHING else "module")
 def kernel():
@@ -54,6 +65,9 @@ def test_a_notebook_runs_and_draws(path, execute):
     parameters.source += "\nTRACES //= 4\n" + SHORTER.get(path.stem, "")
     outputs = execute(notebook)
     assert any("image/png" in str(output) for output in outputs)
+    text = "".join(each.get("text") or each["data"].get("text/plain", "") for each in outputs)
+    for finding in FINDINGS.get(path.stem, ()):
+        assert finding in text
 
 
 def test_the_command_copies_them_and_keeps_edits(tmp_path, cli):
