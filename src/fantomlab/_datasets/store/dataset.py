@@ -28,7 +28,7 @@ class StoredArray(LazyRows):
         self._chunks = chunks
         self._lengths = lengths
         self._recent: tuple[int, Array] | None = None
-        self._checked: dict[int, tuple[int, int]] = {}
+        self._checked: dict[tuple[int, int], tuple[int, int]] = {}
         """The size and time that a chunk's file had when it passed its checksum."""
 
     def __repr__(self) -> str:
@@ -46,20 +46,33 @@ class StoredArray(LazyRows):
             out[places] = self._pick(int(chunks[places[0]]), within[places])
         return out
 
+    def stretch(self, row: int, start: int, stop: int) -> Array:
+        chunks, out = self._chunks, np.zeros(stop - start, self.dtype)
+        (place, within), width = divmod(row, chunks.rows), chunks.chunk_shape[1]
+        if self._lengths is not None:  # chunks of nothing but padding are never written
+            stop = min(stop, int(self._lengths[row]))
+        for first in range(start - start % width, stop if start < stop else 0, width):
+            low, high = max(start, first), min(stop, first + width)
+            chunk = self._checked_once(place, first // width)
+            out[low - start : high - start] = chunk[within, low - first : high - first]
+        return out
+
     def _pick(self, row: int, within: Array) -> Array:
+        if self.shape[1:] > self._chunks.chunk_shape[1:]:  # the rows go on in further chunks
+            return self._chunk_rows(row)[within]
+        return np.asarray(self._checked_once(row, 0)[(within, *map(slice, self.shape[1:]))])
+
+    def _checked_once(self, row: int, column: int) -> Array:
         """Shuffled batches each need a little of every chunk, so a chunk is checked only once."""
         chunks, stamp = self._chunks, None
-        if self.shape[1:] > chunks.chunk_shape[1:]:  # the rows go on in further chunks
-            return self._chunk_rows(row)[within]
-        with suppress(FileNotFoundError), chunks.chunk_path(row).open("rb") as file:
+        with suppress(FileNotFoundError), chunks.chunk_path(row, column).open("rb") as file:
             status = os.fstat(file.fileno())
             stamp = status.st_size, status.st_mtime_ns
-            if self._checked.get(row) == stamp:
-                mapped = np.memmap(file, chunks.dtype, "r", shape=chunks.chunk_shape)
-                return np.asarray(mapped[(within, *map(slice, self.shape[1:]))])
-        found = self._assemble(row)[within]
+            if self._checked.get((row, column)) == stamp:
+                return np.memmap(file, chunks.dtype, "r", shape=chunks.chunk_shape)
+        found = chunks.read_chunk(row, column)
         if stamp:
-            self._checked[row] = stamp
+            self._checked[row, column] = stamp
         return found
 
     def _read(self, start: int, stop: int) -> Array:

@@ -2,6 +2,7 @@
 
 import mmap
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from fantomlab._datasets.views.rows import LazyRows, Rows, Selected, as_numbers,
 
 _BYTES_WORTH_A_SEEK = 64 << 10
 _BYTES_MAPPED_AT_ONCE = 32 << 20
+_Reading = Callable[[LazyRows], Array]
 
 
 def lazy(array: Any, name: str) -> LazyRows:
@@ -41,6 +43,9 @@ class InMemory(LazyRows):
     def portable(self, rows: Rows) -> LazyRows:
         return InMemory(self._array[as_slice(rows) if isinstance(rows, range) else rows])
 
+    def stretch(self, row: int, start: int, stop: int) -> Array:
+        return np.array(self._array[row, start:stop], self.dtype)
+
 
 def _root(array: Any) -> Any:
     while isinstance(array.base, np.ndarray):
@@ -57,15 +62,17 @@ class _Mapped(InMemory):
 
     def take(self, rows: Rows) -> Array:
         if isinstance(rows, range) and rows.step == 1:
-            return self._take_and_release(rows)
+            return self._released(super().take(rows))
         # The system maps a row's neighbours with it, so scattered rows would map the whole file.
         numbers, out = as_numbers(rows), self._empty(len(rows))
         for places in runs(numbers * self.row_bytes // _BYTES_MAPPED_AT_ONCE):
-            out[places] = self._take_and_release(numbers[places])
+            out[places] = self._released(super().take(numbers[places]))
         return out
 
-    def _take_and_release(self, rows: Rows) -> Array:
-        found = super().take(rows)
+    def stretch(self, row: int, start: int, stop: int) -> Array:
+        return self._released(super().stretch(row, start, stop))
+
+    def _released(self, found: Array) -> Array:
         if sys.platform != "win32":
             self._root.base.madvise(mmap.MADV_DONTNEED)  # or the pages pile up in this process
         return found
@@ -90,7 +97,7 @@ class _Contained(LazyRows):
 
     def take(self, rows: Rows) -> Array:
         if isinstance(rows, range) and rows.step == 1:
-            return self._read(rows.start, rows.stop) if rows else self._empty(0)
+            return self._read(as_slice(rows)) if rows else self._empty(0)
         numbers, out = as_numbers(rows), self._empty(len(rows))
         order = np.argsort(numbers, kind="stable")
         ascending = numbers[order]
@@ -100,7 +107,7 @@ class _Contained(LazyRows):
         far |= np.diff(ascending // rows_in(BATCH_BYTES, self.row_bytes)) > 0
         for places in np.split(order, np.flatnonzero(far) + 1) if len(rows) else ():
             first, last = int(numbers[places[0]]), int(numbers[places[-1]])
-            out[places] = self._read(first, last + 1)[numbers[places] - first]
+            out[places] = self._read(slice(first, last + 1))[numbers[places] - first]
         return out
 
     def portable(self, rows: Rows) -> LazyRows:
@@ -112,9 +119,12 @@ class _Contained(LazyRows):
             return InMemory(self.take(rows))
         return Selected(_Reopened(_InHdf5(path, self._array.name), self.shape, self.dtype), rows)
 
-    def _read(self, start: int, stop: int) -> Array:
+    def stretch(self, row: int, start: int, stop: int) -> Array:
+        return self._read((row, slice(start, stop)))
+
+    def _read(self, index: slice | tuple[int, slice]) -> Array:
         try:
-            return np.ascontiguousarray(self._array[start:stop], self.dtype)
+            return np.ascontiguousarray(self._array[index], self.dtype)
         except (OSError, RuntimeError, ValueError) as error:
             raise InputError(
                 f"cannot read {self._name} from their file ({error}); it must stay open for as "
@@ -128,9 +138,9 @@ class _InFile:
     start: int
     strides: tuple[int, ...]
 
-    def take(self, rows: Rows, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    def read(self, how: _Reading, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
         memory = np.memmap(self.path, mode="r")
-        return _Mapped(np.ndarray(shape, dtype, memory, self.start, self.strides)).take(rows)
+        return how(_Mapped(np.ndarray(shape, dtype, memory, self.start, self.strides)))
 
 
 @dataclass(frozen=True)
@@ -138,11 +148,11 @@ class _InHdf5:
     path: Path
     name: str
 
-    def take(self, rows: Rows, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    def read(self, how: _Reading, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
         import h5py
 
         with h5py.File(self.path, "r") as file:
-            return _Contained(file[self.name], self.name).take(rows)
+            return how(_Contained(file[self.name], self.name))
 
 
 class _Reopened(LazyRows):
@@ -155,8 +165,14 @@ class _Reopened(LazyRows):
         self.shape, self.dtype = shape, stored.newbyteorder("=")
 
     def take(self, rows: Rows) -> Array:
+        return self._read(lambda array: array.take(rows))
+
+    def stretch(self, row: int, start: int, stop: int) -> Array:
+        return self._read(lambda array: array.stretch(row, start, stop))
+
+    def _read(self, how: _Reading) -> Array:
         try:
-            return self._place.take(rows, self.shape, self._stored)
+            return self._place.read(how, self.shape, self._stored)
         except OSError as error:
             raise InputError(
                 f"a worker cannot read {self._place.path} ({error.strerror or error}); every "

@@ -54,6 +54,10 @@ class LazyRows(ABC):
         """These rows, as something to pickle that holds none of the others."""
         return Selected(self, rows)
 
+    def stretch(self, row: int, start: int, stop: int) -> Array:
+        """Some samples of one trace, which may be too long to be read whole."""
+        return self.take(range(row, row + 1))[0, start:stop]
+
     @property
     def ndim(self) -> int:
         return len(self.shape)
@@ -121,6 +125,9 @@ class Selected(LazyRows):
     def portable(self, rows: Rows) -> LazyRows:
         return self._base.portable(self._among(rows))
 
+    def stretch(self, row: int, start: int, stop: int) -> Array:
+        return self._base.stretch(int(self._rows[row]), start, stop)
+
     def _among(self, rows: Rows) -> Rows:
         own = self._rows
         if isinstance(rows, range):
@@ -162,6 +169,9 @@ class Converted(LazyRows):
     def portable(self, rows: Rows) -> LazyRows:
         return Converted(self._base.portable(rows), self._convert)
 
+    def stretch(self, row: int, start: int, stop: int) -> Array:
+        return np.asarray(self._convert(self._base.stretch(row, start, stop)[None])[0])
+
 
 class Joined(LazyRows):
     """Arrays end to end. Matrices are cut, or filled up with zeros, to a `width`."""
@@ -191,6 +201,13 @@ class Joined(LazyRows):
             return joined
         places = np.concatenate([np.arange(len(rows))[each] for each, _, _ in pieces])
         return Selected(joined, np.argsort(places))
+
+    def stretch(self, row: int, start: int, stop: int) -> Array:
+        _, part, own = next(self._pieces(range(row, row + 1)))
+        out, end = np.zeros(stop - start, self.dtype), min(stop, part.shape[1])
+        if start < end:
+            out[: end - start] = part.stretch(int(own[0]), start, end)
+        return out
 
     def _pieces(self, rows: Rows) -> Iterator[tuple[slice | Array, LazyRows, Rows]]:
         """For each part with some of `rows`: their places among those, and in the part."""
