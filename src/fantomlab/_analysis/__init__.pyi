@@ -117,7 +117,11 @@ from .signal.functions import (
     StepLike as StepLike,
     as_steps as as_steps,
 )
-from .signal.matching import Matches as Matches, find_matches as find_matches
+from .signal.matching import (
+    Matches as Matches,
+    MatchReview as MatchReview,
+    find_matches as find_matches,
+)
 from .signal.numbering import sample_numbers as sample_numbers
 from .signal.preprocessing import (
     Crop as Crop,

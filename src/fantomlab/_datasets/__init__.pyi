@@ -26,6 +26,12 @@ from .spectrum import (
 from .store.dataset import Dataset as Dataset, open_dataset as open_dataset
 from .store.writer import DatasetWriter as DatasetWriter
 from .views.describing import from_arrays as from_arrays
+from .views.foreign import lazy as lazy
 from .views.joining import concat as concat
-from .views.rows import LazyRows as LazyRows, Rows as Rows
+from .views.rows import (
+    LazyRows as LazyRows,
+    Repeated as Repeated,
+    Rows as Rows,
+    Selected as Selected,
+)
 from .views.view import View as View

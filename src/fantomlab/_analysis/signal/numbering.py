@@ -59,8 +59,8 @@ def sample_numbers(steps: Sequence[Mapping[str, Any]]) -> str | None:
             now.stride *= step["samples_per_cycle"]
         elif name in ("Align", "Warp"):
             caveats.append(
-                " in the reference trace (the first, unless one was given), "
-                "to which the others were moved"
+                f"{',' if now.origin else ''} in the reference trace (the first, unless one was "
+                "given), to which the others were moved"
             )
             if name == "Warp":
                 caveats.append("; what has no counterpart there was left out")
@@ -79,7 +79,7 @@ def _made_by(step: Mapping[str, Any]) -> str:
         case "PCA":
             return "the principal components, each of which mixes all samples"
         case "Cut":
-            return "a piece that was cut from the capture, counted from that piece's start"
+            return "a piece that was cut from the capture"
         case "Function":
             return f"the {step['samples_out']} values that the function {step['name']} returns"
     return f"what the step {step['step']} gives"
