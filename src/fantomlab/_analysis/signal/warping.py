@@ -8,7 +8,7 @@ of sequences.
 
 import logging
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -22,14 +22,24 @@ _BLOCK = 8192
 """Samples that are paired at a time, which bounds memory at 2 * _BLOCK * max_shift bytes."""
 _CAP = 6.0
 """The most that one wild sample costs."""
-_BONUS = 0.05
+_BONUS = 0.25
 """For each pair, so that a trace without any pattern stays where it is."""
 _LEAST_VARIANCE = 1e-3
 """Of a sample, as a share of the variance along the trace."""
 _PRIOR_TRACES = 4
+_SMOOTH, _SLACK = 0.3, 0.5
+"""A trace is oversampled if its steps have less than this share of its variance. It may then be off
+by such a part of a sample, which must not count against a match: in a loop, another turn would fit
+better."""
+_FIRST_PENALTY, _LEAST_PENALTY, _MOST_PENALTY = 6.0, 4.0, 14.0
 _ROUNDS = (4, 8, 16, 32)
 """The traces that each round of learning takes."""
 _HELD_OUT = 8
+_RARITY = 1.25
+"""The penalty, as a multiple of the logarithm of the samples between two delays."""
+_LEAST_LIKENESS = 0.01
+"""A score that noise does not reach, apart from `_BONUS`."""
+_SHORT_REFERENCE = 0.8
 
 
 class _Path(NamedTuple):
@@ -37,6 +47,7 @@ class _Path(NamedTuple):
     """For each sample of the template, the sample of the trace, or -1."""
     score: float
     """The log-likelihood ratio, less the gaps' penalties, for each sample."""
+    gaps: int
 
     @property
     def reach(self) -> int:
@@ -62,8 +73,10 @@ class _Template:
         mean = _whitened(self.mean, self.whitening)
         centre = float(mean.mean())
         mean = (mean - centre) * self.trust
-        total = float(mean.var() + self.variance.mean()) or 1.0
-        variance = np.maximum(self.variance / total, _LEAST_VARIANCE)
+        total, variance = float(mean.var() + self.variance.mean()) or 1.0, self.variance
+        if np.diff(self.mean).var() < _SMOOTH * self.mean.var():
+            variance = variance + (_SLACK * np.gradient(mean)) ** 2
+        variance = np.maximum(variance / total, _LEAST_VARIANCE)
         rows = [mean / np.sqrt(total), 0.5 / variance, 0.5 * np.log(variance) - _BONUS]
         return np.array(rows, np.float32), centre, np.sqrt(total)
 
@@ -80,7 +93,8 @@ class _Template:
         costs = np.minimum(weight * (sample - mean) ** 2, _CAP) + toll - rarity
         gaps = np.count_nonzero(np.diff(theirs - own, prepend=0))
         shorter = max(min(len(samples), len(self.mean)), 1)
-        return _Path(_bridged(partners, len(samples)), -(costs.sum() + penalty * gaps) / shorter)
+        score = -(costs.sum() + penalty * gaps) / shorter
+        return _Path(_bridged(partners, len(samples)), float(score), int(gaps))
 
     @classmethod
     def of(cls, reference: Floats, traces: list[Array], partners: list[Array]) -> "_Template":
@@ -132,11 +146,12 @@ class Warp(Step):
     Samples are moved, never averaged. Those of a delay are left out, and where only the reference
     has samples, the mean trace's stand in. `max_shift` is the most by which a trace may be early or
     late within any 8,192 samples: by default a quarter of the trace, and at most 2,048. `penalty`
-    is the evidence, as a natural logarithm of likelihoods, that one change of the shift needs.
+    is the evidence, as a natural logarithm of likelihoods, that one change of the shift needs: by
+    default 4 to 14, and the more the rarer delays are in the first traces.
     """
 
     max_shift: int | None = field(default=None, kw_only=True)
-    penalty: float = field(default=12.0, kw_only=True)
+    penalty: float | None = field(default=None, kw_only=True)
     reference: Array | None = field(default=None, kw_only=True, repr=False, compare=False)
     """The trace to match, if not the first. Once fitted, the mean of those that were matched."""
     _variance: Array | None = field(default=None, kw_only=True, repr=False, compare=False)
@@ -146,7 +161,8 @@ class Warp(Step):
     keeps_codes = True
 
     def __post_init__(self) -> None:
-        check_real("penalty", self.penalty, 0, 1e6, strict=True)
+        if self.penalty is not None:
+            check_real("penalty", self.penalty, 0, 1e6, strict=True)
         if self.max_shift is not None:
             check_whole("max_shift", self.max_shift, 1, _LARGEST_SHIFT)
         if self.reference is not None:
@@ -166,56 +182,67 @@ class Warp(Step):
         rows = [row for row in rows if len(row)] or [reference]
         held_out = min(_HELD_OUT, len(rows) // 4)
         trial, tests = rows[held_out:][: _ROUNDS[-1]], rows[:held_out] or rows
-        template, usual = self._learn(reference, trial, reach)
-        paths = self._paths(template, tests, reach)
+        template, usual, penalty = self._learn(reference, trial, reach)
+        scores = [path.score for path in self._paths(template, tests, usual, penalty)]
 
         # Noise, too, can be bent into a likeness. Unseen traces tell if that was all there was.
         places = np.arange(len(reference))
         unmoved = [np.where(places < len(row), places, -1) for row in trial]
         plain = _Template.of(reference, trial, unmoved)
-        plain_paths = self._paths(plain, tests, 0)
-        if sum(path.score for path in plain_paths) >= sum(path.score for path in paths):
-            template, paths, usual = plain, plain_paths, min(_roomy([]), reach)
-        scores = [path.score for path in paths]
-        if np.median(scores) < 1.2 * _BONUS:
+        plain_scores = [path.score for path in self._paths(plain, tests, 0, _MOST_PENALTY)]
+        if np.mean(plain_scores) >= np.mean(scores):
+            template, scores, usual = plain, plain_scores, min(_roomy([]), reach)
+            penalty = self.penalty or _MOST_PENALTY
+        if np.median(scores) < _BONUS + _LEAST_LIKENESS:
             logging.getLogger(__name__).warning(
                 "Warp finds hardly any pattern that the traces share, and may not align them; "
                 "filter the noise first, or choose another reference"
             )
-        learnt = (template.whitening, template.trust, usual, 0.85 * float(np.median(scores)))
+        if len(reference) < _SHORT_REFERENCE * lengths.max() and self.reference is None:
+            logging.getLogger(__name__).warning(
+                "Warp keeps the %d samples of the first trace, and so leaves out much of those "
+                "that have up to %d; give a longer one as reference=",
+                len(reference),
+                lengths.max(),
+            )
         return replace(
             self,
             max_shift=reach,
+            penalty=penalty,
             reference=template.mean,
             _variance=template.variance,
-            _learnt=learnt,
+            _learnt=(template.whitening, template.trust, usual, 0.85 * float(np.median(scores))),
         )
 
-    def _learn(self, reference: Floats, traces: list[Array], reach: int) -> tuple[_Template, int]:
-        """Align some traces, average them, and repeat with more. Also gives the shift needed."""
-        few = traces[: _ROUNDS[0]]
+    def _learn(
+        self, reference: Floats, traces: list[Array], reach: int
+    ) -> tuple[_Template, int, float]:
+        """Align some traces, average them, and repeat with more. Also gives shift and penalty."""
+        few, penalty = traces[: _ROUNDS[0]], self.penalty or _FIRST_PENALTY
         guesses = [
             _Template(
                 reference, np.full(len(reference), _whitened(reference, share).var() / 2), share
             )
             for share in (0.0, 1.0)
         ]
-        starts = [self._paths(guess, few, reach) for guess in guesses]
+        starts = [self._paths(guess, few, reach, penalty) for guess in guesses]
         paths = max(starts, key=lambda found: sum(path.score for path in found))
         template, usual = _Template.of(reference, few, [path.partners for path in paths]), reach
         for count in _ROUNDS[1:]:
-            paths = self._paths(template, traces[:count], usual)
+            paths = self._paths(template, traces[:count], usual, penalty)
             template = _Template.of(reference, traces[:count], [path.partners for path in paths])
             usual = min(_roomy(paths), reach)
-        return template, usual
+            rarity = np.log(len(reference) / (np.mean([path.gaps for path in paths]) + 0.01))
+            fitting = np.clip(_RARITY * rarity, _LEAST_PENALTY, _MOST_PENALTY)
+            penalty = self.penalty or round(float(fitting), 1)
+        return template, usual, penalty
 
-    def _paths(self, template: _Template, traces: list[Array], reach: int) -> list[_Path]:
+    def _paths(
+        self, template: _Template, traces: list[Array], reach: int, penalty: float
+    ) -> list[_Path]:
         work = len(traces) * len(template.mean) * reach
-        return list(
-            in_threads(
-                lambda row: template.path(row, reach, self.penalty), traces, self._threads, work
-            )
-        )
+        find = partial(template.path, reach=reach, penalty=penalty)
+        return list(in_threads(find, traces, self._threads, work))
 
     def positions(self, traces: Array, lengths: Array | None = None) -> Array:
         """(traces, samples) which sample of each trace goes to each place; -1 where none does."""
@@ -227,13 +254,14 @@ class Warp(Step):
             _Template(self.reference, self._variance, whitening, trust),
             self.max_shift,
         )
+        penalty = self.penalty or _MOST_PENALTY
         found = np.empty((len(traces), len(self.reference)), np.int64)
 
         def place(row: int) -> None:
             samples = traces[row, : lengths[row]]
-            path = template.path(samples, int(usual), self.penalty)
+            path = template.path(samples, int(usual), penalty)
             if usual < reach and (path.score < enough or path.reach >= usual):
-                path = template.path(samples, reach, self.penalty)
+                path = template.path(samples, reach, penalty)
             found[row] = path.partners
 
         list(in_threads(place, range(len(traces)), self._threads, found.size * int(usual)))

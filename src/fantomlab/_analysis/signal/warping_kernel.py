@@ -5,16 +5,20 @@ the trace. The cells of one antidiagonal, i + j = t, do not depend on each other
 computed as one vector. Place k of it has the shift j - i = 2 * k - reach + t % 2; reach is even.
 """
 
+from functools import partial
+
 import numpy as np
 
 from fantomlab._analysis.sums.kernels import compiled
-from fantomlab._core import Array
+from fantomlab._core import Array, cached_kernel
 
 _NEVER = np.float32(1e30)
 _IN_GAP, _STAYS_IN_GAP, _SKIPS_TRACE = 1, 2, 4
+# Counting the references of each slice would take longer than a narrow band's cells do.
+_without_allocation = partial(cached_kernel, nogil=True, fastmath={"contract"}, _nrt=False)
 
 
-@compiled
+@_without_allocation
 def _antidiagonal(
     best: Array,
     gapped: Array,
@@ -44,16 +48,16 @@ def _antidiagonal(
         gapped[k] = min(gap, opened)
 
 
-@compiled
-def _sweep(model: Array, trace: Array, moves: Array, penalty: float, cap: float) -> int:
+@_without_allocation
+def _sweep(
+    model: Array, trace: Array, moves: Array, best: Array, gapped: Array, penalty: float, cap: float
+) -> int:
     """Fill `moves`, and give the shift at which the cheapest path ends.
 
     `model` runs backwards, and both it and `trace` have half a band of margin at each end.
     """
     last, band = moves.shape[0] - 1, moves.shape[1]
     half = band // 2
-    best = np.full((2, band), _NEVER, np.float32)
-    gapped = np.full((2, band + 2), _NEVER, np.float32)
     best[0, half], gapped[0, half + 1] = 0, penalty
     for t in range(1, last + 1):
         odd, i, j = t % 2, last // 2 - t // 2, (t + 1) // 2
@@ -79,7 +83,7 @@ def _sweep(model: Array, trace: Array, moves: Array, penalty: float, cap: float)
 
 
 @compiled
-def _stretch(rows: Array, first: int, count: int, step: int, outside: float) -> Array:
+def _stretch(rows: Array, first: int, count: int, step: int, outside: np.float32) -> Array:
     """`count` columns from `first`. Beyond the ends, the last row is `outside`."""
     out = np.zeros((len(rows), count), np.float32)
     for place in range(count):
@@ -117,6 +121,8 @@ def pair_samples(
             _stretch(model, row + span + half - 1, span + band, -1, _NEVER),
             _stretch(trace, column - half - 1, span + band, 1, -_NEVER),
             moves,
+            np.full((2, band), _NEVER, np.float32),
+            np.full((2, band + 2), _NEVER, np.float32),
             penalty,
             cap,
         )
