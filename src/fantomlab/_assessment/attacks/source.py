@@ -123,10 +123,6 @@ class AttackedTraces:
 
         first = range(min(self.count, _FITTING_TRACES))
         head = next(Preprocessed(raw, (), secrets=secrets).read(first, len(first)))
-        self.known = (
-            head.take(slice(1)) if {"plaintexts", "ciphertexts"} <= set(head.fields) else None
-        )
-        """One trace with a plaintext and a ciphertext."""
         skip_fixed = not keep_fixed and _has_fixed_class(head)
         applied: list[Step] = []
         for step in steps:
@@ -193,7 +189,7 @@ class AttackedTraces:
         screen = screen_for(self.raw, None, self.workers.threads)
         screen.aligned |= any(isinstance(step, Align | Warp) for step in harmless)
         screen.noise_free = True  # copies outlive the steps, so there is no need to hash
-        watch(screen, Preprocessed(self.raw, harmless), self.count, self._size)
+        watch(screen, Preprocessed(self.raw, harmless), self.count, self._size, self.workers)
         if not len(clipped := screen.clipped(expect_noise=is_measured(self.raw))):
             return ()
         step = self.view.steps[len(harmless)].to_json()["step"]
@@ -206,7 +202,7 @@ class AttackedTraces:
         """Among the recorded traces, which are read again for this."""
         faults, screen = TraceFaults(), screen_for(self.raw, (0, 1), self.workers.threads)
         if not screen.noise_free:
-            watch(screen, self.raw, self.count, self._size)
+            watch(screen, self.raw, self.count, self._size, self.workers)
             screen.check_duplicates(faults, expect_noise=is_measured(self.raw))
         return faults
 
