@@ -5,8 +5,9 @@ from typing import Self
 
 import numpy as np
 
+from fantomlab._analysis.checks import check_array
 from fantomlab._analysis.signal.preprocessing import Reader, Step, Stepped
-from fantomlab._core import Array, Floats, InputError, check_whole
+from fantomlab._core import Array, Floats, InputError, check_real, check_whole
 
 _EXACT_SAMPLES = 2048
 """Up to so many, the whole covariance is summed."""
@@ -36,6 +37,17 @@ class PCA(Step):
     def __post_init__(self) -> None:
         check_whole("components", self.components, 1)
         check_whole("traces", self.traces, 2)
+        if self.explained is not None:
+            check_real("explained", self.explained, 0, 1)
+        if self.mean is not None or self.axes is not None:
+            if self.mean is None or self.axes is None:
+                raise InputError("PCA takes mean and axes together, or learns both")
+            mean, axes = check_array(self.mean, "mean"), check_array(self.axes, "axes")
+            if axes.shape != (self.components, *mean.shape) or mean.ndim != 1:
+                raise InputError(
+                    f"axes must have shape ({self.components}, samples) and mean (samples,), "
+                    f"not {axes.shape} and {mean.shape}"
+                )
 
     def rate_after(self, rate: float | None) -> float | None:
         return None
@@ -112,7 +124,7 @@ class PCA(Step):
                 f"this PCA was fitted on traces of {len(self.mean)} samples, and these have "
                 f"{traces.shape[1]}; put a Crop before it"
             )
-        coordinates = _centred(traces, lengths, self.mean) @ self.axes.T
+        coordinates = _centred(traces, lengths, self.mean) @ np.transpose(self.axes)
         return Stepped(coordinates, np.full(len(traces), self.components))
 
 

@@ -1,5 +1,6 @@
 """Steps that prepare traces for an attack. A step is given samples only, never a label."""
 
+import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields, replace
 from numbers import Integral
@@ -160,10 +161,27 @@ class Filter(Step):
         unused += ["hz", "sample_rate"] if self.hz is None else ["cutoff"]
         return {name: value for name, value in super().to_json().items() if name not in unused}
 
+    def fit(self, traces: Array, lengths: Array) -> Self:
+        self._sections()
+        if self.kind == "notch":
+            # Three time constants, after which a twentieth of the tone is left.
+            settling = 3 * self.quality / (np.pi * float(self._per_sample()))
+            if settling > lengths.max():
+                logging.getLogger(__name__).warning(
+                    "the notch takes %s samples to settle and the traces have %s, so much of its "
+                    "frequency stays; lower its quality, or use a highpass against mains hum",
+                    f"{settling:,.0f}",
+                    f"{lengths.max():,}",
+                )
+        return self
+
+    def _per_sample(self) -> Any:
+        return self.cutoff if self.hz is None else per_sample(self.hz, self.sample_rate, "Filter")
+
     def _sections(self) -> Array:
         from scipy import signal
 
-        cutoff = self.cutoff if self.hz is None else per_sample(self.hz, self.sample_rate, "Filter")
+        cutoff = self._per_sample()
         if self.kind != "sos" and np.any(np.asarray(cutoff) >= 0.5):
             raise InputError(
                 f"no {self.kind} filter has cutoff {cutoff!r}: a cutoff is in cycles a sample, "
@@ -174,7 +192,9 @@ class Filter(Step):
                 check_real(
                     "the cutoff of a notch", np.asarray(cutoff).tolist(), 0, 0.5, strict=True
                 )
-                return np.concatenate(signal.iirnotch(float(cutoff), self.quality, fs=1))[None]
+                return np.asarray(
+                    [np.concatenate(signal.iirnotch(float(cutoff), self.quality, fs=1))]
+                )
             if self.kind != "sos":
                 return np.asarray(signal.butter(self.order, cutoff, self.kind, fs=1, output="sos"))
             sections = np.array(cutoff, np.float64)

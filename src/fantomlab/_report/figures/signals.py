@@ -37,7 +37,8 @@ def plot_spectrum(result: Spectrum, ax: Axes | None = None) -> Axes:
     ax.plot(result.frequencies[1:] / size, _decibels(result.power)[1:], color=BLUE, linewidth=0.7)
     for line, marker in zip(result.lines, "vos^D", strict=False):
         place, level = line["frequency"] / size, 10 * np.log10(line["power"])
-        ax.plot(place, level, marker, color=RED, fillstyle="none", label=f"{place:.5g}")
+        label = f"{place:.5g} {unit}" if result.sample_rate else f"{place:.5g}"
+        ax.plot(place, level, marker, color=RED, fillstyle="none", label=label)
     title = f"Spectrum of {plural(result.traces, f'{result.source} trace')}"
     return finish(ax, title, f"frequency ({unit})", _power_label(result))
 
