@@ -72,7 +72,7 @@ def capture(key: bytes, iv: bytes, count: int) -> Any:
         source = Path(folder, "bootloader.c")
         source.write_text(BOOTLOADER.replace("INVERSE_SBOX", table))
         run = fantomlab.simulate(source, sent, held + iv, seed=1)
-    assert (run.ciphertexts == AES256.decrypt(sent, key) ^ np.frombuffer(iv, np.uint8)).all()
+    assert np.all(run.ciphertexts == AES256.decrypt(sent, key) ^ np.frombuffer(iv, np.uint8))
     return run.with_(ciphertexts=sent, plaintexts=None, keys=None, cipher="aes256")
 
 

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 import fantomlab
 from fantomlab import InputError
+from fantomlab._assessment.attacks import scoring
 from fantomlab.analysis import Crop, hamming_weight
 from fantomlab.ciphers import get_cipher
 
@@ -102,6 +103,22 @@ def test_no_wrong_key_goes_without_a_doubt(planted):
             wrong += 1
             assert result.doubtful
     assert wrong >= 5
+
+
+def test_ghost_peaks_of_a_wrong_model_are_doubtful(planted):
+    batch, rng = planted(2000), np.random.default_rng(1)
+    levels = rng.normal(size=256)[AES.sbox[batch.plaintexts ^ batch.keys]]
+    data = fantomlab.from_arrays(levels + rng.normal(size=(2000, 16)), plaintexts=batch.plaintexts)
+    result = fantomlab.cpa(data, cipher="aes128")
+    assert (result.key != batch.keys[0].tobytes(), len(result.doubtful) >= 12) == (True, True)
+
+
+def test_a_weak_part_keeps_its_samples_in_a_window_of_many_passes(planted, monkeypatch):
+    monkeypatch.setattr(scoring, "SAMPLES_PER_PASS", 20)
+    batch = planted(400, sigma=0.5)
+    traces = np.hstack([batch.traces[:, [4] * 40], batch.traces[:, 5:6] + batch.traces[:, :1] * 4])
+    data = fantomlab.from_arrays(traces, plaintexts=batch.plaintexts[:, :2])
+    assert fantomlab.cpa(data, cipher="aes128").key == batch.keys[0, :2].tobytes()
 
 
 @pytest.mark.parametrize(("second", "doubtful"), [(0, []), (0.97, [0])])

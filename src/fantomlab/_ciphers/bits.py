@@ -18,7 +18,7 @@ def from_words(words: Array) -> Bytes:
 
 def to_nibbles(blocks: Bytes) -> Bytes:
     pairs = np.stack([blocks >> 4, blocks & 15], axis=-1)
-    return pairs.reshape(*blocks.shape[:-1], 2 * blocks.shape[-1])
+    return np.asarray(pairs.reshape(*blocks.shape[:-1], 2 * blocks.shape[-1]))
 
 
 def from_nibbles(nibbles: Bytes) -> Bytes:

@@ -44,7 +44,7 @@ class Grouped:
 class _Sums(NamedTuple):
     """Means, and sums of products about them. A feature is a prediction or a set's indicator."""
 
-    count: int
+    traces: int
     feature_means: Floats
     """(parts, features, guesses)"""
     sample_means: Floats
@@ -75,7 +75,7 @@ class DirectCPA:
 
     def update(self, traces: Array, predicted: Array) -> None:
         earlier = self._sums
-        check_traces(traces, None, None, earlier.count if earlier else 0).require_finite()
+        check_traces(traces, None, None, earlier.traces if earlier else 0).require_finite()
         count, parts, predictions, guesses = predicted.shape
         groups = [self._features(predicted[:, part], part) for part in range(parts)]
         means = np.array([group.mean() for group in groups])
@@ -125,13 +125,13 @@ class DirectCPA:
         if (old := self._sums) is None:
             self._sums = new
             return
-        share = new.count / (old.count + new.count)
+        share = new.traces / (old.traces + new.traces)
         h, x = new.feature_means - old.feature_means, new.sample_means - old.sample_means
-        weight, own = old.count * share, h[:, : new.grams.shape[-1]]
+        weight, own = old.traces * share, h[:, : new.grams.shape[-1]]
         for total, gaps in zip(new.products, h, strict=True):
             total += gaps[..., None] * (weight * x)
         self._sums = _Sums(
-            old.count + new.count,
+            old.traces + new.traces,
             old.feature_means + share * h,
             old.sample_means + share * x,
             old.grams + new.grams + weight * np.einsum("kpg,kqg->kgpq", own, own),
@@ -140,11 +140,11 @@ class DirectCPA:
         )
 
     def _view(self) -> Correlations:
-        if (sums := self._sums) is None or sums.count < 2:
-            raise InputError(f"CPA needs at least 2 traces, not {sums.count if sums else 0}")
+        if (sums := self._sums) is None or sums.traces < 2:
+            raise InputError(f"CPA needs at least 2 traces, not {sums.traces if sums else 0}")
         if not sums.grams.any():
             raise InputError(
-                f"each guess predicts the same for all {sums.count:,} traces; "
+                f"each guess predicts the same for all {sums.traces:,} traces; "
                 "CPA needs inputs that vary, and a prediction that depends on them"
             )
         return _DirectCorrelations(sums, self._polarity)
@@ -152,9 +152,9 @@ class DirectCPA:
 
 class _DirectCorrelations(Correlations):
     def __init__(self, sums: _Sums, polarity: int) -> None:
-        self._sums, self.polarity, self.traces = sums, polarity, sums.count
+        self._sums, self.polarity, self.traces = sums, polarity, sums.traces
         self.parts, _, _, self.width = sums.products.shape
-        self.coverage, self.spread = np.ones(self.width), np.sqrt(sums.squares / sums.count)
+        self.coverage, self.spread = np.ones(self.width), np.sqrt(sums.squares / sums.traces)
         self._predictions = sums.grams.shape[-1]
         self._inverse_spread = _inverse_root(sums.squares)
         self._scales = _inverse_root(np.einsum("kgpp->kpg", sums.grams))

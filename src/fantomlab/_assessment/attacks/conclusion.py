@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fantomlab._analysis import AttackPoint, search_keys, top_guesses
-from fantomlab._assessment.attacks.curves import Replay
+from fantomlab._assessment.attacks.curves import Rerun
 from fantomlab._assessment.attacks.known_keys import recorded_key
 from fantomlab._assessment.attacks.search import KeySearch
 from fantomlab._assessment.attacks.source import AttackedTraces
@@ -37,7 +37,7 @@ def conclude(
         "steps": data.info.steps,
         "_point": point,
         "_recorded": None if point is None else recorded_key(data),
-        "_replay": again and Replay(data, again),
+        "_rerun": again and Rerun(data, again),
     }
     if point is None:
         return fields | {"key": best.astype("u1" if scores.shape[1] <= 256 else ">u2").tobytes()}
@@ -70,7 +70,7 @@ def _search(
             candidates = point.completions(band[rows]) if each > 1 else point.keys(band[rows])
             if (hit := keys.first_fit(candidates)) is not None:
                 found, tried = np.array(candidates[hit]), tried + hit + 1
-                return rows.start + hit // each
+                return int(rows.start + hit // each)
             tried += len(candidates)
         return None
 

@@ -104,7 +104,8 @@ def cpa(
     workers = Workers(threads, cluster, progress)
     data = AttackedTraces(first_traces(source, traces), steps, window=window, workers=workers)
 
-    point, leakage = None, None
+    point = None
+    leakage: LeakageModel | None = None
     if predict is None:
         refuse_others({"guesses": guesses}, (), "an attack without predict")
         point = attack_point(data, cipher, round, decrypt)
@@ -114,10 +115,8 @@ def cpa(
         distinguisher = distinguisher or ("shared" if bitsliced and model == "bits" else None)
         if model == "distance":
             by_bit = distinguisher == "regression" or (distinguisher == "shared" and bitsliced)
-            point, leakage = (
-                replace(point, overwritten=True),
-                each_bit if by_bit else hamming_weight,
-            )
+            point = replace(point, overwritten=True)
+            leakage = _MODELS["bits" if by_bit else "weight"]
     else:
         unused = {"decrypt": decrypt or None, "round": None if round == "first" else round}
         refuse_others(unused, (), "an attack with predict")
@@ -230,14 +229,14 @@ def _check_as_key(data: AttackedTraces, cipher: str | Cipher | None, key: bytes)
 def _result(data: AttackedTraces, rounds: _Rounds, fields: dict[str, Any]) -> CpaResult:
     scorers, found = zip(*rounds, strict=True)
     traces = distinct = found[0].guesses.traces
-    warnings, settled = [], None
+    warnings, settled = [], list[Array | None]()
     if not fields["verified"]:
         copies = data.duplicates()
         warnings = _alignment_warnings(data) + copies.doubts
         warnings += shorter_key_warnings(fields["_point"], fields["scores"].argmax(axis=1))
         distinct = max(int(traces / copies.repeats), min(traces, 4))
-        each = [scorer.settled(scored, data.head, distinct) for scorer, scored in rounds]
-        settled = None if each[0] is None else np.concatenate(each)
+        settled = [scorer.settled(scored, data.head, distinct) for scorer, scored in rounds]
+    sure = [each for each in settled if each is not None]
 
     def in_window(pick: Callable[[Scored], Any]) -> Floats:
         return np.vstack([_spread_out(pick(each), each.samples, data.window) for each in found])
@@ -261,7 +260,7 @@ def _result(data: AttackedTraces, rounds: _Rounds, fields: dict[str, Any]) -> Cp
         window=data.window,
         noise_peak=max(scorer.noise(scored, distinct) for scorer, scored in rounds),
         warnings=warnings,
-        _settled=settled,
+        _settled=np.concatenate(sure) if sure else None,
         _each_guess=each_guess,
     )
 

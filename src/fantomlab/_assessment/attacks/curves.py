@@ -14,7 +14,7 @@ _FEWEST_TRACES = 4
 
 
 @dataclass(frozen=True)
-class Replay:
+class Rerun:
     """An attack on its first traces, with the steps as they were fitted."""
 
     data: AttackedTraces

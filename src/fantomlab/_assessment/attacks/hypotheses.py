@@ -62,7 +62,7 @@ def modelled(point: AttackPoint, model: LeakageModel) -> Hypothesis:
 
     if not point.paired:
         table = point.table()
-        sizes = {"parts": point.parts, "guesses": len(table)}
+        sizes: dict[str, Any] = {"parts": point.parts, "guesses": len(table)}
         count = np.size(model(table)) // table.size
         return Hypothesis(**sizes, predictions=count, table=table, model=model, inputs=values)
     results = np.ascontiguousarray(replace(point, overwritten=False).table().T)
@@ -115,8 +115,8 @@ def _call(predict: Predict, fields: _Fields, guess: int) -> Any:
     except Exception as error:
         given = ", ".join(f"{name} {array.dtype} {array.shape}" for name, array in fields.items())
         raise InputError(
-            f"predict fails for guess {guess} with {type(error).__name__}: {error}. It gets a whole "
-            f"number and read-only fields ({given}), and must return (n,) or (n, parts) numbers"
+            f"predict fails for guess {guess} with {type(error).__name__}: {error}. It is given "
+            f"read-only fields ({given}) and an int, and must return (n,) or (n, parts) numbers"
         ) from error
 
 
@@ -151,7 +151,7 @@ def _ask(predict: Predict, batch: Batch, guesses: int, parts: int | None) -> Arr
                 f"{answer[~np.isfinite(answer)][0]}"
             )
         answers.append(np.array(_compact(answer).T, order="C"))  # a copy: it may reuse its array
-    return np.stack(answers, axis=1).transpose(2, 0, 1)
+    return np.asarray(np.stack(answers, axis=1).transpose(2, 0, 1))
 
 
 def predicted(

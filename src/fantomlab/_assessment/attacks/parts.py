@@ -10,6 +10,8 @@ from fantomlab._core import Array, Floats, plain
 
 _TIE = 1e-9
 FEWEST_FOR_A_SPREAD = 8
+_MANY_GUESSES = 128
+_CLEAR_LEAD = 3
 _COLUMNS = ("part", "best", "score", "runner_up", "margin", "known", "rank")
 
 
@@ -20,12 +22,17 @@ def places(scores: Floats, right: Array) -> Array:
 
 
 def narrow_leads(scores: Floats) -> Array:
-    """(parts,) whether the best guess leads by less than the others' standard deviation."""
+    """(parts,) whether the best guess leads by few standard deviations of the other scores.
+
+    Under a wrong model, a wrong guess often leads by one or two. Among few guesses, the right one
+    has close neighbours, and seldom leads by more.
+    """
     if scores.shape[1] < FEWEST_FOR_A_SPREAD:
         return np.zeros(len(scores), bool)
     others = np.sort(scores, axis=1)[:, :-1]
-    spreads = np.ma.masked_invalid(others).std(axis=1).filled(0)
-    return np.asarray(scores.max(axis=1) - others[:, -1] < spreads)
+    spreads = np.array([row[np.isfinite(row)].std() if row[-1] > -np.inf else 0 for row in others])
+    clear = _CLEAR_LEAD if scores.shape[1] >= _MANY_GUESSES else 1
+    return np.asarray(scores.max(axis=1) - others[:, -1] < clear * spreads)
 
 
 @dataclass(frozen=True, repr=False)

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from fantomlab._analysis import (
     top_guesses,
 )
 from fantomlab._assessment.attacks.conclusion import conclude as conclude
-from fantomlab._assessment.attacks.curves import GuessCurves, RankCurve, Replay
+from fantomlab._assessment.attacks.curves import GuessCurves, RankCurve, Rerun
 from fantomlab._assessment.attacks.parts import PartTable, narrow_leads, places
 from fantomlab._core import (
     Array,
@@ -54,7 +54,7 @@ class AttackResult(Result):
     _matches: tuple[int, int] = (0, 0)
     """How many ciphertexts the key gives, and of how many."""
     _recorded: bytes | None = None
-    _replay: Replay | None = None
+    _rerun: Rerun | None = None
 
     _json = (
         "key verified keys_tried ties traces cipher round source steps best parts doubtful "
@@ -133,7 +133,7 @@ class AttackResult(Result):
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_replay": None}  # It holds the traces, and the user's functions.
+        return vars(self) | {"_rerun": None}  # It holds the traces, and the user's functions.
 
     def _more_json(self) -> dict[str, Any]:
         ties = [{"sbox": part, "guesses": tied} for part, tied in self.ties.items()]
@@ -206,9 +206,10 @@ class AttackResult(Result):
         """(parts,) the guesses that stand for a key."""
         point, (parts, guesses) = self._point, self.scores.shape
         if point is None:
-            right = as_bytes(key, "key") if isinstance(key, str | bytes) else as_array(key, "key")
+            in_bytes = isinstance(key, str | bytes | bytearray)
+            right = as_bytes(key, "key") if in_bytes else as_array(cast(Any, key), "key")
             right = np.atleast_1d(right)
-            if isinstance(key, str | bytes) and guesses > 256 and len(right) == 2 * parts:
+            if in_bytes and guesses > 256 and len(right) == 2 * parts:
                 right = np.frombuffer(right.tobytes(), ">u2")  # as in `key`
             whole = right.shape == (parts,) and right.dtype.kind in "iu"
             if not whole or not 0 <= right.min() <= right.max() < guesses:
@@ -234,10 +235,10 @@ class AttackResult(Result):
             return self._right(self.key), "verified key"
         return None, "final best guess"
 
-    def _again(self) -> Replay:
-        if self._replay is None:
+    def _again(self) -> Rerun:
+        if self._rerun is None:
             raise InputError("this result does not hold its traces; run the attack again")
-        return self._replay
+        return self._rerun
 
     def _curves(self, part: int) -> dict[str, Any]:
         """The `values` of `GuessCurves`, their `x`, and the two labels."""

@@ -69,15 +69,21 @@ class Scorer:
 
     def score(self, data: AttackedTraces) -> Scored:
         chosen, per_pass = self._columns(data), self._per_pass()
+        pieces: list[Guesses] = []
         if len(chosen) > per_pass:
             # Scan piece by piece, to bound the memory, and attack the most promising together.
-            promise = np.zeros(len(chosen))
+            curves = np.zeros((self.hypothesis.parts, len(chosen)))
             for span in spans(len(chosen), per_pass):
-                found = np.abs(self._fold(data, chosen[span]).compute().correlations).max(axis=0)
-                promise[span][: len(found)] = found
+                pieces.append(self._fold(data, chosen[span]).compute())
+                found = np.abs(pieces[-1].correlations)
+                curves[:, span][:, : found.shape[1]] = found
+            # By each part's own order, so that a strong part does not crowd a weak one out.
+            promise = curves.argsort(axis=1).argsort(axis=1).max(axis=0)
             chosen = chosen[np.sort(np.argsort(-promise, kind="stable")[:per_pass])]
         sums = self._fold(data, chosen)
         guesses, gaps = sums.compute(), None
+        if pieces and self.distinguisher is None and self.hypothesis.predictions == 1:
+            guesses = replace(guesses, scores=np.max([each.scores for each in pieces], axis=0))
         if self.distinguisher is difference_of_means:
             view = view_of(sums)
             gaps = np.vstack(

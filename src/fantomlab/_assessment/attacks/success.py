@@ -157,7 +157,7 @@ def success_rate(
     sizes = check_counts(counts)
     check_whole("budget", budget, 1)
     check_real("confidence", confidence, 0, 1, strict=True)
-    attack = attack or partial(cpa, search=1)
+    run: Callable[[Batch], AttackResult] = attack or partial(cpa, search=1)
     single = isinstance(sources, str | os.PathLike | Recorded)
     ranks, keys, origins = [], set(), set()
     with progress_bar(progress, "experiments", 0, unit="sets") as bar:
@@ -165,7 +165,7 @@ def success_rate(
             data = AttackedTraces(source, secrets=True)  # type: ignore[arg-type]
             origins.add(data.info.source)
             for key, traces in _disjoint_sets(data, sizes[-1]):
-                ranks.append([attack(traces.take(slice(size))).rank(key) for size in sizes])
+                ranks.append([run(traces.take(slice(size))).rank(key) for size in sizes])
                 keys.add(key.tobytes())
                 bar.update()
     if not ranks:
