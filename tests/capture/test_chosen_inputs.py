@@ -85,6 +85,7 @@ def test_a_drawn_capture_does_not_resume_with_chosen_inputs(tmp_path):
         ({"plaintexts": PLAINTEXTS.reshape(5, 6, 16)}, "one or more rows"),
         ({"plaintexts": [b"short"]}, "16 bytes"),
         ({"plaintexts": "missing.txt"}, "no file"),
+        ({"plaintexts": PLAINTEXTS.tobytes().hex()}, "no file"),
         ({"plaintexts": PLAINTEXTS, "inputs": "fixed-vs-random"}, "draw their own plaintexts"),
         ({"keys": KEYS, "key": KEY}, "leave out key"),
         ({"keys": KEYS, "inputs": "random-key"}, "leave out key"),

@@ -49,7 +49,7 @@ def _rows(name: str, given: Chosen, schedule: Schedule) -> Bytes:
     if name == "key" and ("key" in schedule.given or "key" in schedule.varied):
         raise InputError("keys gives each trace its key; leave out key and inputs random-key")
     if isinstance(given, str | os.PathLike):
-        if not Path(given).is_file():
+        if not os.path.isfile(given):  # noqa: PTH113 - Path raises if the text is too long
             raise InputError(
                 f"the {name}s {given} are no file; give a file, an array or a list of hex texts"
             )

@@ -1,8 +1,10 @@
 """Figures of traces themselves."""
 
 import time
+from functools import partial
 from html import escape
 
+import numpy as np
 from matplotlib.axes import Axes
 
 from fantomlab._analysis import Window
@@ -59,8 +61,8 @@ def plot_traces(data: Recorded, ax: Axes | None, traces: int, window: Window | N
 
 def _time_axis(ax: Axes, rate: float, samples: int) -> None:
     size, unit = next((each for each in _TIME_UNITS if samples / rate >= each[0]), _TIME_UNITS[-1])
-    step = 1 / (rate * size)
-    top = ax.secondary_xaxis("top", functions=(lambda n: n * step, lambda time: time / step))
+    to_time, to_sample = partial(np.multiply, 1 / (rate * size)), partial(np.multiply, rate * size)
+    top = ax.secondary_xaxis("top", functions=(to_time, to_sample))
     top.set_xlabel(f"time ({unit})", loc="right")
 
 
