@@ -140,7 +140,8 @@ def test_delays_make_no_leak_and_hide_none():
     clean = from_arrays(delayed(traces, "zeros"), groups=groups)
     assert tvla(clean, steps=[Warp(reference=traces[0])]).verdict == "no-leak-found"
     # The first trace's own delays stay in, and the checks on traces object to those samples.
-    assert tvla(clean, steps=[Warp()]).verdict == "inconclusive"
+    result = tvla(clean, steps=[Warp()])
+    assert (result.verdict, "reference= without delays" in str(result)) == ("inconclusive", True)
     traces[:, 350] += 0.6 * groups
     data = from_arrays(delayed(traces, "noise"), groups=groups)
     assert tvla(data).verdict == "inconclusive"

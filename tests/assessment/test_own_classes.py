@@ -82,7 +82,7 @@ def test_plaintexts_that_are_not_fixed_and_random_make_no_groups(rows):
         (lambda: tvla(DATA, groups=MASKS[:, 0]), "gives trace 0 the value 6"),
         (lambda: tvla(DATA, groups=[0, 1]), "each of the 1,500 traces"),
         (lambda: tvla(DATA, groups=np.ones(COUNT)), "all 1,500 traces into group 1"),
-        (lambda: tvla(DATA, groups=lambda f: f["keys"]), "no field 'keys'.*plaintexts, masks"),
+        (lambda: tvla(DATA, groups=lambda f: f["keys"]), "field 'keys'.*plaintexts, masks"),
         (lambda: tvla(DATA, groups=lambda f, guess: 0), "must take one argument"),
         (lambda: tvla(DATA, groups=lambda f: None), "not None"),
         (lambda: tvla(DATA, groups="odd", specific="plaintext:bit0"), "only one"),

@@ -3,12 +3,13 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from fantomlab._analysis import AttackPoint, LeakageModel
 from fantomlab._assessment.attacks.points import known_blocks
+from fantomlab._assessment.run.inputs import GivenFields
 from fantomlab._core import Array, Floats, InputError, as_array, plural
 from fantomlab._datasets import Batch
 
@@ -98,16 +99,7 @@ def _compact(array: Array) -> Array:
     return array.astype(np.uint8) if array.min() >= 0 and array.max() < 256 else array
 
 
-class _Fields(dict[str, Array]):
-    def __missing__(self, name: str) -> NoReturn:
-        secret = name in ("keys", "mask_seeds") or str(name).endswith("_shares")
-        why = "; an attack is given no keys, shares or mask seeds" if secret else ""
-        raise InputError(
-            f"predict asks for the field {name!r}, but gets {', '.join(self) or 'none'}{why}"
-        )
-
-
-def _call(predict: Predict, fields: _Fields, guess: int) -> Any:
+def _call(predict: Predict, fields: GivenFields, guess: int) -> Any:
     try:
         return predict(fields, guess)
     except (InputError, MemoryError):
@@ -122,7 +114,8 @@ def _call(predict: Predict, fields: _Fields, guess: int) -> Any:
 
 def _ask(predict: Predict, batch: Batch, guesses: int, parts: int | None) -> Array:
     """(n, parts, guesses)"""
-    fields = _Fields({name: np.asarray(array).view() for name, array in batch.fields.items()})
+    views = {name: np.asarray(array).view() for name, array in batch.fields.items()}
+    fields = GivenFields(views, "predict", attack=True)
     for array in fields.values():
         array.flags.writeable = False  # or one guess could change the next one's inputs
     count, answers = len(batch), []

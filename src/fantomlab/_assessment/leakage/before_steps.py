@@ -57,6 +57,7 @@ class BeforeSteps:
         head = data.prepared.head
         fitted_on = np.bincount(classes.groups_of(head), minlength=2)[:2]
         fitted = [_name(s) for s in data.prepared.view.steps if _name(s) in FITTED_STEPS]
+        self._warped = "Warp" in fitted
         if fitted and _chance(fitted_on, self._result.traces) < _UNEVEN_FITTING:
             self.doubts.append(
                 f"{fitted[0]} was fitted on the first traces, {fitted_on[0]} of group 0 and "
@@ -67,6 +68,12 @@ class BeforeSteps:
     def weigh(self, result: TvlaResult) -> TvlaResult:
         """`result` is that of the preprocessed traces."""
         recorded, doubts, warnings = self._result, [], list(result.warnings)
+        faulty = result.constant or result.suspect_traces
+        if self._warped and result.verdict == Verdict.INCONCLUSIVE and faulty:
+            warnings.append(
+                "Warp keeps the delays of its reference trace, which can show as outliers or stuck "
+                "samples; give it a reference= without delays"
+            )
         if recorded.verdict == Verdict.LEAK and result.verdict != Verdict.LEAK:
             doubts.append(
                 f"the steps remove a leak that the recorded traces show ({recorded.reasons[0]}); "

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fantomlab._analysis import check_labels
 from fantomlab._assessment.leakage.screening import ROWS
+from fantomlab._assessment.run.inputs import GivenFields
 from fantomlab._core import Array, InputError, as_array, check_known, spans
 from fantomlab._datasets import BATCH_BYTES, LazyRows, Recorded, rows_in
 
@@ -23,15 +23,6 @@ _NO_GROUPS = (
     "these traces have no groups; capture with --inputs fixed-vs-random, import with --groups, "
     "or choose classes with --specific or groups="
 )
-
-
-class _Fields(dict[str, Array]):
-    def __missing__(self, name: str) -> Array:
-        raise InputError(f"there is no field {name!r}; these traces have {_names(self)}")
-
-
-def _names(fields: Mapping[str, Any]) -> str:
-    return ", ".join(fields) or "none"
 
 
 @dataclass(frozen=True)
@@ -67,16 +58,16 @@ class OwnClasses:
     def of(self, fields: Mapping[str, Array], count: int) -> Array:
         if isinstance(self.rule, str):
             return fields[self.rule]
+        # Copies, since the function may change them.
+        own = GivenFields({n: np.array(a) for n, a in fields.items() if n != ROWS}, self.keyword)
         try:
-            # Copies, since the function may change them.
-            own = _Fields({name: np.array(a) for name, a in fields.items() if name != ROWS})
             returned = self.rule(own)
         except InputError:
             raise
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             raise InputError(
                 f"{self.keyword} must take one argument, a mapping of a batch's fields "
-                f"({_names(own)}), but it raised {type(error).__name__}: {error}"
+                f"({', '.join(own) or 'none'}), but it raised {type(error).__name__}: {error}"
             ) from error
         made = as_array(returned, f"what {self.keyword} returns")
         if made.shape[:1] != (count,):

@@ -1,11 +1,13 @@
 """What a user hands to a test or an attack: traces, a window and a cipher."""
 
 import os
+from collections.abc import Mapping
+from typing import NoReturn
 
 from fantomlab._analysis import Window, check_window
 from fantomlab._catalogue import get_model
 from fantomlab._ciphers import Cipher
-from fantomlab._core import InputError
+from fantomlab._core import Array, InputError
 from fantomlab._datasets import Batch, Recorded, open_dataset
 
 Data = str | os.PathLike[str] | Recorded
@@ -38,3 +40,20 @@ def cipher_model(cipher: str | Cipher | None) -> Cipher:
     if cipher is None:
         raise InputError("these traces do not name their cipher; give one, as in --cipher aes128")
     return cipher if isinstance(cipher, Cipher) else get_model(cipher)
+
+
+class GivenFields(dict[str, Array]):
+    """A batch's fields for a user's function, which is told what there is if it asks amiss."""
+
+    def __init__(self, fields: Mapping[str, Array], asker: str, *, attack: bool = False) -> None:
+        super().__init__(fields)
+        self._asker, self._attack = asker, attack
+
+    def __missing__(self, name: str) -> NoReturn:
+        secret = name in ("keys", "mask_seeds") or str(name).endswith("_shares")
+        why = (
+            "; an attack is given no keys, shares or mask seeds" if self._attack and secret else ""
+        )
+        raise InputError(
+            f"{self._asker} asks for the field {name!r}, but gets {', '.join(self) or 'none'}{why}"
+        )

@@ -19,12 +19,12 @@ from fantomlab._core import (
     InputError,
     __version__,
     as_bytes,
-    is_real,
     progress_bar,
     publish,
     staging_folder,
 )
 from fantomlab._datasets.batch import Batch
+from fantomlab._datasets.checks import check_limits
 from fantomlab._datasets.exchange.formats import raw
 from fantomlab._datasets.exchange.formats.base import Request, TraceSet
 from fantomlab._datasets.exchange.formats.names import positive
@@ -92,7 +92,7 @@ def import_traces(
     if traces_in not in (None, "rows", "columns") or decimal not in (None, ".", ","):
         raise InputError('traces_in must be "rows" or "columns", and decimal "." or ","')
     _check_answers(header, base, dtype, samples)
-    stated = None if limits is None else _check_limits(limits)
+    stated = None if limits is None else check_limits(limits)
     model = None if cipher is None else get_reference(cipher)
     if key is not None:
         if keys is not None:
@@ -153,13 +153,6 @@ def _as_paths(files: Any) -> list[Path]:
             )
         paths.append(Path(file))
     return paths
-
-
-def _check_limits(limits: Any) -> list[float]:
-    ends = list(limits) if np.iterable(limits) else []
-    if len(ends) != 2 or not all(map(is_real, ends)) or not -np.inf < ends[0] < ends[1] < np.inf:
-        raise InputError(f"limits must be (lowest sample, highest sample), not {limits!r}")
-    return [float(end) for end in ends]
 
 
 def _check_answers(header: Any, base: Any, dtype: Any, samples: Any) -> None:

@@ -6,7 +6,8 @@ import numpy as np
 
 from fantomlab._catalogue import Reference
 from fantomlab._ciphers import cipher_names, get_cipher
-from fantomlab._core import Array, InputError
+from fantomlab._core import Array
+from fantomlab._datasets.checks import check_sizes, size_faults
 from fantomlab._datasets.exchange.formats.base import Request
 from fantomlab._datasets.exchange.formats.outgoing import OTHER_WAY
 
@@ -17,19 +18,10 @@ def other_way(fields: Fields) -> dict[str, Array]:
     return {OTHER_WAY.get(name, name): array for name, array in fields.items()}
 
 
-def _size_faults(fields: Fields, model: Reference) -> dict[str, str]:
-    sizes = {"plaintexts": model.block_size, "ciphertexts": model.block_size}
-    return {
-        role: f"{model.name} has {role} of {size} bytes, but these have {fields[role].shape[1]}"
-        for role, size in (sizes | {"keys": model.key_size, "tweaks": model.tweak_size}).items()
-        if role in fields and fields[role].shape[1] != size
-    }
-
-
 def right_ciphertexts(fields: Fields, model: Reference) -> Array | None:
     """For each trace, whether its ciphertext fits. None if that cannot be checked."""
     keys = fields.get("keys") if model.key_size else b""
-    if not OTHER_WAY.keys() <= fields.keys() or keys is None or _size_faults(fields, model):
+    if not OTHER_WAY.keys() <= fields.keys() or keys is None or size_faults(fields, model):
         return None
     expected = model.encrypt(fields["plaintexts"], keys, fields.get("tweaks"))
     return np.asarray((expected == fields["ciphertexts"]).all(axis=1))
@@ -45,10 +37,7 @@ def recognise(
 ) -> tuple[Reference | None, bool]:
     """The cipher of some traces, and whether what they call plaintexts are its ciphertexts."""
     if stated is not None:
-        for role, fault in _size_faults(fields, stated).items():
-            # A single byte is a set in which only that byte of the block was recorded.
-            if role not in OTHER_WAY or fields[role].shape[1] != 1:
-                raise InputError(f"{fault}; correct them, or leave --cipher out")
+        check_sizes(fields, stated)
     for model in [stated] if stated else map(get_cipher, cipher_names()):
         forwards, backwards = _count_right(fields, model), _count_right(other_way(fields), model)
         if backwards > forwards:

@@ -1,8 +1,7 @@
 """Trace sets end to end, as the batches of one dataset."""
 
-import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fantomlab._core import Array, InputError
+from fantomlab._datasets.checks import Limits, limits_in
 from fantomlab._datasets.exchange.fields import field_rows, one_per_trace, read_field
 from fantomlab._datasets.exchange.formats.base import Request, TraceSet, some_names
 from fantomlab._datasets.exchange.formats.lazy_arrays import LazyArray, row_bytes
@@ -31,7 +31,7 @@ class Stream:
     """Of the fields that a block cipher does not have."""
     rescale: bool
     """The files' scales differ, so their codes mean different things and values are stored."""
-    limits: list[float] | None
+    limits: Sequence[float] | None
 
     def __len__(self) -> int:
         return sum(map(len, self.sets))
@@ -97,7 +97,7 @@ class Stream:
 
 
 def join(
-    sets: list[TraceSet], given: dict[str, Any], request: Request, limits: list[float] | None
+    sets: list[TraceSet], given: dict[str, Any], request: Request, stated: Limits | None
 ) -> Stream:
     count, samples = sum(map(len, sets)), sets[0].traces.shape[1]
     for part in sets:
@@ -132,10 +132,8 @@ def join(
         dtype = np.dtype(np.float64)
     elif dtype == np.float16:
         dtype = np.dtype(np.float32)
-    if limits is not None:
-        limits = _limits_in(dtype, limits)
-    elif not rescale:
-        limits = sets[0].limits
+    own = None if rescale else sets[0].limits
+    limits = own if stated is None else limits_in(dtype, stated)
     return Stream(sets, tables, dtype, field_types, rescale, limits)
 
 
@@ -149,17 +147,6 @@ def _tell_of_lengths(part: TraceSet, request: Request) -> None:
             f"the lengths in {part.origin} cut its traces to as few as {shortest} samples; "
             "rename that array if it means something else"
         )
-
-
-def _limits_in(dtype: np.dtype[Any], limits: list[float]) -> list[float]:
-    if dtype.kind == "f":
-        # A rail of 0.9 is a little less than that in float32, and must still be touched.
-        widest = float(np.finfo(dtype).max)
-        return list(np.clip(limits, -widest, widest).astype(dtype).tolist())
-    low, high = math.ceil(limits[0]), math.floor(limits[1])
-    if low >= high:
-        raise InputError(f"these samples are {dtype} codes; give --limits in codes too")
-    return [low, high]
 
 
 def _common_fields(sets: list[TraceSet], request: Request) -> dict[str, np.dtype[Any]]:

@@ -10,7 +10,8 @@ import numpy as np
 
 from fantomlab._catalogue import get_reference
 from fantomlab._ciphers import Cipher, cipher_names, get_cipher
-from fantomlab._core import Array, BytesLike, InputError, as_bytes, check_real, check_type, is_real
+from fantomlab._core import Array, BytesLike, InputError, as_bytes, check_real, check_type
+from fantomlab._datasets.checks import check_limits, check_sizes, limits_in
 from fantomlab._datasets.source import Info, Recorded
 from fantomlab._datasets.store.layout import check_field
 from fantomlab._datasets.views.foreign import InMemory, lazy
@@ -60,8 +61,10 @@ def from_arrays(
     arrays = {"traces": samples, "lengths": _field("lengths", width, count)}
     if lengths is not None:
         arrays["lengths"] = _field("lengths", lengths, count)
-    facts = {"cipher": cipher, "sample_rate": sample_rate, "units": units, "limits": limits}
-    facts |= {"scale": scale, "offset": offset} | ({} if key is None else {"key": key})
+    facts: dict[str, Any] = {"cipher": cipher, "sample_rate": sample_rate, "units": units}
+    facts |= {"limits": limits, "scale": scale, "offset": offset}
+    if key is not None:
+        facts["key"] = key
     return described(trimmed(arrays, Info(source="imported")), fields | facts)
 
 
@@ -86,7 +89,7 @@ def described(data: Recorded, changes: Mapping[str, Any]) -> View:
     info = _with_facts(data.info, facts, arrays["traces"].dtype)
     if info.cipher is not None:
         news = arrays if "cipher" in facts else {n: a for n, a in arrays.items() if n in changes}
-        _check_sizes(news, info.cipher)
+        check_sizes(news, get_reference(info.cipher))
     return trimmed(arrays, info)
 
 
@@ -185,7 +188,7 @@ def _with_facts(info: Info, given: Mapping[str, Any], kind: np.dtype[Any]) -> In
     if facts.get("scale") == 0:
         raise InputError("scale must not be 0")
     if "limits" in facts and (facts["limits"] is not None or info.limits):
-        facts["limits"] = _checked_limits(facts["limits"], kind)
+        facts["limits"] = limits_in(kind, check_limits(facts["limits"]))
     return replace(info, **facts)
 
 
@@ -199,30 +202,3 @@ def _cipher_name(cipher: Any) -> str:
             "add it with ciphers.add_cipher, or give it to the test or attack as cipher="
         )
     return str(cipher.name)
-
-
-def _checked_limits(limits: Any, kind: np.dtype[Any]) -> tuple[float, float]:
-    ends = list(limits) if np.iterable(limits) else []
-    if len(ends) != 2 or not all(map(is_real, ends)) or not -np.inf < ends[0] < ends[1] < np.inf:
-        raise InputError(f"limits must be (lowest sample, highest sample), not {limits!r}")
-    if kind.kind == "f":
-        # A rail of 0.9 is a little less than that in float32, and must still be touched.
-        low, high = np.clip(ends, np.finfo(kind).min, np.finfo(kind).max).astype(kind).tolist()
-        return low, high
-    # No sample reaches a limit beyond its type, yet it clips at the type's.
-    low, high = np.iinfo(kind).min, np.iinfo(kind).max
-    low, high = max(math.ceil(ends[0]), low), min(math.floor(ends[1]), high)
-    if low >= high:
-        raise InputError(f"these samples are {kind} codes; give limits in codes too")
-    return low, high
-
-
-def _check_sizes(arrays: Mapping[str, LazyRows], cipher: str) -> None:
-    model = get_reference(cipher)
-    sizes = dict.fromkeys(("plaintexts", "ciphertexts"), (model.block_size, 1))
-    for name, allowed in (sizes | {"keys": (model.key_size,)}).items():
-        if name in arrays and arrays[name].shape[1] not in allowed:
-            raise InputError(
-                f"{model.name} has {name} of {allowed[0]} bytes, but these have "
-                f"{arrays[name].shape[1]}; correct them, or the cipher"
-            )

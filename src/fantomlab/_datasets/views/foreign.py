@@ -22,7 +22,7 @@ def lazy(array: Any, name: str) -> LazyRows:
     """`array` is not read, unless it is a list or the like."""
     if isinstance(array, LazyRows):
         return array
-    if np.ma.is_masked(array):
+    if isinstance(array, np.ma.MaskedArray) and np.any(array.mask):
         raise InputError(f"{name} has masked entries, which would count as data; fill or drop them")
     if isinstance(array, np.memmap) and isinstance(_root(array).base, mmap.mmap):
         return _Mapped(array) if array.mode != "c" else InMemory(array)

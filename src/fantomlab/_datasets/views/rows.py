@@ -114,7 +114,8 @@ class LazyRows(ABC):
 class Selected(LazyRows):
     def __init__(self, base: LazyRows, rows: Rows) -> None:
         if isinstance(base, Selected):
-            base, rows = base._base, base._among(rows)
+            rows = base._among(rows)
+            base = base._base
         self._base: LazyRows = base
         self._rows: Rows = rows
         self.shape, self.dtype = (len(rows), *base.shape[1:]), base.dtype
