@@ -1,5 +1,6 @@
 from .attacks.attack_points import AttackPoint as AttackPoint
 from .attacks.belief_propagation import (
+    RoundGraph as RoundGraph,
     RoundModel as RoundModel,
     RoundProfile as RoundProfile,
     round_points as round_points,
@@ -9,6 +10,11 @@ from .attacks.cache_lookups import (
     find_layer as find_layer,
     find_tables as find_tables,
     possible_rows as possible_rows,
+)
+from .attacks.collisions import (
+    Collisions as Collisions,
+    ValueMeans as ValueMeans,
+    find_collisions as find_collisions,
 )
 from .attacks.correlations import strongest as strongest
 from .attacks.cpa import (
@@ -31,6 +37,16 @@ from .attacks.distinguishers import (
     difference_of_means as difference_of_means,
     differences as differences,
     linear_regression as linear_regression,
+)
+from .attacks.estimators import (
+    MOST_TRAINING_BYTES as MOST_TRAINING_BYTES,
+    Estimator as Estimator,
+    EstimatorModel as EstimatorModel,
+    Examples as Examples,
+    check_estimator as check_estimator,
+    classes_by_value as classes_by_value,
+    fit_estimators as fit_estimators,
+    training_type as training_type,
 )
 from .attacks.leakage_models import (
     LeakageModel as LeakageModel,

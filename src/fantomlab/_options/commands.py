@@ -95,7 +95,7 @@ class ProfileOptions(AttackOptions, total=False):
         _NameOrFunction,
         Option(
             "What a template's mean depends on.  [default: by cipher and trace count]",
-            choices=("value", "weight", "bits"),
+            choices=("value", "weight", "bits", "distance"),
             spelling="--leakage",
         ),
     ]

@@ -16,6 +16,7 @@ _COMMAND_MODULES: list[str] = [
     "_capture",
     "_analysis",
     "_attacks",
+    "_profiles",
     "_timing",
     "_datasets",
     "_firmware",

@@ -14,7 +14,6 @@ from fantomlab._options import (
     AttackOptions,
     CpaOptions,
     ProfileOptions,
-    check_keywords,
     declared,
     given,
 )
@@ -101,33 +100,6 @@ def cpa(dataset: Path, rank: bool, plot: Path | None, as_json: bool, **options: 
     return _show(result, plot, as_json, key)
 
 
-@click.command()
-@click.argument("profiling", type=PATH)
-@dataset_argument
-@flags("method", "model", "points", group=ProfileOptions)
-@_reading
-@_concluding
-def profile(
-    profiling: Path,
-    dataset: Path,
-    search: int,
-    rank: bool,
-    plot: Path | None,
-    as_json: bool,
-    **options: Any,
-) -> int:
-    """Learn the leakage from PROFILING, whose keys are known, and recover the key of DATASET.
-
-    The exit status is 0 whether or not a key was found; see `verified`.
-    """
-
-    check_keywords(AttackOptions, {"search": search})
-    attacked, progress = fantomlab.open_dataset(dataset), sys.stderr.isatty()
-    key = _recorded_key(dataset) if rank else None
-    learnt = fantomlab.profile(profiling, progress=progress, **_prepared(options, profiling))
-    return _show(learnt.attack(attacked, search=search, progress=progress), plot, as_json, key)
-
-
 @click.command("success-rate")
 @click.argument("datasets", nargs=-1, required=True, type=PATH)
 @click.option(
@@ -175,4 +147,4 @@ def success_rate(
     return _show(result, plot, as_json)
 
 
-COMMANDS = [cpa, profile, success_rate]
+COMMANDS = [cpa, success_rate]

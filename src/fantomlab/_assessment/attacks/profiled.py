@@ -1,103 +1,76 @@
 """Profiled attacks: learn a device's leakage from traces with known keys, then attack others."""
 
 import logging
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from fantomlab._analysis import (
-    AttackPoint,
+    Estimator,
     LeakageModel,
-    Relevance,
     RoundModel,
-    RoundProfile,
     Step,
+    StepLike,
     Stepped,
-    TemplateModel,
-    Templates,
     Window,
-    combine_shares,
+    check_estimator,
     each_bit,
     hamming_weight,
-    perceived_information,
-    points_of_interest,
-    round_points,
-    sbox_output,
+    sample_numbers,
 )
-from fantomlab._assessment.attacks.result import AttackResult, conclude
-from fantomlab._assessment.attacks.source import AttackedTraces, filled
+from fantomlab._assessment.attacks.conclusion import conclude
+from fantomlab._assessment.attacks.hypotheses import Predict
+from fantomlab._assessment.attacks.known_keys import require_one_key
+from fantomlab._assessment.attacks.learning import Learner
+from fantomlab._assessment.attacks.likelihoods import Likelihoods, predicted_labels
+from fantomlab._assessment.attacks.points import attack_point
+from fantomlab._assessment.attacks.profile_labels import (
+    ON_INPUTS,
+    FittedModel,
+    OwnLabels,
+    SboxLabels,
+    count_labels,
+    read_labels,
+)
+from fantomlab._assessment.attacks.result import AttackResult
+from fantomlab._assessment.attacks.source import AttackedTraces
+from fantomlab._assessment.leakage.groups import Classes, OwnClasses
 from fantomlab._assessment.run.fold import Workers
-from fantomlab._assessment.run.inputs import Data, cipher_model, open_source
+from fantomlab._assessment.run.inputs import Data, open_source
 from fantomlab._ciphers import Cipher, LsDesign
 from fantomlab._core import (
     Array,
     Floats,
     InputError,
     Result,
+    check_flag,
     check_threads,
-    spans,
+    check_whole,
+    plural,
 )
-from fantomlab._datasets import Batch, Info
-from fantomlab._options import DEFAULT_SEARCH, AttackOptions, ProfileOptions, check_keywords
+from fantomlab._datasets import Info
+from fantomlab._options import (
+    DEFAULT_SEARCH,
+    AttackOptions,
+    CpaOptions,
+    ProfileOptions,
+    check_keywords,
+    refuse_others,
+)
 
-_MODELS = {"value": None, "weight": hamming_weight, "bits": each_bit}
+_Labels = SboxLabels  # its name in the pickles of version 0.1.0
+
+_MODELS = {"value": None, "weight": hamming_weight, "bits": each_bit, "distance": hamming_weight}
 _FEWEST_TRACES = 20
-_MOST_HELD_OUT = 1000
 _TRACES_PER_CLASS = 20
-_TRACES_PER_POINT = 10
-_MOST_POINTS = 256
-_SAMPLES_PER_PASS = 4096
-_TRACES_TO_FIND_A_ROUND = 8192
-_ROWS_PER_PASS = 256
-
-
-@dataclass(frozen=True)
-class _Labels:
-    """The values that are profiled, and how they follow from a guess."""
-
-    point: AttackPoint
-    method: str
-
-    def table(self) -> Array:
-        """(guesses, known values) the label of an attacked trace."""
-        if self.method == "templates":
-            return self.point.table()
-        return sbox_output(np.arange(len(self.point.cipher.sbox)))
-
-    def known(self, batch: Batch) -> Array:
-        blocks = batch.required(self.point.needs, "a profiled attack")
-        if self.method == "shares":
-            return self.point.cipher.to_sbox_values(blocks)
-        return self.point.values(blocks, batch.tweaks)
-
-    def secret(self, batch: Batch) -> Array:
-        """(n, S-boxes) labels of profiling traces."""
-        guesses = self.point.guesses(batch.required("keys", "profiling"))
-        return np.asarray(self.table()[guesses, self.known(batch)], np.uint8)
-
-    def profiled(self, batch: Batch) -> Array:
-        """`secret`, or (n, shares * S-boxes) its shares."""
-        if self.method != "shares":
-            return self.secret(batch)
-        if batch.plaintext_shares is None or batch.key_shares is None:
-            raise InputError(
-                "profiling on shares needs the shares of plaintext and key, and these traces "
-                "have none; capture them from a masked target, or use method 'templates'"
-            )
-        shares = self.point.cipher.to_sbox_values(batch.plaintext_shares ^ batch.key_shares)
-        return shares.reshape(len(batch), -1)
-
-    def posteriors(self, model: TemplateModel | RoundModel, traces: Array) -> Floats:
-        """(S-boxes, traces, labels) logs."""
-        logs = model.log_probabilities(traces)
-        if self.method != "shares":
-            return logs
-        cipher = self.point.cipher
-        parts = cipher.to_sbox_values(np.zeros(cipher.block_size, np.uint8)).size
-        return combine_shares(logs.reshape(-1, parts, *logs.shape[1:]))
+_GUESSES = 256
+_MOST_GUESSES = 1 << 16
+_SURE = 0.99
 
 
 @dataclass(frozen=True)
@@ -124,8 +97,32 @@ class ProfiledResult(AttackResult):
     _figure = "plot_scores"
     _json = "profile"
 
+    def _weak(self) -> Array:
+        """A profile may be surer than it should be, so its own odds only ever add doubt."""
+        unsure = special.softmax(self.scores, axis=1).max(axis=1) < _SURE
+        # The ratio has mean 1 for a guess that is unrelated to the traces, whatever they hold.
+        unsure |= self._log_ratios() < np.log(self.scores.shape[1] / (1 - _SURE))
+        return np.asarray(unsure | super()._weak() | self.profile._learnt_nothing)
+
+    def _log_ratios(self) -> Floats:
+        """(parts,) how much likelier the best guess's labels are than if drawn blindly."""
+        if isinstance(self.profile._fitted, RoundModel):  # Its scores are only beliefs.
+            return np.full(len(self.scores), np.inf)
+        blind = -self.traces * np.log(self.profile._labels.classes)
+        return np.asarray(self.scores.max(axis=1) - blind)
+
+    def _doubt(self) -> str:
+        if self.profile._learnt_nothing:
+            return "the profile told nothing"
+        if np.median(self._log_ratios()[self.doubtful]) < 0:
+            return "the profile fits these traces badly; check their alignment, or profile on more"
+        return super()._doubt()
+
     def _method(self) -> str:
-        return str(self.profile)
+        return self.profile._summary()
+
+    def _remarks(self) -> list[str]:
+        return self.profile._findings()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -133,172 +130,244 @@ class Profile(Result):
     """What was learnt about a device."""
 
     method: str
+    """For an estimator, the name of its class."""
     model: str
     points: list[Array]
     """The samples that are used, for each profiled variable."""
     perceived_information: Floats
-    """(S-boxes,) bits that one held-out trace gave about each; at most 8."""
+    """(parts,) bits that one held-out trace gave about each S-box or label; at most 8."""
     standard_error: Floats
     traces: int
     source: str
-    _labels: _Labels
-    _fitted: TemplateModel | RoundModel
+    sample_numbers: str | None = None
+    """How `points` are numbered, if not as the samples were recorded."""
+    _labels: SboxLabels | OwnLabels
+    _fitted: FittedModel
     _steps: list[Step]
     _units: tuple[float, float] | None
 
     _figure = "plot_information"
-    _json = "method model traces source perceived_information standard_error"
+    _json = "method model traces source perceived_information standard_error sample_numbers"
 
     def attack(
-        self, source: Data, *, search: int = DEFAULT_SEARCH, progress: bool = False
+        self,
+        source: Data,
+        *,
+        search: int = DEFAULT_SEARCH,
+        progress: bool = False,
+        predict: Predict | None = None,
+        guesses: int | None = None,
+        threads: int | None = None,
+        cluster: Any = None,
     ) -> ProfiledResult:
-        """Recover the key of other traces of the same code, preprocessed as the profiled ones."""
+        """Recover the key of other traces of the same code, preprocessed as the profiled ones.
+
+        A profile of `labels` needs `predict(fields, guess)`, which gives the labels of a batch
+        under each of `guesses` (256) guesses.
+        """
         check_keywords(AttackOptions, locals())
         raw = open_source(source)
         steps, ours, theirs = self._steps, self._units, _units(raw.info)
         if ours and theirs and ours != theirs:
             steps = [Rescale(theirs[0] / ours[0], (theirs[1] - ours[1]) / ours[0]), *steps]
-        data = AttackedTraces(raw, steps, fitted=True, workers=Workers(progress=progress))
-        labels, model, samples = self._labels, self._fitted, np.unique(np.concatenate(self.points))
-        if (named := raw.info.cipher) not in (None, labels.point.cipher.name):
-            raise InputError(f"the profile is of {labels.point.cipher.name}, not of {named}")
+        workers = Workers(check_threads(threads), cluster, progress)
+        data = AttackedTraces(raw, steps, fitted=True, workers=workers)
+        if isinstance(self._labels, OwnLabels):
+            count = check_whole(
+                "guesses", _GUESSES if guesses is None else guesses, 2, _MOST_GUESSES
+            )
+            inputs = predicted_labels(self._labels, predict, count, data.head)
+        else:
+            refuse_others({"predict": predict, "guesses": guesses}, (), "a profile without labels")
+            self._check_cipher(self._labels, data)
+            inputs, count = self._labels.known, len(self._labels.table())
+        samples = np.unique(np.concatenate(self.points))
         if samples[-1] >= data.samples:
             raise InputError(
                 f"the profile uses sample {samples[-1]}, but these traces have {data.samples}; "
                 "profile the same code with the same settings"
             )
-        table, count = labels.table(), 0
-        scores = np.zeros((len(self.perceived_information), len(table)))
-        for batch in data.batches("attack"):
-            traces, values = filled(batch, samples, data.filler), labels.known(batch)
-            count += len(batch)
-            if isinstance(model, RoundModel):
-                scores = model.propagate(traces, values, scores)
-                continue
-            for rows in spans(len(batch), _ROWS_PER_PASS):
-                logs = labels.posteriors(model, traces[rows])
-                scores += np.take_along_axis(logs, table.T[values[rows].T], axis=2).sum(axis=1)
-        outcome = conclude(data, labels.point, scores, search)
-        return ProfiledResult(**outcome, traces=count, profile=self)
+        if self._labels.point:
+            require_one_key(data)
+        score = Likelihoods(self._labels, self._fitted, samples, inputs, count).score
+        scores, traces = score(data)
+        outcome = conclude(
+            data, self._labels.point, scores, search, again=lambda few: score(few)[0]
+        )
+        return ProfiledResult(**outcome, traces=traces, profile=self)
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write a file that `fantomlab.load` reads. It holds no pickle, and no code."""
+        from fantomlab._assessment.attacks.profile_files import save_profile
+
+        save_profile(self, path, check_flag("overwrite", overwrite))
+
+    @staticmethod
+    def _check_cipher(labels: SboxLabels, data: AttackedTraces) -> None:
+        own = labels.point
+        if (named := data.info.cipher) not in (None, own.cipher.name):
+            raise InputError(f"the profile is of {own.cipher.name}, not of {named}")
+        theirs = attack_point(data, own.cipher, own.round, own.decrypt or None)
+        if theirs.decrypt != own.decrypt:
+            raise InputError("the profile is of an encryption, and these traces of a decryption")
+        if theirs.width != own.width:
+            sizes = [plural(p.width or own.cipher.block_size, "byte") for p in (own, theirs)]
+            raise InputError(f"the profile is of {own.needs} of {sizes[0]}, not of {sizes[1]}")
+
+    @property
+    def _learnt_nothing(self) -> bool:
+        """Whether neither any part nor all together have information beyond chance."""
+        bits, errors = self.perceived_information, self.standard_error
+        return bool((bits <= 3 * errors).all() and bits.sum() <= 2 * np.linalg.norm(errors))
+
+    def _summary(self) -> str:
+        learnt = f"profiled on {self.traces:,} {self.source} traces"
+        return f"method '{self.method}', model '{self.model}', {learnt}"
+
+    def _findings(self) -> list[str]:
+        bits = self.perceived_information
+        ends = " to ".join(dict.fromkeys(f"{end:.3f}" for end in (bits.min(), bits.max())))
+        lines = [
+            f"perceived information {ends} bits a trace and "
+            f"{'S-box' if self._labels.point else 'label'} "
+            f"(standard error {self.standard_error.max():.3f})"
+        ]
+        if self._learnt_nothing:
+            lines.append(
+                "the held-out traces show no information; try more profiling traces, a narrower "
+                "window, fewer points or a simpler model"
+            )
+        return lines
 
     def _more_json(self) -> dict[str, Any]:
         return {"points": [len(points) for points in self.points]}
 
     def __str__(self) -> str:
-        bits = self.perceived_information
-        return (
-            f"method '{self.method}', model '{self.model}', profiled on {self.traces:,} "
-            f"{self.source} traces\n  perceived information {bits.min():.3f} to {bits.max():.3f} "
-            f"bits a trace and S-box (standard error {self.standard_error.max():.3f})"
-        )
+        numbers = [self.sample_numbers] if self.sample_numbers else []
+        return "\n  ".join([self._summary(), *self._findings(), *numbers])
 
 
 def profile(
     source: Data,
     *,
-    method: str = "templates",
+    method: str | Estimator = "templates",
     cipher: str | Cipher | None = None,
     round: str = "first",
     model: str | LeakageModel | None = None,
     points: int | None = None,
     window: Window | None = None,
-    steps: Sequence[Step] = (),
+    steps: Sequence[StepLike] = (),
     threads: int | None = None,
     cluster: Any = None,
     progress: bool = False,
+    labels: Classes | None = None,
+    multilabel: bool = False,
+    decrypt: bool | None = None,
 ) -> Profile:
     """Learn the leakage of traces whose keys are recorded, and best drawn afresh for each trace.
 
     `method` is "templates" (of each S-box), "shares" (templates of each share of the first key
-    addition, for masked targets) or "propagation" (belief propagation, for LS-designs). A
-    template's `model` is "value" (a mean for each value; the default from 5,120 traces), "weight"
-    or "bits". `points` limits the samples of each template, which are chosen by SNR. The first
-    fifth of the traces, at most 1,000, measures the perceived information before it is learnt from.
+    addition, for masked targets), "propagation" (belief propagation, for LS-designs), or any
+    object with `fit` and `predict_proba`. `model` is "value" (a class for each value; the default
+    from 5,120 traces), "weight", "bits" or "distance", as in `cpa`. `points` limits the samples of
+    each S-box, which are chosen by SNR. The first fifth of the traces, at most 1,000, measures the
+    perceived information.
+
+    An estimator is copied and fitted for each S-box, or each bit; with `multilabel`, once for all
+    bits. Without `points` it gets every sample of the window, and at most 1 GiB in all.
+
+    In place of a cipher and keys, `labels` is a field's name, an array, or a function of a batch's
+    fields, with (n,) or (n, parts) whole numbers from 0 to 255.
     """
-    check_keywords(ProfileOptions, locals())
+    estimator = None if isinstance(method, str) else check_estimator(method)
+    named = {"method": method} if estimator is None else {}
+    check_keywords(ProfileOptions, named | {"round": round, "model": model, "points": points})
+    check_keywords(CpaOptions, {"decrypt": decrypt})
     check_threads(threads)
+    kind = method if isinstance(method, str) else "estimator"
+    if check_flag("multilabel", multilabel) and estimator is None:
+        raise InputError("multilabel is for an estimator; give one as method, or leave it out")
+    if model == "distance" and (labels is not None or kind in ON_INPUTS):
+        raise InputError("model 'distance' is for templates or an estimator of a cipher's S-boxes")
+    own = None
+    if labels is not None:
+        own, source = OwnClasses.parse("labels", labels, open_source(source))
     data = AttackedTraces(
         source, steps, window=window, secrets=True, workers=Workers(threads, cluster, progress)
     )
-    target = cipher_model(cipher or data.info.cipher)
-    labels = _Labels(AttackPoint(target, round), method)
-    if method != "templates" and round != "first":
-        raise InputError(f"method '{method}' attacks the first round only; use 'templates'")
     if data.count < _FEWEST_TRACES:
         raise InputError(f"profiling needs at least {_FEWEST_TRACES} traces, not {data.count}")
-    keys = data.head.required("keys", "profiling")
-    if target.bitsliced and method != "shares" and (keys == keys[0]).all():
-        logging.getLogger(__name__).warning(
-            "the profiling traces share one key, so the plaintext's own leakage will be taken for "
-            "the S-box's; capture them with random keys"
-        )
-    held = min(data.count // 5, _MOST_HELD_OUT)
-    most = min((data.count - held) // _TRACES_PER_POINT, _MOST_POINTS)
-    most = most if points is None else int(points)
-
-    new: Callable[[], Any]
-    if method == "propagation":
-        if not isinstance(target, LsDesign) or model is not None:
-            raise InputError("method 'propagation' is for LS-designs, and takes no model")
-        name, chosen = "wires", [_round_points(data, target, labels, held, most)]
-        samples = chosen[0]
-        new = partial(RoundProfile, target, np.arange(len(samples)))
+    target: SboxLabels | OwnLabels
+    if own is None:
+        point = attack_point(data, cipher, round, decrypt)
+        target = SboxLabels(replace(point, overwritten=model == "distance"), kind)
+        _check_profiling_set(target, data)
+        learner = Learner(data, target, target.secret, target.profiled, points)
     else:
-        classes = len(target.sbox)
-        if model is None:
-            plenty = data.count >= _TRACES_PER_CLASS * classes and method == "templates"
-            fewer_classes = "bits" if target.bitsliced else "weight"
-            model = "value" if plenty else fewer_classes
+        unused = {
+            "cipher": cipher,
+            "decrypt": decrypt,
+            "round": None if round == "first" else round,
+        }
+        refuse_others(unused, (), "a profile of labels")
+        if kind in ON_INPUTS:
+            raise InputError(f"method '{kind}' takes no labels; use 'templates' or an estimator")
+        target = count_labels(own, data)
+        values = partial(read_labels, own, target.parts)
+        learner = Learner(data, target, values, values, points)
+
+    if kind == "propagation":
+        if not (target.point and isinstance(target.point.cipher, LsDesign)) or model is not None:
+            raise InputError("method 'propagation' is for LS-designs, and takes no model")
+        name, learnt = "wires", learner.propagation(target.point.cipher)
+    else:
+        model = model or ("bits" if multilabel else _default_model(target, kind, data.count))
         name = getattr(model, "__name__", "custom") if callable(model) else model
         basis = model if callable(model) else _MODELS[model]
-        relevance = partial(Relevance, classes, basis, threads)
-        chosen = _template_points(data, relevance, labels, held, most)
-        samples = np.unique(np.concatenate(chosen))
-        places = [np.searchsorted(samples, own) for own in chosen]
-        new = partial(Templates, places, classes=classes, model=basis)
-
-    feed = partial(_feed, labels, samples, data.filler)
-    learner = data.fold("profiling", new, feed, held)
-    unseen = data.load("validation", held)
-    fitted, traces = learner.compute(), filled(unseen, samples, data.filler)
-    logs = [labels.posteriors(fitted, traces[rows]) for rows in spans(len(traces), _ROWS_PER_PASS)]
-    bits, errors = perceived_information(np.concatenate(logs, axis=1), labels.secret(unseen))
-    feed(learner, unseen)
+        if estimator is None:
+            learnt = learner.templates(basis)
+        else:
+            learnt = learner.estimators(estimator, basis, bool(multilabel))
     return Profile(
-        method=method,
+        method=kind if estimator is None else type(estimator).__name__,
         model=name,
-        points=chosen,
-        perceived_information=bits,
-        standard_error=errors,
-        traces=learner.traces,
+        points=learnt.points,
+        perceived_information=learnt.bits,
+        standard_error=learnt.errors,
+        traces=learnt.traces,
         source=data.info.source,
-        _labels=labels,
-        _fitted=learner.compute(),
+        sample_numbers=sample_numbers(data.info.steps),
+        _labels=target,
+        _fitted=learnt.fitted,
         _steps=list(data.view.steps),
         _units=_units(data.raw.info),
     )
 
 
-def _feed(labels: _Labels, samples: Array, filler: Array, learner: Any, batch: Batch) -> None:
-    learner.update(filled(batch, samples, filler), labels.profiled(batch))
+def _default_model(labels: SboxLabels | OwnLabels, method: str, traces: int) -> str:
+    plenty = traces >= _TRACES_PER_CLASS * labels.classes and method != "shares"
+    if plenty or labels.point is None:
+        return "value"
+    return "bits" if labels.point.cipher.bitsliced else "weight"
 
 
-def _template_points(
-    data: AttackedTraces, new: Callable[[], Relevance], labels: _Labels, held: int, most: int
-) -> list[Array]:
-    window, pieces = np.arange(*data.window), []
-    for span in spans(len(window), _SAMPLES_PER_PASS):
-        feed = partial(_feed, labels, window[span], data.filler)
-        pieces.append(data.fold("SNR", new, feed, held).compute(len(window)))
-    snr, significant = (np.hstack(arrays) for arrays in zip(*pieces, strict=True))
-    return [window[own] for own in points_of_interest(snr, significant, most)]
-
-
-def _round_points(
-    data: AttackedTraces, cipher: LsDesign, labels: _Labels, held: int, most: int
-) -> Array:
-    window, traces, inputs = np.arange(*data.window), [], []
-    for batch in data.batches("SNR", held, held + _TRACES_TO_FIND_A_ROUND):
-        traces.append(filled(batch, window, data.filler))
-        inputs.append(labels.secret(batch))
-    return np.asarray(window[round_points(cipher, np.vstack(traces), np.vstack(inputs), most)])
+def _check_profiling_set(labels: SboxLabels, data: AttackedTraces) -> None:
+    point, cipher, method = labels.point, labels.point.cipher, labels.method
+    if method in ON_INPUTS and (point.round != "first" or point.decrypt or point.width):
+        raise InputError(
+            f"method '{method}' attacks the first round only, of an encryption of whole blocks; "
+            "use 'templates'"
+        )
+    if method == "shares" and cipher.key_size != cipher.block_size:
+        raise InputError(
+            f"method 'shares' needs a key as long as a block, and that of {cipher.name} is not; "
+            "use an estimator"
+        )
+    if "keys" not in data.head.fields and "labels" in data.head.fields:
+        raise InputError("profiling needs keys; to learn the field 'labels', give labels='labels'")
+    keys = data.head.required("keys", "profiling")
+    if cipher.bitsliced and method != "shares" and (keys == keys[0]).all():
+        logging.getLogger(__name__).warning(
+            "the profiling traces share one key, so the plaintext's own leakage will be taken for "
+            "the S-box's; capture them with random keys"
+        )
