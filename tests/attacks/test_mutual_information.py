@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import fantomlab
 from fantomlab import InputError
 from fantomlab._analysis.attacks.mutual_information import MutualInformation, bin_limits
 from fantomlab.analysis import CPA, each_bit, hamming_weight, sbox_output
@@ -108,3 +109,18 @@ def test_misuse_is_refused(settings, traces, values, message):
 
     with pytest.raises(InputError, match=message):
         run()
+
+
+def test_a_long_window_gives_the_scores_of_its_pieces():
+    rng = np.random.default_rng(0)
+    plaintexts, traces = rng.integers(0, 256, (300, 16), np.uint8), rng.normal(size=(300, 240))
+    traces[:, :200] += 3.0 * WEIGHTS[7, plaintexts[:, :1]]
+    traces[:, 230] += WEIGHTS[9, plaintexts[:, 1]]
+    data = fantomlab.from_arrays(traces, plaintexts=plaintexts, cipher="aes128")
+    whole = fantomlab.cpa(data, distinguisher="information")
+    pieces = fantomlab.cpa(
+        data, distinguisher="information", predict=lambda f, guess: WEIGHTS[guess, f["plaintexts"]]
+    )
+    np.testing.assert_allclose(pieces.scores, whole.scores)
+    assert pieces.best[:2].tolist() == [7, 9]
+    assert pieces.doubtful == whole.doubtful == list(range(2, 16))
