@@ -5,6 +5,7 @@ import pytest
 
 from fantomlab.cli import main
 from support import Outcome
+from support.browser import open_page
 
 matplotlib.use("Agg")
 # Searching the imported libraries' objects for garbage would take a tenth of the tests' time.
@@ -25,3 +26,12 @@ def cli(capsys):
         return Outcome(status, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def browser_page():
+    """A page in Chromium. The test fails if the page asks for anything beyond this machine."""
+    # Not shared between tests: Playwright's event loop would stop those that run notebooks.
+    with open_page() as page:
+        yield page
+        assert page.outside == []
