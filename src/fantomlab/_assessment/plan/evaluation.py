@@ -125,6 +125,7 @@ class Evaluation:
             regions=layout.bands,
             plan=planned.plan.to_json(),
             provenance=provenance,
+            trace=planned.trace,
         )
 
     @property
@@ -215,7 +216,7 @@ class Evaluation:
         last = runs[-1]
         if last.leaks:
             found = list(last.power.reasons) if last.power.verdict == Verdict.LEAK else []
-            if last.timing.verdict == Verdict.LEAK and not last.power.timing_leak:
+            if last.timing and last.timing.verdict == Verdict.LEAK and not last.power.timing_leak:
                 found.append(f"time depends on the inputs: {last.timing.reason}")
             found = [f"{last.name}: {reason}" for reason in found]
             # A set-up that tells equal classes apart makes any alarm meaningless.
@@ -226,7 +227,7 @@ class Evaluation:
         for run in runs:
             if run.power.verdict == Verdict.INCONCLUSIVE:
                 gaps += run.power.reasons
-            if run.timing.verdict == Verdict.INCONCLUSIVE:
+            if run.timing and run.timing.verdict == Verdict.INCONCLUSIVE:
                 gaps.append(f"timing: {run.timing.reason}")
         if gaps:
             return Verdict.INCONCLUSIVE, list(dict.fromkeys(gaps))
@@ -249,7 +250,7 @@ class Evaluation:
         return spots + sorted(self.progress.doubts)
 
     def _longest(self, runs: list[RunResult]) -> int:
-        cycles = max(np.max(run.timing.values) for run in runs)
+        cycles = max(np.max(run.timing.values) for run in runs if run.timing)
         return int(cycles) * self.bench.signal.samples_per_cycle if self.bench.emulated else 0
 
     def _notes(
@@ -271,7 +272,8 @@ class Evaluation:
                     "testing stopped at the first leak; with these mended, others may show"
                 )
         else:
-            if (stop := self.planned.tail_from) and not all(r.timing.constant for r in runs):
+            varying = any(run.timing and not run.timing.constant for run in runs)
+            if (stop := self.planned.tail_from) and varying:
                 notes.append(
                     f"traces differ in length, so the stated effect may hold only for their first "
                     f"{stop:,} samples; the audit tested every instruction"

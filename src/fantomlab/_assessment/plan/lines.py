@@ -16,7 +16,8 @@ from fantomlab._capture import EmulatedBench
 def is_aligned(bench: EmulatedBench, result: RunResult, audit: TermAudit | None) -> bool:
     """If not, a sample belongs to several lines, which only the audit can tell apart."""
     one_path = audit is None or audit.one_path
-    return result.timing.constant and not bench.options["jitter"] and one_path
+    constant = result.timing is None or result.timing.constant
+    return constant and not bench.options["jitter"] and one_path
 
 
 def leaking_lines(
@@ -25,7 +26,7 @@ def leaking_lines(
     """Those that the run shows, then the audit's other lines; and any note on them."""
     aligned, found, notes = is_aligned(bench, result, audit), [], []
     audited = sorted(audit.leaks if audit else [], key=lambda leak: -leak.t)
-    if result.timing_leaks:
+    if result.timing and result.timing_leaks:
         found = divergence(bench, run, result.timing.max_abs_t or np.inf)
         # Two traces may also part where randomness steers them.
         if steering := {leak.place for leak in audited if not leak.terms}:

@@ -1,5 +1,6 @@
 """The result of `assess`."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from fantomlab._assessment.auditing.result import TermAudit
 from fantomlab._assessment.leakage.leak import Leak
 from fantomlab._assessment.leakage.result import TvlaResult
 from fantomlab._assessment.plan.controls import Control, explain_peak
-from fantomlab._core import Axes, Record, Result, Verdict
+from fantomlab._core import Axes, FantomlabError, Floats, Record, Result, Verdict
 from fantomlab._emulator import Region
 
 _LEAKS_SHOWN = 10
@@ -20,7 +21,8 @@ _LEAKS_SHOWN = 10
 class RunResult(Record):
     name: str
     power: TvlaResult
-    timing: TimingResult
+    timing: TimingResult | None
+    """None for stored traces, whose `power` covers any recorded cycle counts."""
     retries: dict[str, int]
     """Repeated acquisitions, by class."""
 
@@ -30,7 +32,7 @@ class RunResult(Record):
 
     @property
     def timing_leaks(self) -> bool:
-        return self.power.timing_leak or self.timing.verdict == Verdict.LEAK
+        return self.power.timing_leak or bool(self.timing and self.timing.verdict == Verdict.LEAK)
 
     def _more_json(self) -> dict[str, Any]:
         return {
@@ -51,18 +53,20 @@ class Assessment(Result):
     source: str
     """ "emulated" or "measured"."""
     runs: list[RunResult]
-    """Those that were made: the first leak ends the plan."""
+    """Those that were made: the first leak ends the plan. Stored traces may allow none."""
     controls: list[Control]
     leaks: list[Leak]
     """By source line: strongest in the traces first. Only on the emulator."""
     audit: TermAudit | None = None
     """Of an emulated masked target. Its own `leaks` are by instruction."""
     attack: CpaResult | None
-    """First-order CPA on the first round, if the cipher is known."""
+    """First-order CPA on the first round, or the last of stored traces, if the cipher is known."""
     regions: list[Region]
     plan: dict[str, Any]
     provenance: dict[str, Any]
     report: Path | None = None
+    trace: Floats | None = None
+    """One power trace, for the report."""
 
     _json = (
         "verdict reasons notes target source traces max_abs_t threshold detectable_effect power "
@@ -72,29 +76,35 @@ class Assessment(Result):
     @property
     def traces(self) -> int:
         """The most that one run took."""
-        return max(sum(run.power.traces) for run in self.runs)
+        stored = self.plan.get("traces", 0)
+        return max((sum(run.power.traces) for run in self.runs), default=stored)
 
     @property
     def detectable_effect(self) -> float:
         """In standard deviations: what every run would have found with the plan's power."""
-        return max(run.power.detectable_effect for run in self.runs)
+        return max((run.power.detectable_effect for run in self.runs), default=math.inf)
 
     @property
     def attack_finding(self) -> str:
         if self.attack is None:
             return "none was made"
-        outcome = "recovered" if self.attack.verified else "did not find"
-        return f"first-order CPA {outcome} the key with {self.attack.traces:,} traces"
+        attack, parts = self.attack, len(self.attack.scores)
+        outcome = "recovered the key" if attack.verified else "did not find the key"
+        if attack.verified is None and 2 * (clear := parts - len(attack.doubtful)) > parts:
+            outcome = f"singled out {clear} of the key's {parts} parts"
+        where = " on the last round" if attack.round == "last" else ""
+        return f"first-order CPA{where} {outcome} with {attack.traces:,} traces"
 
     @property
-    def _strongest(self) -> TvlaResult:
-        return max(self.runs, key=lambda run: (run.leaks, run.power.max_abs_t)).power
+    def _strongest(self) -> TvlaResult | None:
+        run = max(self.runs, key=lambda run: (run.leaks, run.power.max_abs_t), default=None)
+        return run.power if run else None
 
     def _more_json(self) -> dict[str, Any]:
         strongest = self._strongest
         return {
-            "max_abs_t": strongest.max_abs_t,
-            "threshold": strongest.threshold,
+            "max_abs_t": strongest.max_abs_t if strongest else None,
+            "threshold": strongest.threshold if strongest else None,
             "power": self.plan["power"],
         }
 
@@ -123,5 +133,11 @@ class Assessment(Result):
         return "\n".join(lines)
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw t along the trace for the run that comes closest to a leak, or leaks."""
-        return self._strongest.plot(ax, regions=self.regions)
+        """Draw t along the trace for the run that comes closest to a leak, or leaks.
+
+        If stored traces allowed no run, it is the attack, or else the control.
+        """
+        control = self.controls[-1].result if self.controls else None
+        if (shown := self._strongest or self.attack or control) is None:
+            raise FantomlabError("there is nothing to plot: these traces allowed no test")
+        return shown.plot(ax, regions=self.regions)

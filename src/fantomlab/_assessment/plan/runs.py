@@ -14,7 +14,7 @@ from fantomlab._assessment.leakage.two_class import (
 from fantomlab._assessment.plan.controls import runs_without_randomness
 from fantomlab._assessment.plan.plan import Plan, input_kinds
 from fantomlab._capture import Bench, Campaign, Schedule
-from fantomlab._core import InputError
+from fantomlab._core import Floats, InputError
 
 EMULATED_TRACES, _MEASURED_TRACES = 100_000, 10_000
 _FIRST_LOOK = 5_000
@@ -44,6 +44,8 @@ class PlannedRuns:
     random_against_random: Run
     samples: int
     """The longest trace of a first batch."""
+    trace: Floats
+    """The first of that batch."""
     audited: bool
     tail_from: int | None
     """If lengths vary, too few traces reach the last samples however many are taken. From this
@@ -139,6 +141,7 @@ def plan_runs(plan: Plan, bench: Bench) -> PlannedRuns:
         masks_off=masks_off,
         random_against_random=Run(name="random-vs-random", schedule=negative, statistics=[single]),
         samples=samples,
+        trace=first.values(0, 1)[0, : first.lengths[0]],
         audited=audited,
         tail_from=int(first.lengths.min()) if audited and first_order and not window else None,
     )
