@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import fantomlab
-from fantomlab._assessment.plan.plan import Plan
+from fantomlab._assessment.plan.plan import relative_target
 from support import planted
 
 ASSEMBLY = """.syntax unified
@@ -45,8 +45,7 @@ def test_a_plan_beside_assembly_and_its_record_run_from_elsewhere(tmp_path, monk
 def test_a_target_in_the_home_folder_is_recorded_by_its_place(tmp_path, monkeypatch):
     for variable in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(variable, str(tmp_path))
-    recorded = Plan.create("~/own.c", {}).to_toml(tmp_path / "out", "0" * 64)
-    assert tomllib.loads(recorded)["target"] == "../own.c"
+    assert relative_target("~/own.c", tmp_path / "out") == "../own.c"
 
 
 def test_an_edited_source_gets_a_notice(tmp_path, cli):

@@ -20,6 +20,9 @@ from .inspect.cutting import CutTraces as CutTraces, cut as cut
 from .inspect.demo import Demo as Demo, run_demo as run_demo
 from .inspect.doctor import diagnose as diagnose
 from .inspect.explain import explain as explain
+from .journal.listing import runs as runs
+from .journal.notes import note as note
+from .journal.writing import save_result as save_result
 from .leakage.labels import snr as snr
 from .leakage.result import TvlaResult as TvlaResult
 from .leakage.tvla import tvla as tvla

@@ -8,4 +8,8 @@ from .ls_designs import (
     sbox_wires as sbox_wires,
 )
 from .own import add_cipher as add_cipher, load_cipher_file as load_cipher_file
-from .registry import cipher_names as cipher_names, get_cipher as get_cipher
+from .registry import (
+    added_ciphers as added_ciphers,
+    cipher_names as cipher_names,
+    get_cipher as get_cipher,
+)

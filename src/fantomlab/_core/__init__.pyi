@@ -29,6 +29,16 @@ from .files import (
     superseding as superseding,
     sync_folder as sync_folder,
 )
+from .journal import (
+    Invocation as Invocation,
+    JournalEntry as JournalEntry,
+    Note as Note,
+    command_line as command_line,
+    current_call as current_call,
+    dated as dated,
+    note_files as note_files,
+    now as now,
+)
 from .kernels import cached_kernel as cached_kernel
 from .memory import check_room as check_room, has_room as has_room
 from .pickles import (

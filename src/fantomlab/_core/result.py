@@ -2,10 +2,13 @@
 
 import importlib
 import math
+import os
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
+
+from fantomlab._core.journal import JournalEntry
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes as Axes
@@ -99,6 +102,16 @@ class Displayed:
 
 class Result(Displayed, Record):
     """What a test, an attack or a measurement gives. A test's also has a `verdict`."""
+
+    record: JournalEntry | None = None
+    """The date, command, notes and sources, once it has been saved or loaded."""
+
+    def save(
+        self, folder: str | os.PathLike[str], *, note: str | None = None, overwrite: bool = False
+    ) -> Path:
+        """Keep it as a record in `folder`, from which `fantomlab.load` gives it back."""
+        journal = importlib.import_module("fantomlab._assessment")  # which knows every kind
+        return Path(journal.save_result(self, folder, note, overwrite))
 
     def to_json(self) -> dict[str, Any]:
         """The result as plain data, without curves and other long arrays."""

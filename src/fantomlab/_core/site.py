@@ -1,6 +1,6 @@
 """A place in a target's code."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
@@ -28,6 +28,8 @@ class Site:
     """The calls through which this code was inlined, innermost first."""
     called_from: tuple["Site", ...] = field(default=(), repr=False)
     """The real calls that were under way, innermost first. Each has its own `callers`."""
+    kept: Mapping[str, str] | None = field(default=None, repr=False, compare=False)
+    """In a loaded record, the text of its sources by `file`. The disk is then never read."""
     inlined_from: Sequence[str] = field(init=False, compare=False)
     """The callers, in words."""
 
@@ -54,7 +56,7 @@ class Site:
     def own(self) -> "Site":
         """The innermost place in the user's own code, or else this one."""
         stack = self.stack
-        return next((place for place in stack if place._is_users), stack[0])
+        return next((place for place in stack if place.in_users_file), stack[0])
 
     def brief(self) -> dict[str, Any]:
         """The place, for JSON."""
@@ -68,7 +70,7 @@ class Site:
         return ", called from ".join([text, *map(str, own.called_from)])
 
     @property
-    def _is_users(self) -> bool:
+    def in_users_file(self) -> bool:
         if self.file is None or self.shipped:
             return False
         return not any(folder in self.file for folder in _COMPILER_LIBRARIES)
@@ -95,6 +97,19 @@ class Site:
         """The source line, stripped; None if the file is not on this machine."""
         if self.file is None or not self.line:
             return None
+        if self.kept is not None:
+            lines = self.kept[self.file].split("\n") if self.file in self.kept else []
+        else:
+            content = self.file_content()
+            lines = [line.decode("utf-8", "replace") for line in (content or b"").splitlines()]
+        return lines[self.line - 1].strip() if 0 < self.line <= len(lines) else None
+
+    def file_content(self) -> bytes | None:
+        """The whole source file; None if it is not on this machine."""
+        if self.file is None:
+            return None
+        if self.kept is not None:
+            return self.kept[self.file].encode() if self.file in self.kept else None
         path = Path(self.file)
         if self.shipped:
             path = resource("firmware").parent / path
@@ -102,8 +117,6 @@ class Site:
             # An image names any file that it likes, and the line may end up in a report.
             if path.suffix.lower() not in _SOURCE_SUFFIXES or not path.is_file():
                 return None
-            if path.stat().st_size > _LARGEST_SOURCE:
-                return None
-            return path.read_text("utf-8", "replace").split("\n")[self.line - 1].strip()
-        except (OSError, IndexError):
+            return path.read_bytes() if path.stat().st_size <= _LARGEST_SOURCE else None
+        except OSError:
             return None

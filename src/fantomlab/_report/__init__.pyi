@@ -11,6 +11,7 @@ from .figures.circuits import plot_circuit as plot_circuit
 from .figures.collisions import plot_collision as plot_collision
 from .figures.comparison import plot_comparison as plot_comparison
 from .figures.cost import plot_cost as plot_cost
+from .figures.pictures import plot_picture as plot_picture
 from .figures.signals import (
     plot_cut as plot_cut,
     plot_spectrogram as plot_spectrogram,

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 
 import click
 
-from fantomlab._core import FantomlabError, InputError, __version__, superseding
+from fantomlab._core import FantomlabError, InputError, __version__, command_line, superseding
 from fantomlab.cli._memory import check_room_for, explaining_exhaustion
 from fantomlab.cli._replaced import replaced_files
 
 _COMMAND_MODULES: list[str] = [
     "_assess",
+    "_journal",
     "_capture",
     "_analysis",
     "_attacks",
@@ -54,8 +55,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     notices.setFormatter(logging.Formatter("notice: %(message)s"))
     logging.getLogger("fantomlab").addHandler(notices)
     try:
-        replaced = replaced_files(_root, sys.argv[1:] if arguments is None else arguments)
-        with superseding(replaced), explaining_exhaustion():
+        words = sys.argv[1:] if arguments is None else arguments
+        with (
+            superseding(replaced_files(_root, words)),
+            explaining_exhaustion(),
+            command_line(words),
+        ):
             return int(_root.main(arguments, "fantomlab", standalone_mode=False) or 0)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()

@@ -18,6 +18,16 @@ _HEADER = "fantomlab.json"
 
 
 def write_archive(path: Path, content: Mapping[str, Any], *, overwrite: bool) -> None:
+    data = archive_bytes(content)
+    with staging_folder(path) as folder:
+        (folder / "new").write_bytes(data)
+        if overwrite and path.is_file():
+            (folder / "new").replace(path.resolve())
+        else:
+            publish(folder / "new", path)
+
+
+def archive_bytes(content: Mapping[str, Any]) -> bytes:
     """`content` holds numbers, text, None, bytes and arrays, in lists, tuples and dicts."""
     members: dict[str, bytes] = {}
 
@@ -45,14 +55,10 @@ def write_archive(path: Path, content: Mapping[str, Any], *, overwrite: bool) ->
         return {"$array": member("npy", buffer.getvalue())}
 
     header = json.dumps(encoded(content), allow_nan=False, indent=1).encode()
-    with staging_folder(path) as folder:
-        with zipfile.ZipFile(folder / "new", "w") as archive:
-            for name, data in {_HEADER: header, **members}.items():
-                archive.writestr(zipfile.ZipInfo(name), data)  # undated, so equal content is equal
-        if overwrite and path.is_file():
-            (folder / "new").replace(path.resolve())
-        else:
-            publish(folder / "new", path)
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        for name, data in {_HEADER: header, **members}.items():
+            archive.writestr(zipfile.ZipInfo(name), data)  # undated, so equal content is equal
+    return file.getvalue()
 
 
 def read_archive(data: bytes) -> Any:

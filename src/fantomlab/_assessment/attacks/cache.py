@@ -28,6 +28,7 @@ from fantomlab._core import (
     InputError,
     Result,
     check_known,
+    dated,
     plural,
 )
 from fantomlab._emulator import AddressTraces, Tracker, address_traces
@@ -67,6 +68,7 @@ class CacheAttackResult(Result):
         )
 
 
+@dated
 def cache_attack(
     target: TargetName,
     *,

@@ -34,6 +34,7 @@ from fantomlab._core import (
     Floats,
     InputError,
     check_threads,
+    dated,
     listing,
     progress_bar,
     spans,
@@ -102,6 +103,7 @@ class CollisionResult(AttackResult):
         return lines
 
 
+@dated
 def collision(
     source: Data,
     *,

@@ -37,7 +37,7 @@ from fantomlab._assessment.attacks.source import AttackedTraces
 from fantomlab._assessment.run.fold import Workers
 from fantomlab._assessment.run.inputs import Data, cipher_model, open_source
 from fantomlab._ciphers import Cipher, cipher_names
-from fantomlab._core import Array, Floats, InputError
+from fantomlab._core import Array, Floats, InputError, dated
 from fantomlab._options import DEFAULT_SEARCH, CpaOptions, check_keywords, refuse_others
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -53,6 +53,7 @@ _GUESSES = 256
 _DISTANCE_COLUMNS = 1024
 
 
+@dated
 def cpa(
     source: Data,
     *,

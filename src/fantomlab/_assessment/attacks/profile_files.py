@@ -48,6 +48,7 @@ _PROBES = 8
 
 def save_profile(profile: Profile, path: str | os.PathLike[str], overwrite: bool) -> None:
     check_type("path", path, str | os.PathLike, "text or a path")
+    profile._require_model()
     if not (overwrite and Path(path).is_file()):
         refuse_existing(Path(path), "choose another name, or give overwrite=True")
     content = {
@@ -99,9 +100,11 @@ def _step_from(data: dict[str, Any]) -> Step:
 def _labels_data(labels: SboxLabels | OwnLabels) -> dict[str, Any]:
     if isinstance(labels, OwnLabels):
         return {"counts": labels.counts}
-    point = labels.point
+    return {"method": labels.method, **point_data(labels.point)}
+
+
+def point_data(point: AttackPoint) -> dict[str, Any]:
     return {
-        "method": labels.method,
         "cipher": point.cipher.name,
         "point": {"round": point.round, "decrypt": point.decrypt, "width": point.width},
         "overwritten": point.overwritten,
@@ -113,6 +116,10 @@ def _labels_from(data: dict[str, Any]) -> SboxLabels | OwnLabels:
     if "counts" in data:
         return OwnLabels(data["counts"])
     check_choice("method", data["method"], ("templates", "estimator", *ON_INPUTS))
+    return SboxLabels(point_from(data), data["method"])
+
+
+def point_from(data: dict[str, Any]) -> AttackPoint:
     check_type("cipher", name := data["cipher"], str, "a name")
     try:
         cipher = cipher_model(name)
@@ -126,7 +133,7 @@ def _labels_from(data: dict[str, Any]) -> SboxLabels | OwnLabels:
     point = AttackPoint(cipher, own["round"], overwritten, decrypt, width)
     if _fingerprint(point) != data["fingerprint"]:
         raise InputError(f"it was made with another cipher than the one now called {name!r}")
-    return SboxLabels(point, data["method"])
+    return point
 
 
 def _fingerprint(point: AttackPoint) -> str:

@@ -13,7 +13,6 @@ from scipy import special
 from fantomlab._analysis import (
     Estimator,
     LeakageModel,
-    RoundModel,
     Step,
     StepLike,
     Stepped,
@@ -51,6 +50,7 @@ from fantomlab._core import (
     check_flag,
     check_threads,
     check_whole,
+    dated,
     plural,
 )
 from fantomlab._datasets import Info
@@ -106,7 +106,7 @@ class ProfiledResult(AttackResult):
 
     def _log_ratios(self) -> Floats:
         """(parts,) how much likelier the best guess's labels are than if drawn blindly."""
-        if isinstance(self.profile._fitted, RoundModel):  # Its scores are only beliefs.
+        if self.profile.method == "propagation":  # Its scores are only beliefs.
             return np.full(len(self.scores), np.inf)
         blind = -self.traces * np.log(self.profile._labels.classes)
         return np.asarray(self.scores.max(axis=1) - blind)
@@ -149,6 +149,7 @@ class Profile(Result):
     _figure = "plot_information"
     _json = "method model traces source perceived_information standard_error sample_numbers"
 
+    @dated
     def attack(
         self,
         source: Data,
@@ -166,6 +167,7 @@ class Profile(Result):
         under each of `guesses` (256) guesses.
         """
         check_keywords(AttackOptions, locals())
+        self._require_model()
         raw = open_source(source)
         steps, ours, theirs = self._steps, self._units, _units(raw.info)
         if ours and theirs and ours != theirs:
@@ -196,11 +198,18 @@ class Profile(Result):
         )
         return ProfiledResult(**outcome, traces=traces, profile=self)
 
-    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:  # type: ignore[override]
         """Write a file that `fantomlab.load` reads. It holds no pickle, and no code."""
         from fantomlab._assessment.attacks.profile_files import save_profile
 
         save_profile(self, path, check_flag("overwrite", overwrite))
+
+    def _require_model(self) -> None:
+        if vars(self)["_fitted"] is None:
+            raise InputError(
+                "a record of an attack holds what its profile found, but not the model; "
+                "keep that with Profile.save"
+            )
 
     @staticmethod
     def _check_cipher(labels: SboxLabels, data: AttackedTraces) -> None:

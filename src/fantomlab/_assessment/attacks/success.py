@@ -27,6 +27,7 @@ from fantomlab._core import (
     Result,
     check_real,
     check_whole,
+    dated,
     plural,
     progress_bar,
 )
@@ -139,6 +140,7 @@ class SuccessResult(Result):
         return np.array([[rank.bits for rank in run] for run in self.ranks])
 
 
+@dated
 def success_rate(
     sources: Data | Iterable[Data],
     counts: Sequence[int],

@@ -8,7 +8,7 @@ from fantomlab._assessment.auditing.terms import audit_terms
 from fantomlab._assessment.plan.plan import Plan
 from fantomlab._assessment.run.fold import Workers
 from fantomlab._capture import Campaign, Schedule, TargetName, load_image, open_emulator
-from fantomlab._core import Verdict, check_threads, check_whole
+from fantomlab._core import Verdict, check_threads, check_whole, dated
 from fantomlab._options import (
     AssessOptions,
     BuildOptions,
@@ -31,6 +31,7 @@ _OWN_OPTIONS = (
 )
 
 
+@dated
 def audit(
     target: TargetName,
     *,

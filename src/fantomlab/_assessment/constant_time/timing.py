@@ -36,6 +36,7 @@ from fantomlab._core import (
     BytesLike,
     FantomlabError,
     check_known,
+    dated,
     ordered_map,
     ranges,
 )
@@ -66,6 +67,7 @@ _VARIED = {"both": ("plaintext", "key"), "plaintext": ("plaintext",), "key": ("k
 _Chooser = Callable[[Target], Schedule]
 
 
+@dated
 def timing(
     target: TargetName,
     *,

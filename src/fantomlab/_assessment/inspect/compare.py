@@ -23,7 +23,7 @@ from fantomlab._capture import (
     open_emulator,
 )
 from fantomlab._catalogue import LS_DESIGNS, get_model
-from fantomlab._core import InputError, Verdict, check_whole, progress_bar
+from fantomlab._core import InputError, Verdict, check_whole, dated, progress_bar
 from fantomlab._datasets import Batch, Info, join
 from fantomlab._options import EmulatorOptions, declared, settle
 
@@ -35,6 +35,7 @@ _SEARCHED_KEYS = 1 << 12
 _CACHE_ATTACK: dict[str, Any] = {"line_bytes": 16, "encryptions": 4, "search_bits": 0}
 
 
+@dated
 def compare(
     targets: Sequence[TargetName],
     *,

@@ -17,6 +17,7 @@ from fantomlab._catalogue import LS_DESIGNS, host_only_sources, shipped_sources
 from fantomlab._core import (
     InputError,
     Result,
+    dated,
     resource,
     store,
 )
@@ -84,6 +85,7 @@ class Cost(Result):
         return "\n".join([f"{title}, on {self.core} ({self.source})", *lines])
 
 
+@dated
 def cost(
     target: TargetName, *, operation: str | None = None, **options: Unpack[SetupOptions]
 ) -> Cost:

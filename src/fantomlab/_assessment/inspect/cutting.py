@@ -92,6 +92,8 @@ class CutTraces(Result, View):  # type: ignore[misc]
     _figure = "plot_cut"
     _json = "traces samples source starts correlations doubts"
 
+    save = View.save  # type: ignore[assignment]  # as a dataset, not as a record
+
     @property
     def starts(self) -> Array:
         return self.fields["cut_starts"]

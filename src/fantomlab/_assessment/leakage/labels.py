@@ -24,7 +24,7 @@ from fantomlab._assessment.leakage.tested import TestedTraces
 from fantomlab._assessment.run.fold import Workers, fold
 from fantomlab._assessment.run.inputs import Data, cipher_model, open_source, window_within
 from fantomlab._ciphers import Cipher
-from fantomlab._core import Array, Bytes, InputError, spans
+from fantomlab._core import Array, Bytes, InputError, dated, spans
 from fantomlab._datasets import BATCH_BYTES, Batch, rows_in
 
 SAMPLES_PER_PASS = 8192
@@ -135,6 +135,7 @@ def _labels(
     return np.asarray(_WEIGHTS[octets].sum(axis=2, dtype=np.uint8))
 
 
+@dated
 def snr(
     source: Data,
     *,

@@ -37,11 +37,13 @@ from fantomlab._core import (
     InputError,
     Verdict,
     check_whole,
+    dated,
 )
 from fantomlab._datasets import unfitness
 from fantomlab._options import DEFAULT_ALPHA, DEFAULT_POWER, TvlaOptions, settle
 
 
+@dated
 def tvla(
     source: Data,
     *,

@@ -1,5 +1,6 @@
 """A whole evaluation, declared before any trace is taken."""
 
+import logging
 import os
 import re
 import tomllib
@@ -7,8 +8,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
-
-import tomli_w
 
 from fantomlab._capture import TargetName
 from fantomlab._core import (
@@ -32,7 +31,9 @@ from fantomlab._options import (
 
 PLAN_VERSION = 1
 _LARGEST_FILE = 1 << 20
-_IMAGE_KEY = "image_sha256"
+IMAGE_KEY = "image_sha256"
+COPY_PLAN = "plan-from-copy.toml"
+"""In a record, the plan whose target is the copy of the sources."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Plan:
             (setup if key in declared(SetupOptions) else keys)[key] = value
         settled = settle(PlanOptions, keys)
         _check_combination(settled)
-        return cls(keys["target"], settled, as_read(setup), keys.get(_IMAGE_KEY))
+        return cls(keys["target"], settled, as_read(setup), keys.get(IMAGE_KEY))
 
     def with_options(self, **changes: Unpack[PlanOptions]) -> "Plan":
         return replace(self, options=self.options | changes)
@@ -72,19 +73,6 @@ class Plan:
             "setup": dict(self.setup),
         }
 
-    def to_toml(self, folder: Path, image_sha256: str) -> str:
-        """The plan as a file in `folder`, from where a target's path is relative."""
-        target = self.target
-        if is_target_file(target):
-            # A link stays one: the files that it includes are beside the link.
-            path = Path(target).expanduser()
-            path = path.parent.resolve() / path.name
-            try:
-                target = Path(os.path.relpath(path, folder.resolve())).as_posix()
-            except ValueError:  # another drive
-                target = str(path)
-        return tomli_w.dumps(replace(self, target=target).to_json() | {_IMAGE_KEY: image_sha256})
-
     def image_notes(self, image_sha256: str) -> list[str]:
         """What the user must know if this image is not the one that the plan was run on."""
         if self.image_sha256 in (None, image_sha256):
@@ -94,6 +82,19 @@ class Plan:
             f"{image_sha256:.12}, not {self.image_sha256:.12}): the source, a build option or the "
             "tools have changed, so this run does not repeat that result"
         ]
+
+
+def relative_target(target: str, folder: Path) -> str:
+    """A target as a plan in `folder` names it."""
+    if not is_target_file(target):
+        return target
+    # A link stays one: the files that it includes are beside the link.
+    path = Path(target).expanduser()
+    path = path.parent.resolve() / path.name
+    try:
+        return Path(os.path.relpath(path, folder.resolve())).as_posix()
+    except ValueError:  # another drive
+        return str(path)
 
 
 def _check_combination(options: PlanOptions) -> None:
@@ -135,7 +136,7 @@ def _read(path: Path) -> dict[str, Any]:
             raise InputError(f"it has version {version}, from a newer fantomlab; upgrade")
         if misplaced := [key for key in keys if key in declared(SetupOptions)]:
             raise InputError(f"{misplaced[0]} belongs in the [setup] table")
-        top_level = (*declared(PlanOptions), "target", _IMAGE_KEY)
+        top_level = (*declared(PlanOptions), "target", IMAGE_KEY)
         check_known("key", keys, (*top_level, "setup"))
         setup = keys.get("setup", {})
         if not isinstance(setup, dict):
@@ -145,9 +146,9 @@ def _read(path: Path) -> dict[str, Any]:
         check_known("key in [setup]", setup, declared(SetupOptions))
         if not isinstance(keys.get("target"), str):
             raise InputError('it needs a target, such as target = "fantomas/masked"')
-        digest = keys.get(_IMAGE_KEY, "0" * 64)
+        digest = keys.get(IMAGE_KEY, "0" * 64)
         if not (isinstance(digest, str) and re.fullmatch("[0-9a-f]{64}", digest)):
-            raise InputError(f"{_IMAGE_KEY} must be 64 lower-case hex digits; or leave it out")
+            raise InputError(f"{IMAGE_KEY} must be 64 lower-case hex digits; or leave it out")
     except OSError as error:
         raise InputError(f"cannot read plan {path}: {error.strerror}") from None
     except ValueError as error:
@@ -155,4 +156,19 @@ def _read(path: Path) -> dict[str, Any]:
     if is_target_file(keys["target"]):
         target = Path(keys["target"]).expanduser()
         keys["target"] = os.path.normpath(path.resolve().parent / target)
+        if not Path(keys["target"]).exists():
+            keys["target"] = _copy_of(keys, path)
     return keys
+
+
+def _copy_of(keys: Mapping[str, Any], path: Path) -> str:
+    """The record's copy of a target that is gone. One that is there is never passed over."""
+    beside = path.with_name(COPY_PLAN)
+    if IMAGE_KEY in keys and beside != path and beside.is_file():
+        other = _read(beside)
+        if other.get(IMAGE_KEY) == keys[IMAGE_KEY]:
+            logging.getLogger(__name__).warning(
+                "%s does not exist, so the record's copy of it is tested", keys["target"]
+            )
+            return str(other["target"])
+    return str(keys["target"])

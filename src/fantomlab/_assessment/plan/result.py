@@ -65,6 +65,8 @@ class Assessment(Result):
     plan: dict[str, Any]
     provenance: dict[str, Any]
     report: Path | None = None
+    _first_report: str | None = None
+    """In a loaded record, where the report was written. The JSON goes on naming that."""
     trace: Floats | None = None
     """One power trace, for the report."""
 
@@ -106,6 +108,7 @@ class Assessment(Result):
             "max_abs_t": strongest.max_abs_t if strongest else None,
             "threshold": strongest.threshold if strongest else None,
             "power": self.plan["power"],
+            "report": self._first_report or self.report,
         }
 
     def __str__(self) -> str:

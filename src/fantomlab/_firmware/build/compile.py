@@ -13,8 +13,8 @@ from typing import Any
 
 from elftools.elf.elffile import ELFFile
 
-from fantomlab._core import InputError, cached, fetch, resource, source_digest, store
-from fantomlab._firmware.build.search import beside, is_users, shipped, working_folder
+from fantomlab._core import InputError, cached, fetch, note_files, resource, source_digest, store
+from fantomlab._firmware.build.search import beside, files_read, is_users, shipped, working_folder
 from fantomlab._firmware.build.stack import StackUse, assembly_stack_use, stack_use
 from fantomlab._firmware.build.toolchains import Toolchain, ToolError, run
 from fantomlab._firmware.serial.simpleserial import BAUD
@@ -80,6 +80,7 @@ def compile_image(recipe: Recipe) -> Path:
         with tempfile.TemporaryDirectory() as folder:
             scratch, expanded = Path(folder), _expand(recipe)
             if is_users(recipe.source):
+                note_files(recipe.source, lambda: files_read(recipe.source, expanded))
                 # Only the object file is sure to reflect all that was read.
                 target = _compile_object(recipe, scratch)
                 digest = hashlib.sha256(target).hexdigest()

@@ -19,8 +19,9 @@ from fantomlab._catalogue import (
     is_masked,
     shipped_sources,
 )
-from fantomlab._core import InputError, check_known, check_type
+from fantomlab._core import InputError, check_known, check_type, note_files
 from fantomlab._firmware.build.compile import DEFAULT_SHARES, Recipe, compile_image
+from fantomlab._firmware.build.search import files_read
 from fantomlab._firmware.build.toolchains import find_toolchain
 from fantomlab._options import BuildOptions, declared, settle
 from fantomlab._target import (
@@ -85,6 +86,7 @@ def load_target(
             logging.getLogger(__name__).warning(
                 "%s is already built, so toolchain, opt and generator have no effect", name
             )
+        note_files(source.path, lambda: files_read(source.path, ""))
         return _read_image(source.path, hardware, core, shares, cipher or None)
 
     core = core or hardware.core

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from fantomlab._core import InputError, cache_folder, cached
+from fantomlab._core import InputError, cache_folder, cached, note_files
 from fantomlab._firmware.build.compile import DEFAULT_SHARES, cache_key, first_error
 from fantomlab._firmware.build.load import find_source, target_name
-from fantomlab._firmware.build.search import beside, is_users, shipped, working_folder
+from fantomlab._firmware.build.search import beside, files_read, is_users, shipped, working_folder
 from fantomlab._firmware.build.toolchains import ToolError, find_toolchain, run
 from fantomlab._firmware.host.extensions import MACHINE, units
 from fantomlab._options import BuildOptions, settle
@@ -94,6 +94,7 @@ class HostBuild:
         root, path = (shipped(name, self.source.path) for name in (".", support))
         commands = [*self._commands, [*self._compiler, "-O2", f"-I{root}", *flags, path]]
         if is_users(self.source.path):
+            note_files(self.source.path, lambda: files_read(self.source.path, self.expanded))
             return self._build(commands)
         key = cache_key(self._tools, commands, self.expanded)
         return cached(f"{key}.host", lambda: self._build(commands))

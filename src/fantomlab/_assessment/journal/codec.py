@@ -1,0 +1,114 @@
+"""A result as the plain values that an archive holds, and back. Only `KINDS` are ever made."""
+
+from collections.abc import Mapping
+from dataclasses import MISSING, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fantomlab._analysis import AttackPoint
+from fantomlab._assessment.attacks.profile_files import point_data, point_from
+from fantomlab._assessment.journal.kinds import FORMER_FIELDS, KINDS, LEFT_OUT, NAMES
+from fantomlab._ciphers import added_ciphers, cipher_names, get_cipher
+from fantomlab._core import InputError, Site, Verdict
+
+
+class UnstorableError(InputError):
+    """The value is of no stored kind."""
+
+
+class Encoder:
+    def __init__(self) -> None:
+        self.sites: list[Site] = []
+        """All that it has met."""
+        self.own_cipher = False
+        """Whether decoding needs a cipher of the user's."""
+
+    def encode(self, value: Any) -> Any:
+        if name := NAMES.get(type(value)):
+            return {"$kind": name, **self._fields(value)}
+        match value:
+            case Verdict():
+                return {"$verdict": str(value)}
+            case None | str() | int() | float() | bytes() | np.number() | np.bool_():
+                return value
+            case np.ndarray() if value.dtype.kind in "biuf":
+                return value
+            case list():
+                return [self.encode(item) for item in value]
+            case tuple() if type(value) is tuple:
+                return tuple(map(self.encode, value))
+            case frozenset():
+                return {"$set": self.encode(sorted(value))}
+            case Path():
+                return {"$path": value.as_posix()}
+            case Mapping() if all(isinstance(key, str) and key[:1] != "$" for key in value):
+                return {key: self.encode(item) for key, item in value.items()}
+            case Mapping():
+                return {"$pairs": [self.encode(list(pair)) for pair in value.items()]}
+            case AttackPoint(cipher=cipher):
+                shipped = cipher.name in cipher_names() and cipher.name not in added_ciphers()
+                self.own_cipher |= not (shipped and get_cipher(cipher.name) is cipher)
+                return {"$attack_point": point_data(value)}
+        raise UnstorableError(f"a record cannot hold a {type(value).__name__}")
+
+    def _fields(self, value: Any) -> dict[str, Any]:
+        if isinstance(value, Site):
+            self.sites.append(value)
+        left_out = LEFT_OUT.get(type(value), ())
+        names = getattr(value, "_fields", None) or [part.name for part in fields(value)]
+        return {name: self.encode(getattr(value, name)) for name in names if name not in left_out}
+
+
+def decode(data: Any, sources: Mapping[str, str]) -> Any:
+    """The inverse of `encode`. Sites read their lines from `sources`, and never from the disk."""
+    match data:
+        case list():
+            return [decode(item, sources) for item in data]
+        case tuple():
+            return tuple(decode(item, sources) for item in data)
+        case {"$kind": name}:
+            return _object(name, data, sources)
+        case {"$verdict": text}:
+            return Verdict(text)
+        case {"$set": items}:
+            return frozenset(decode(items, sources))
+        case {"$path": text}:
+            return Path(text)
+        case {"$pairs": pairs}:
+            return dict(decode(pairs, sources))
+        case {"$attack_point": point}:
+            return point_from(point)
+        case dict():
+            return {key: decode(item, sources) for key, item in data.items()}
+    return data
+
+
+def _object(name: str, data: dict[str, Any], sources: Mapping[str, str]) -> Any:
+    """Fields of a later release are passed over, and those that an earlier one lacked default."""
+    if name not in KINDS:
+        raise InputError(f"it holds a {name!r}, which this release cannot read; update fantomlab")
+    kind: Any = KINDS[name]
+    stored = {FORMER_FIELDS.get((name, key), key): item for key, item in data.items()}
+    if issubclass(kind, tuple):
+        known: Any = getattr(kind, "_fields")  # noqa: B009
+        return kind(**{key: decode(stored[key], sources) for key in known if key in stored})
+    values = dict.fromkeys(LEFT_OUT.get(kind, ()))
+    for part in fields(kind):
+        if part.name in values:
+            continue
+        if part.name in stored:
+            values[part.name] = decode(stored[part.name], sources)
+        elif part.default_factory is not MISSING:
+            values[part.name] = part.default_factory()
+        elif part.default is not MISSING:
+            values[part.name] = part.default
+        else:
+            raise InputError(f"its {name} lacks {part.name}")
+    if issubclass(kind, Site):
+        values["kept"] = sources
+    # Not through __init__, which would word `inlined_from` anew, from this machine's folders.
+    value = object.__new__(kind)
+    vars(value).update(values)
+    return value
