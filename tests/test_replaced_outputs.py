@@ -23,7 +23,7 @@ def out(tmp_path, monkeypatch):
 
 
 def verdicts(folder):
-    return {path.name: path.read_text() for path in folder.glob("re*")}
+    return {path.name: path.read_text() for path in folder.glob("re[sp]*")}
 
 
 @pytest.mark.parametrize(

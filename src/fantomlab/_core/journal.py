@@ -62,8 +62,8 @@ class JournalEntry:
 class Invocation:
     """One call of a public function, and the user's files as its builds read them."""
 
-    command: str
-    date: datetime = field(default_factory=now)
+    command: str = field(compare=False)  # Equal results stay equal, however they were asked for.
+    date: datetime = field(default_factory=now, compare=False)
     files: dict[str, bytes] = field(default_factory=dict)
     target_file: str | None = None
 

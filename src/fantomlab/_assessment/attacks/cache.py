@@ -1,7 +1,7 @@
 """`fantomlab.cache_attack`: key recovery from the emulator's address traces."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
@@ -56,7 +56,7 @@ class CacheAttackResult(Result):
     _figure = "plot_cache_attack"
 
     def _more_json(self) -> dict[str, Any]:
-        return {"source": "emulated", **vars(self)}
+        return {"source": "emulated", **{x.name: getattr(self, x.name) for x in fields(self)}}
 
     def __str__(self) -> str:
         outcome = f"key {self.key.hex()}" if self.key else "no key"

@@ -62,7 +62,7 @@ class _Control(Control):
 
 
 def read_first_version(data: dict[str, Any], report: Path | None) -> Assessment:
-    attack = data["attack"]
+    attack = data.get("attack")
     return FirstAssessment(
         **{
             key: data[key] for key in ("reasons", "notes", "target", "source", "plan", "provenance")

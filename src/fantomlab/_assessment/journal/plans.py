@@ -23,7 +23,7 @@ def plan_files(result: Assessment, entry: JournalEntry, given: Path | None) -> d
     # After the call, the current folder may have changed.
     target = original if original and given is None else result.plan["target"]
     targets = {name: relative_target(target, folder)}
-    if original in entry.paths:
+    if original and original in entry.paths:
         copy = f"{entry.source_folder}/{entry.paths[original]}"
         targets[_name(folder, (COPY_PLAN,), None)] = copy
     return {

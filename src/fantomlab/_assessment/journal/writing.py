@@ -126,7 +126,7 @@ def write_record(
     """
     content, sites = _encoded(result)
     entry = _entry(result, folder, sites)
-    notes = [*entry.notes, Note(now().replace(microsecond=0), note)] if note else entry.notes
+    notes = [*entry.notes, *([Note(now().replace(microsecond=0), note)] if note else [])]
     curves_name, source_folder = _places(folder)
     entry = replace(
         entry, notes=notes, source_folder=source_folder, command=command or entry.command
@@ -135,6 +135,8 @@ def write_record(
     if isinstance(result, Assessment) and files is None:
         texts = plan_files(result, entry, given)
 
+    for site in sites:  # The files may have been edited since the run.
+        vars(site)["kept"] = entry.sources
     earlier = result.record
     vars(result)["record"] = entry
     try:
