@@ -158,11 +158,11 @@ def success_rate(
     check_whole("budget", budget, 1)
     check_real("confidence", confidence, 0, 1, strict=True)
     run: Callable[[Batch], AttackResult] = attack or partial(cpa, search=1)
-    single = isinstance(sources, str | os.PathLike | Recorded)
+    each = [sources] if isinstance(sources, str | os.PathLike | Recorded) else sources
     ranks, keys, origins = [], set(), set()
     with progress_bar(progress, "experiments", 0, unit="sets") as bar:
-        for source in [sources] if single else sources:  # type: ignore[union-attr]
-            data = AttackedTraces(source, secrets=True)  # type: ignore[arg-type]
+        for source in each:
+            data = AttackedTraces(source, secrets=True)
             origins.add(data.info.source)
             for key, traces in _disjoint_sets(data, sizes[-1]):
                 ranks.append([run(traces.take(slice(size))).rank(key) for size in sizes])
