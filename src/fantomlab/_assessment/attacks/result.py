@@ -15,7 +15,6 @@ from fantomlab._analysis import (
     tied_guesses,
     top_guesses,
 )
-from fantomlab._assessment.attacks.conclusion import conclude as conclude
 from fantomlab._assessment.attacks.curves import GuessCurves, RankCurve, Rerun
 from fantomlab._assessment.attacks.parts import PartTable, narrow_leads, places
 from fantomlab._core import (
