@@ -254,6 +254,7 @@ class Warp(Step):
             _Template(self.reference, self._variance, whitening, trust),
             self.max_shift,
         )
+        usual = np.clip(usual, 1, reach)  # it may come from a file, and sizes the kernel's band
         penalty = self.penalty or _MOST_PENALTY
         found = np.empty((len(traces), len(self.reference)), np.int64)
 
