@@ -100,7 +100,7 @@ def cpa(
         raise InputError("max_distance is for pairs of samples; give order 2 with it")
     if distinguisher == "information" and polarity:
         raise InputError("mutual information has no sign; leave polarity out")
-    steps = [*as_steps(steps), *[Align()] * bool(align), *[Warp()] * bool(warp)]
+    steps = [*as_steps(steps), *(step() for step, asked in ((Align, align), (Warp, warp)) if asked)]
     workers = Workers(threads, cluster, progress)
     data = AttackedTraces(first_traces(source, traces), steps, window=window, workers=workers)
 

@@ -10,7 +10,7 @@ from fantomlab._core import Bytes, InputError, as_bytes
 _ROWS_COMPARED = 4096
 
 
-def _census(data: AttackedTraces) -> tuple[Bytes, list[int]] | None:
+def _key_counts(data: AttackedTraces) -> tuple[Bytes, list[int]] | None:
     """Among evenly spread traces: the commonest key, and how often each key occurs."""
     if (keys := data.raw.fields.get("keys")) is None:
         return None
@@ -25,12 +25,12 @@ def _census(data: AttackedTraces) -> tuple[Bytes, list[int]] | None:
 
 def recorded_key(data: AttackedTraces) -> bytes | None:
     """The one that most traces share, if there is one."""
-    found = _census(data)
+    found = _key_counts(data)
     return found[0].tobytes() if found and 2 * max(found[1]) > sum(found[1]) else None
 
 
 def require_one_key(data: AttackedTraces) -> None:
-    if (found := _census(data)) is None or len(counts := found[1]) == 1:
+    if (found := _key_counts(data)) is None or len(counts := found[1]) == 1:
         return
     fault = f"{sum(counts):,} of these traces record {len(counts):,} different keys"
     if max(counts) == 1:

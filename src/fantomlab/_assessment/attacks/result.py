@@ -144,8 +144,8 @@ class AttackResult(Result):
     def _text(self, key: BytesLike | None) -> str:
         facts = [f"{self.traces:,} {self.source} traces", self._method()]
         if point := self._point:
-            name = point.cipher.name + " decryption" * point.decrypt
-            where = ["last round"] * (point.round == "last")
+            name = f"{point.cipher.name} decryption" if point.decrypt else point.cipher.name
+            where = ["last round"] if point.round == "last" else []
             if len(self.scores) > point.parts:
                 where = [f"{point.round} two rounds"]
             facts = [name, *where, *facts]
@@ -185,7 +185,9 @@ class AttackResult(Result):
             return f"best guess {key}: not verified"
         if not self._whole:
             end = "first" if point.needs == "plaintexts" else "last"
-            what = "the start of " * (point.width is not None) + f"the {end} round key"
+            what = f"the {end} round key"
+            if point.width is not None:
+                what = f"the start of {what}"
             return f"best guess {key}: not verified, as it is only {what}"
         missing = "ciphertext" if self.round == "first" and not point.decrypt else "plaintext"
         if point.decrypt:
