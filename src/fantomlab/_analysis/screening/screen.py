@@ -198,7 +198,7 @@ class Screen:
                 summed = groups if len(groups) == len(moments) else [pooled]
                 sums = [each.part(part) for each in moments]
                 growth[part] = variance_growth(summed, sums, reach, sound, orders[part])
-                count = sum(each.counts for each in sums)
+                count = np.sum([each.counts for each in sums], axis=0)
                 bursts += common_burst(groups, pooled, count, self._start + part.start)
 
         if len(unstated := np.setdiff1d(self._start + np.flatnonzero(railed), faults.clipped)):
