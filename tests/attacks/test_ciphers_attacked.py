@@ -108,7 +108,7 @@ def test_outputs_under_an_iv_verify_no_key_and_the_text_says_why():
     blocks["plaintexts"] = blocks["plaintexts"] ^ 7
     data = leaking([value(10, "sbox_in")], "aes128", **blocks)
     result = fantomlab.cpa(data, decrypt=True, search=1)
-    assert (result.verified, "any IV or mode" in str(result)) == (False, True)
+    assert (result.verified, "as by an IV" in str(result)) == (False, True)
 
 
 def test_the_emulated_bootloader_gives_its_key_and_iv_away():

@@ -52,6 +52,7 @@ from .attacks.leakage_models import (
     LeakageModel as LeakageModel,
     each_bit as each_bit,
     hamming_weight as hamming_weight,
+    modelled_leakage as modelled_leakage,
     sbox_output as sbox_output,
 )
 from .attacks.mutual_information import (

@@ -23,6 +23,7 @@ from fantomlab._core import (
     check_flag,
     check_type,
     check_whole,
+    users_code,
 )
 
 _Map = Callable[[Bytes], Bytes]
@@ -120,7 +121,9 @@ def _inverse(function: _Map, size: int) -> _Map | None:
 def _checked(name: str, function: Any, shape: tuple[int, ...], blocks: Bytes) -> Bytes:
     """A user's function of `blocks`. In `shape`, -1 stands for their number."""
     expected = tuple(len(blocks) if size < 0 else size for size in shape)
-    found = as_array(function(blocks.copy()), f"what {name} returns")
+    with users_code(name, f"It is given bytes of shape {blocks.shape}, and must return {expected}"):
+        answer = function(blocks.copy())
+    found = as_array(answer, f"what {name} returns")
     if found.shape != expected:
         raise InputError(
             f"{name} must return bytes of shape {expected} when given {blocks.shape}, "

@@ -21,6 +21,7 @@ from .errors import (
     FantomlabError as FantomlabError,
     InputError as InputError,
     import_extra as import_extra,
+    users_code as users_code,
 )
 from .files import (
     publish as publish,

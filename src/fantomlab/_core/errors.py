@@ -1,6 +1,8 @@
 """The errors that the lab raises on purpose. The command line shows each as one line."""
 
 import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import ModuleType
 
 
@@ -10,6 +12,19 @@ class FantomlabError(Exception):
 
 class InputError(FantomlabError, ValueError):
     """An argument or a file is wrong. Exit status 2."""
+
+
+@contextmanager
+def users_code(name: str, expected: str) -> Iterator[None]:
+    """Around a call of a user's function. What it raises stays attached as the cause."""
+    try:
+        yield
+    except (FantomlabError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(
+            f"{name} fails with {type(error).__name__}: {error}. {expected}"
+        ) from error
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

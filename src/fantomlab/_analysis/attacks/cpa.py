@@ -1,6 +1,7 @@
 """Correlation power analysis (Brier, Clavier and Olivier) from per-class sums."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,10 +10,14 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from fantomlab._analysis.attacks.correlations import ClassCorrelations, Correlations, strongest
-from fantomlab._analysis.attacks.leakage_models import LeakageModel, hamming_weight
+from fantomlab._analysis.attacks.leakage_models import (
+    LeakageModel,
+    hamming_weight,
+    modelled_leakage,
+)
 from fantomlab._analysis.checks import Window, check_array, check_mergeable
 from fantomlab._analysis.sums.class_sums import CLASS_SUMS_MEMORY, ClassSums
-from fantomlab._core import Array, Floats, InputError, as_array, check_type, check_whole
+from fantomlab._core import Array, Floats, InputError, as_array, check_type, check_whole, users_code
 
 _TIE = 1e-9
 _NOISE_CHANCE = 0.01
@@ -106,7 +111,11 @@ def top_guesses(scores: Floats) -> Array:
 
 
 def rank_guesses(view: Correlations, distinguisher: Distinguisher, start: int) -> Guesses:
-    scores = as_array(distinguisher(view), "what the distinguisher returns")
+    expected = "It is given `Correlations`, and must return (parts, guesses) scores"
+    ours = getattr(distinguisher, "__module__", "").startswith("fantomlab.")
+    with nullcontext() if ours else users_code("the distinguisher", expected):
+        answer = distinguisher(view)
+    scores = as_array(answer, "what the distinguisher returns")
     if scores.ndim != 2 or len(scores) != view.parts:
         raise InputError(
             f"the distinguisher must return scores of shape ({view.parts}, guesses), "
@@ -196,7 +205,7 @@ class CPA:
                 f"all {sums.traces:,} traces have the same plaintext or ciphertext; "
                 "CPA needs one that varies"
             )
-        predictions = np.asarray(self.model(self.intermediate), np.float64)
+        predictions = modelled_leakage(self.model, self.intermediate).astype(np.float64)
         if predictions.shape[-2:] != self.intermediate.shape or not np.isfinite(predictions).all():
             raise InputError(
                 f"the model must give finite predictions of shape (..., guesses, values), "

@@ -14,8 +14,8 @@ from typing import Any, Protocol
 import numpy as np
 from scipy import special
 
-from fantomlab._analysis.attacks.leakage_models import LeakageModel
-from fantomlab._core import Array, Floats, InputError
+from fantomlab._analysis.attacks.leakage_models import LeakageModel, modelled_leakage
+from fantomlab._core import Array, Floats, InputError, users_code
 
 MOST_TRAINING_BYTES = 1 << 30
 _DOUBT = 1e-3
@@ -56,7 +56,7 @@ def training_type(samples: np.dtype[Any]) -> np.dtype[Any]:
 def classes_by_value(model: LeakageModel | None, values: int, multilabel: bool) -> Array:
     """(predictions, values) the class that the estimators are to tell for each value."""
     every = np.arange(values)
-    table = np.asarray(every if model is None else model(every[None]))
+    table = every if model is None else modelled_leakage(model, every[None])
     highest = 1 if multilabel else max(values - 1, 255)
     if table.shape[-1:] != (values,) or not np.isin(table, np.arange(highest + 1)).all():
         raise InputError(
@@ -141,7 +141,8 @@ class EstimatorModel:
 
 
 def _ask(estimator: Estimator, traces: Array) -> Floats:
-    answer = estimator.predict_proba(traces)
+    with users_code("predict_proba", f"It is given {traces.dtype} traces of shape {traces.shape}"):
+        answer = estimator.predict_proba(traces)
     try:
         chances = np.asarray(answer, np.float64)
     except (TypeError, ValueError):
@@ -204,5 +205,7 @@ def fit_estimators(
 
 def _fit(estimator: Estimator, traces: Array, labels: Array) -> Estimator:
     own = copy.deepcopy(estimator)
-    own.fit(traces, labels)
+    given = f"It is given {traces.dtype} traces of shape {traces.shape}, and {labels.shape} labels"
+    with users_code("fit", given):
+        own.fit(traces, labels)
     return own

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fantomlab._analysis.checks import check_array
-from fantomlab._core import Array
+from fantomlab._core import Array, users_code
 
 LeakageModel = Callable[[Array], Array]
 
@@ -26,3 +26,11 @@ def each_bit(values: Array) -> Array:
 def hamming_weight(values: Array) -> Array:
     """One prediction: the number of set bits."""
     return np.asarray(each_bit(values).sum(axis=0, keepdims=True))
+
+
+def modelled_leakage(model: LeakageModel, values: Array) -> Array:
+    """What a model, which may be a user's, makes of a (guesses, values) table."""
+    expected = "It is given a table of whole numbers, and must return a number for each"
+    with users_code("the model", expected):
+        found = np.asarray(model(values))
+        return found if found.dtype.kind in "biuf" else found.astype(np.float64)

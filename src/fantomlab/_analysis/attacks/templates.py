@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from fantomlab._analysis.attacks.leakage_models import LeakageModel
+from fantomlab._analysis.attacks.leakage_models import LeakageModel, modelled_leakage
 from fantomlab._analysis.checks import (
     check_array,
     check_labels,
@@ -39,7 +39,13 @@ def _fitted_means(
     if model is None:
         means = deviations / np.maximum(counts, 1)[:, None]
         return means, deviations, int(np.count_nonzero(counts)) - 1
-    basis = np.asarray(model(np.arange(classes)[None]), np.float64).reshape(-1, classes).T
+    found = modelled_leakage(model, np.arange(classes)[None]).astype(np.float64)
+    if found.shape[-1:] != (classes,) or not np.isfinite(found).all():
+        raise InputError(
+            f"the model must give finite predictions for a row of {classes} values, of shape "
+            f"(..., {classes}), not {found.shape}"
+        )
+    basis = found.reshape(-1, classes).T
     basis = basis - counts @ basis / counts.sum()
     solution, _, rank, _ = np.linalg.lstsq(basis.T * counts @ basis, basis.T @ deviations, 1e-10)
     return np.asarray(basis @ solution), deviations, int(rank)

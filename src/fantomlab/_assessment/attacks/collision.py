@@ -21,6 +21,7 @@ from fantomlab._analysis import (
 from fantomlab._assessment.attacks.conclusion import conclude
 from fantomlab._assessment.attacks.cpa import first_traces
 from fantomlab._assessment.attacks.known_keys import require_one_key
+from fantomlab._assessment.attacks.naming import either_naming
 from fantomlab._assessment.attacks.points import attack_point, known_blocks
 from fantomlab._assessment.attacks.result import AttackResult
 from fantomlab._assessment.attacks.search import KeySearch
@@ -102,6 +103,7 @@ class CollisionResult(AttackResult):
         return lines
 
 
+@either_naming
 def collision(
     source: Data,
     *,

@@ -8,6 +8,7 @@ import numpy as np
 from fantomlab._analysis import AttackPoint, search_keys, top_guesses
 from fantomlab._assessment.attacks.curves import Rerun
 from fantomlab._assessment.attacks.known_keys import recorded_key
+from fantomlab._assessment.attacks.modes import fitting_mode
 from fantomlab._assessment.attacks.search import KeySearch
 from fantomlab._assessment.attacks.source import AttackedTraces
 from fantomlab._core import Array, Bytes, Floats, progress_bar, spans
@@ -54,6 +55,8 @@ def conclude(
     found, tried = _search(keys, point, searched, search, data.workers.progress)
     key = key if found is None else found
     fields |= {"verified": found is not None, "keys_tried": tried}
+    if found is None:
+        fields["_mode"] = fitting_mode(point.cipher, key, data.head)
     return fields | {"key": key.tobytes(), "_matches": (keys.matches(key), keys.pairs)}
 
 

@@ -29,6 +29,7 @@ from fantomlab._assessment.attacks.conclusion import conclude
 from fantomlab._assessment.attacks.cpa_result import CpaResult as CpaResult
 from fantomlab._assessment.attacks.hypotheses import Hypothesis, Predict, modelled, predicted
 from fantomlab._assessment.attacks.known_keys import require_one_key
+from fantomlab._assessment.attacks.naming import either_naming
 from fantomlab._assessment.attacks.pair_search import pair_distance, promising_pairs
 from fantomlab._assessment.attacks.points import attack_point, shorter_key_warnings
 from fantomlab._assessment.attacks.scoring import Scored, Scorer
@@ -53,6 +54,7 @@ _GUESSES = 256
 _DISTANCE_COLUMNS = 1024
 
 
+@either_naming
 def cpa(
     source: Data,
     *,
@@ -229,13 +231,14 @@ def _check_as_key(data: AttackedTraces, cipher: str | Cipher | None, key: bytes)
 def _result(data: AttackedTraces, rounds: _Rounds, fields: dict[str, Any]) -> CpaResult:
     scorers, found = zip(*rounds, strict=True)
     traces = distinct = found[0].guesses.traces
-    warnings, settled = [], list[Array | None]()
+    warnings, settled, ghosts = [], list[Array | None](), None
     if not fields["verified"]:
         copies = data.duplicates()
         warnings = _alignment_warnings(data) + copies.doubts
         warnings += shorter_key_warnings(fields["_point"], fields["scores"].argmax(axis=1))
         distinct = max(int(traces / copies.repeats), min(traces, 4))
         settled = [scorer.settled(scored, data.head, distinct) for scorer, scored in rounds]
+        ghosts = np.concatenate([scorer.ghosts(scored, data) for scorer, scored in rounds])
     sure = [each for each in settled if each is not None]
 
     def in_window(pick: Callable[[Scored], Any]) -> Floats:
@@ -261,6 +264,7 @@ def _result(data: AttackedTraces, rounds: _Rounds, fields: dict[str, Any]) -> Cp
         noise_peak=max(scorer.noise(scored, distinct) for scorer, scored in rounds),
         warnings=warnings,
         _settled=np.concatenate(sure) if sure else None,
+        _ghosts=ghosts,
         _each_guess=each_guess,
     )
 

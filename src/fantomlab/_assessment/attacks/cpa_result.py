@@ -34,6 +34,8 @@ class CpaResult(AttackResult):
     warnings: list[str] = field(default_factory=list)
     _settled: Array | None = None
     """(parts,) where a lead is sure although it is narrow, if that can be told."""
+    _ghosts: Array | None = None
+    """(parts,) where the best guess misses most of the leak."""
     _each_guess: Callable[[int], tuple[Array, Floats]] | None = None
 
     _figure = "plot_cpa"
@@ -76,10 +78,17 @@ class CpaResult(AttackResult):
         if self._settled is not None:
             few = self.scores.shape[1] < FEWEST_FOR_A_SPREAD
             narrow = (narrow | few) & ~self._settled
-        return np.asarray(self._noisy() | narrow)
+        return np.asarray(self._noisy() | narrow | (self._ghosts is not None and self._ghosts))
 
     def _doubt(self) -> str:
+        if self._ghosts is not None and self._ghosts.any():
+            return (
+                f"in {self._ghosts.sum()}, the best guess explains under half of what the input "
+                "does to its best sample; try another model or window"
+            )
         if not (noisy := int(self._noisy().sum())):
+            if list(self.ties) == self.doubtful and not self._informative:
+                return "guesses tie; for complements give polarity, else use more varied inputs"
             return super()._doubt()
         reach = f"|correlation| {self.noise_peak:.2f}"
         reach = f"{self.noise_peak:.2g} bits" if self._informative else reach

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fantomlab._assessment.attacks.source import AttackedTraces
-from fantomlab._core import Array, Floats, InputError, Result, check_whole
+from fantomlab._core import Array, Floats, InputError, Result, as_array, check_whole
 
+DOUBTED = "doubtful best guess"
 _COUNTS = 10
 _FEWEST_TRACES = 4
 
@@ -46,7 +47,7 @@ class Rerun:
 
 
 def check_counts(counts: Sequence[int], most: int | None = None) -> list[int]:
-    if np.ndim(counts) != 1 or not len(counts):
+    if as_array(counts, "counts").ndim != 1 or not len(counts):
         raise InputError(
             f"counts must be a list of trace counts, such as [10, 100], not {counts!r}"
         )
@@ -98,6 +99,8 @@ class RankCurve(Result):
     @property
     def traces_needed(self) -> int | None:
         """The lowest count from which every right guess stays first, if any."""
+        if self.against == DOUBTED:  # It ends up first by definition, on pure noise too.
+            return None
         first = 1 + max(np.flatnonzero(self.ranks.max(axis=1) > 1), default=-1)
         return self.counts[first] if first < len(self.counts) else None
 
@@ -106,8 +109,11 @@ class RankCurve(Result):
         outcome = (
             f"is first from {needed:,}" if needed else f"is not first with {self.counts[-1]:,}"
         )
+        headline = f"the {self.against} {outcome} {self.source} traces"
+        if self.against == DOUBTED:
+            headline = f"these {self.source} traces give no sure key; ranks are of the {DOUBTED}"
         lines = [
-            f"the {self.against} {outcome} {self.source} traces",
+            headline,
             "     traces  parts first  worst rank  all parts (bits)",
         ]
         for count, ranks, bits in zip(self.counts, self.ranks, self.bits, strict=True):

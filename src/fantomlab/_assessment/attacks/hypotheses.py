@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fantomlab._analysis import AttackPoint, LeakageModel
+from fantomlab._analysis import AttackPoint, LeakageModel, modelled_leakage
 from fantomlab._assessment.attacks.points import known_blocks
 from fantomlab._assessment.run.inputs import GivenFields
 from fantomlab._core import Array, Floats, InputError, as_array, plural
@@ -50,6 +50,14 @@ class Hypothesis:
         table = np.reshape(self.model(self.table), (-1, *self.table.shape))[0]
         return np.asarray(table[guesses[None], inputs[..., None]])
 
+    def input_classes(self, batch: Batch) -> Array:
+        """(n, parts) numbers that are equal where no guess tells two traces apart."""
+        inputs = self.inputs(batch)
+        if self.table is not None:
+            return inputs
+        weights = np.random.default_rng(0).random(self.guesses)
+        return np.asarray(sum(inputs[:, :, 0, guess] * w for guess, w in enumerate(weights)))
+
     @property
     def row_bytes(self) -> int:
         """Of one trace's `inputs`."""
@@ -64,7 +72,7 @@ def modelled(point: AttackPoint, model: LeakageModel) -> Hypothesis:
     if not point.paired:
         table = point.table()
         sizes: dict[str, Any] = {"parts": point.parts, "guesses": len(table)}
-        count = np.size(model(table)) // table.size
+        count = modelled_leakage(model, table).size // table.size
         return Hypothesis(**sizes, predictions=count, table=table, model=model, inputs=values)
     results = np.ascontiguousarray(replace(point, overwritten=False).table().T)
     leakages = _leakages(model, point.classes)
@@ -79,7 +87,7 @@ def modelled(point: AttackPoint, model: LeakageModel) -> Hypothesis:
 
 def _leakages(model: LeakageModel, values: int) -> Array:
     """(predictions, values)"""
-    found = np.asarray(model(np.arange(values)[None]))
+    found = modelled_leakage(model, np.arange(values)[None])
     if found.shape[-2:] != (1, values) or not np.isfinite(found).all():
         raise InputError(
             f"the model must give finite predictions of shape (..., 1, {values}) for a row of "

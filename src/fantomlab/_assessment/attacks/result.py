@@ -15,7 +15,7 @@ from fantomlab._analysis import (
     tied_guesses,
     top_guesses,
 )
-from fantomlab._assessment.attacks.curves import GuessCurves, RankCurve, Rerun
+from fantomlab._assessment.attacks.curves import DOUBTED, GuessCurves, RankCurve, Rerun
 from fantomlab._assessment.attacks.parts import PartTable, narrow_leads, places
 from fantomlab._core import (
     Array,
@@ -52,6 +52,8 @@ class AttackResult(Result):
     """Whether `key` is a cipher's whole key."""
     _matches: tuple[int, int] = (0, 0)
     """How many ciphertexts the key gives, and of how many."""
+    _mode: str | None = None
+    """The condition under which a key that is not verified does give the ciphertexts."""
     _recorded: bytes | None = None
     _rerun: Rerun | None = None
 
@@ -84,7 +86,7 @@ class AttackResult(Result):
         weak = self._weak() | (top_guesses(self.scores).sum(axis=1) > 1)
         if self._point and len(self.scores) > self._point.parts:
             weak |= self.best != self._right(self.key)  # The two rounds disagree.
-        return [] if self.verified else np.flatnonzero(weak).tolist()
+        return [] if self.verified or self._mode else np.flatnonzero(weak).tolist()
 
     @property
     def sample_numbers(self) -> str | None:
@@ -163,12 +165,12 @@ class AttackResult(Result):
                 f"the key is doubtful in {len(doubtful)} of {plural(len(self.scores), 'part')} "
                 f"({listing(np.array(doubtful))}): {self._doubt()}"
             )
-        elif self.verified is False:
+        elif self.verified is False and not self._mode:
             lines.append(
                 "every part leads clearly, so the model may not fit, or the blocks may not be "
                 "the bare cipher's: check the direction, and any IV or mode"
             )
-        lines += [*self._remarks(), str(self.table(key))]
+        lines += [*self._against_record(), *self._remarks(), str(self.table(key))]
         return self._headline() + "\n" + textwrap.indent("\n".join(lines), "  ")
 
     def _headline(self) -> str:
@@ -178,6 +180,10 @@ class AttackResult(Result):
             some = f"{matches} of " if matches < pairs else ""
             rank = f" (candidate {self.keys_tried:,})" if self.keys_tried > 1 else ""
             return f"key {key}: verified against {some}{plural(pairs, 'ciphertext')}{rank}"
+        if self._mode:
+            return f"best guess {key} fits the recorded blocks, but only if {self._mode}"
+        if self.verified is False and not self.doubtful:
+            return f"no key found: best guess {key} does not give the recorded ciphertexts"
         if self.verified is False:
             others = f", as are the next {self.keys_tried - 1:,}" if self.keys_tried > 1 else ""
             return f"no key found: best guess {key} is wrong{others}"
@@ -193,6 +199,18 @@ class AttackResult(Result):
         if point.decrypt:
             missing = "pair of input and output"
         return f"best guess {key}: not verified, as there is no {missing}"
+
+    def _against_record(self) -> list[str]:
+        """A key that is stated without doubt must not contradict the recorded one in silence."""
+        right, against = self._known(None)
+        if against != "recorded key" or self.doubtful:
+            return []
+        ours = self._right(self.key) if self.verified else self.best
+        if not len(other := np.flatnonzero(ours != right)):
+            return []
+        where = f"{plural(len(other), 'part')} ({listing(other)})"
+        blamed = "the record is wrong" if self.verified or self._mode else "one of them is wrong"
+        return [f"warning: the recorded key differs in {where}; {blamed}"]
 
     @property
     def _noun(self) -> str:
@@ -234,7 +252,8 @@ class AttackResult(Result):
             return self._right(self._recorded), "recorded key"
         if self.verified:
             return self._right(self.key), "verified key"
-        return None, "final best guess"
+        unsure = self.doubtful or (self.verified is False and not self._mode)
+        return None, DOUBTED if unsure else "final best guess"
 
     def _again(self) -> Rerun:
         if self._rerun is None:

@@ -26,6 +26,7 @@ from fantomlab._analysis import (
     strongest,
     view_of,
 )
+from fantomlab._assessment.attacks.ghosts import MOST_GUESSES, misfits
 from fantomlab._assessment.attacks.hypotheses import Hypothesis
 from fantomlab._assessment.attacks.source import AttackedTraces, columns, filled
 from fantomlab._assessment.leakage.labels import SAMPLES_PER_PASS
@@ -37,6 +38,7 @@ _INPUT_BYTES = 32 << 20
 _ROWS_PER_UPDATE = 8192
 _CURVE_VALUES = 1 << 22
 _SURE_DEVIATE = 2.5
+_FITTED_VALUES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class Scored:
     differences: Floats | None
     """(parts, columns) of the best guesses."""
     information_noise: float | None
+    columns: Array
 
 
 @dataclass(frozen=True)
@@ -91,7 +94,7 @@ class Scorer:
             )
         pairs = None if self.pairs is None else self.pairs[chosen]
         noise = None if self.distinguisher else sums.noise(self.tries)
-        return Scored(guesses, chosen if pairs is None else pairs[:, 0], pairs, gaps, noise)
+        return Scored(guesses, chosen if pairs is None else pairs[:, 0], pairs, gaps, noise, chosen)
 
     def noise(self, scored: Scored, traces: int) -> float:
         """What pure noise reaches, if only so many of the traces differ."""
@@ -115,6 +118,26 @@ class Scorer:
         fisher = np.arctanh(np.sqrt(np.minimum([best, second], 1 - 1e-12)))
         deviate = (fisher[0] - fisher[1]) * np.sqrt(max(traces - 3, 0) / 2)
         return np.asarray((deviate > _SURE_DEVIATE) & (best - second > best * (1 - alike) / 2))
+
+    def ghosts(self, scored: Scored, data: AttackedTraces) -> Array:
+        """(parts,) whether the best of a few guesses misses most of the leak at its peak."""
+        own, best = self.hypothesis, scored.guesses.best[:, None]
+        linear = self.distinguisher in (peak_correlation, difference_of_means)
+        if own.guesses > MOST_GUESSES or own.predictions > 1 or not linear:
+            return np.zeros(own.parts, bool)
+        peaks = scored.columns[np.abs(scored.guesses.correlations).argmax(axis=1)]
+        chosen, places = np.unique(peaks, return_inverse=True)
+        pieces = [
+            (
+                self._read(chosen, data.filler, rows)[:, places],
+                own.first_predictions(rows, best)[..., 0],
+                own.input_classes(rows),
+            )
+            for batch in data.batches("fit", stop=max(_FITTED_VALUES // own.parts, len(data.head)))
+            for rows in map(batch.take, spans(len(batch), self._rows_per_update()))
+        ]
+        arrays = [np.vstack(each).astype(np.float64).T for each in zip(*pieces, strict=True)]
+        return np.array(list(map(misfits, *arrays)))
 
     def curves(self, data: AttackedTraces, part: int) -> tuple[Array, Floats]:
         """Samples, and (guesses, samples) curves. Of a long window, each stretch's extreme."""
@@ -186,12 +209,14 @@ class Scorer:
             traces, lengths = columns(batch, chosen)
             sums.update(traces, own.inputs(batch), lengths)
             return
-        size = int(np.clip(_INPUT_BYTES // own.row_bytes, 1, _ROWS_PER_UPDATE))
-        for rows in map(batch.take, spans(len(batch), size)):
+        for rows in map(batch.take, spans(len(batch), self._rows_per_update())):
             inputs = own.inputs(rows)
             if self.distinguisher is None and own.table is None:
                 inputs = inputs[:, :, 0]
             sums.update(self._read(chosen, filler, rows), inputs)
+
+    def _rows_per_update(self) -> int:
+        return int(np.clip(_INPUT_BYTES // self.hypothesis.row_bytes, 1, _ROWS_PER_UPDATE))
 
     def _read(self, chosen: Array, filler: Array, batch: Batch) -> Array:
         if self.pairs is None or self.means is None:

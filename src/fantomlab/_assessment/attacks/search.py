@@ -11,6 +11,7 @@ from fantomlab._datasets import Batch
 
 _KEYS_WORTH_COMPILING = 1 << 20
 _PAIRS_CHECKED = 16
+_KEYS_TRIED_FULLY = 8192
 _FEWEST_BYTES_THAT_FIT = 8
 
 
@@ -56,10 +57,12 @@ class KeySearch:
         return int((outputs == self._ciphertexts).all(axis=1).sum())
 
     def first_fit(self, keys: Bytes) -> int | None:
-        """The first row of `keys` that fits. Of many, only those that give the first or the last
-        ciphertext are tried on the others."""
+        """The first row of `keys` that fits. In a long search, only those that give the first or
+        the last ciphertext are tried on the others."""
+        # A key that fits gives one of any half of the pairs, and one more.
         self._tried += len(keys)
-        for pair in dict.fromkeys([0, self.pairs - 1]):
+        middle = range(1, self.pairs // 2 if 1 < self._tried <= _KEYS_TRIED_FULLY else 1)
+        for pair in dict.fromkeys([0, self.pairs - 1, *middle]):
             for row in [0] if len(keys) == 1 else self._hits(keys, pair):
                 if self.matches(keys[row]) >= self._needed:
                     return row
