@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from fantomlab import InputError
+from fantomlab.datasets import import_traces
 
 RANDOM = np.random.default_rng(17)
 SAMPLES = RANDOM.normal(0, 1, (20, 12)).round(2)
@@ -221,3 +222,38 @@ def test_a_column_with_one_early_remark_is_not_lost_in_silence(load):
     assert "column 13 holds text" in load(table([*SAMPLES.T, remarks], heading=False)).notices
     scope = table({"Time (s)": range(20), "CH1": SAMPLES[:, 0], "Marker": remarks})
     assert "not imported: Marker" in load(scope).notices
+
+
+def from_text(folder, text, **options):
+    (folder / "table.csv").write_text(text)
+    return import_traces(folder / "table.csv", folder / "out.zarr", **options)
+
+
+@pytest.mark.parametrize("first", [10**17, 2**64 - 20, -(2**62)])
+def test_long_numbers_keep_their_digits(tmp_path, first):
+    seeds = list(range(first, first + 20))
+    assert from_text(tmp_path, table(S | {"seed": seeds})).fields["seed"].tolist() == seeds
+
+
+def test_numbers_that_no_type_holds_are_refused(tmp_path):
+    with pytest.raises(InputError, match="more than 64 bits"):
+        from_text(tmp_path, table(S | {"seed": range(2**70, 2**70 + 20)}))
+
+
+def test_a_class_under_any_name_is_no_sample(tmp_path):
+    columns = dict(zip("abcdefghklmo", SAMPLES.T, strict=True)) | {"is_fixed": GROUPS}
+    with pytest.raises(InputError, match=r"is named is_fixed.*--data-layout"):
+        from_text(tmp_path, table(columns), traces_in="rows")
+
+
+@pytest.mark.parametrize("place", [0, 12, None])
+def test_groups_in_a_row_get_a_notice(tmp_path, caplog, place):
+    traces = SAMPLES if place is None else np.insert(SAMPLES, place, GROUPS, axis=1)
+    from_text(tmp_path, table(list(traces), heading=False), traces_in="columns")
+    assert ("holds only 0 and 1" in caplog.text) == (place is not None)
+
+
+def test_two_arrays_for_one_role_get_a_notice(tmp_path, caplog):
+    np.savez(tmp_path / "two.npz", traces=SAMPLES, pt=BLOCKS, plaintext=BLOCKS[::-1])
+    same(import_traces(tmp_path / "two.npz", tmp_path / "out.zarr").plaintexts, BLOCKS)
+    assert "pt was taken for them, and the other is the field plaintext" in caplog.text

@@ -27,6 +27,7 @@ from fantomlab._datasets.exchange.formats.number_table import NoTableError, Numb
 
 NAME = "csv"
 OPTIONS = ("channel", "traces_in", "decimal", "data_layout", "header")
+_MANY_TRACES = 8
 
 
 def recognises(path: Path, head: bytes) -> bool:
@@ -123,9 +124,22 @@ def _account_for_the_rest(
                 f"{text.path} has a row named {label}, which does not hold samples; save the "
                 "table with one trace a row"
             )
+    for row in (0, table.values.shape[0] - 1) if len(signals) >= _MANY_TRACES else ():
+        if _holds_classes(table, signals, row):
+            request.notice(
+                f"row {row + 1} of the table holds only 0 and 1, unlike the next, and was read as "
+                "a sample; if it is the groups, take it out and give it as --groups"
+            )
     others = others + [table.name_above(i) or f"column {i + 1}" for i in table.text_columns]
     if others:
         request.notice(f"these columns were not imported: {some_names(others)}")
+
+
+def _holds_classes(table: NumberTable, signals: list[int], row: int) -> bool:
+    """Whether the first or last row looks like groups, which would be a certain leak."""
+    start = max(row - 1, 0)
+    found = [set(each[signals].tolist()) for each in table.values[start : start + 2]]
+    return found[row - start] == {0, 1} and not all(each <= {0, 1} for each in found)
 
 
 def _seconds_in_a_step(table: NumberTable, axis: int) -> float | None:

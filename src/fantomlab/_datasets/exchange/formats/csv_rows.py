@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -144,7 +145,7 @@ def _sort_columns(
     samples = sorted(column for stem in stems for column in families.pop(stem))
     if len(stems) == 1 and all(re.fullmatch(r"[^\d.,-]*\d+\D*", names[i]) for i in samples):
         samples = _in_order(samples, names)
-    if stems == [""]:
+    if stems == [""] or len(stems) > 1:  # No name says that these are samples.
         _refuse_unnamed_bytes(text, table, samples)
     for stem, columns in families.items():
         label = names[columns[0]] if len(columns) == 1 else stem
@@ -192,8 +193,10 @@ def _refuse_unnamed_bytes(text: TextTable, table: NumberTable, samples: list[int
         if byte[edge] and (not whole.all() or two_values or alone):
             suspects.append(edge)
     for place in suspects:
+        name = table.name_above(samples[place])
+        named = f"is named {name}" if stem_of(name) else "has no name"
         raise InputError(
-            f"column {samples[place] + 1} of {text.path} has no name, and its whole numbers "
+            f"column {samples[place] + 1} of {text.path} {named}, and its whole numbers "
             f"({low[place]:.0f} to {high[place]:.0f}) are unlike the samples; say what the "
             f"columns are with {_OPTION}, or --data-layout samples if all are samples"
         )
@@ -231,7 +234,10 @@ def _trace_set(
         elif name in BYTE_ROLES:
             fields[name] = blocks_in_cells(cells, name, text.path, request)
         elif set(columns) <= set(table.columns):
-            fields[name] = _as_field(in_memory(_numbers(table, columns)))
+            values = in_memory(_numbers(table, columns))
+            if (np.abs(values) >= 2**53).any():
+                values = _all_digits(values, [cell for _, cell in cells], name, text)
+            fields[name] = _as_field(values)
         elif (found := _from_words([cell for _, cell in cells])) is not None:
             fields[name] = found
         else:
@@ -251,8 +257,24 @@ def _trace_set(
     )
 
 
+def _all_digits(values: Array, cells: list[str], name: str, text: TextTable) -> Array:
+    """Seeds, nonces and times in nanoseconds have more digits than a float keeps."""
+    words = [word for cell in cells for word in re.split(r"[\s,;]+", cell.strip())]
+    if len(words) != values.size or not all(re.fullmatch(r"[-+]?[0-9]+", word) for word in words):
+        return values
+    for kind in (np.int64, np.uint64):
+        with suppress(OverflowError, ValueError):
+            return np.array([int(word) for word in words], kind).reshape(values.shape)
+    raise InputError(
+        f"the {name} of {text.path} has numbers of more than 64 bits, which would lose digits; "
+        "write them as hex with 0x, or skip that column with --data-layout"
+    )
+
+
 def _as_field(values: Array) -> Array:
     values = values[:, 0] if values.shape[1] == 1 else values
+    if values.dtype.kind != "f":
+        return values
     whole = (np.abs(values) < 2**53).all() and (values == values.round()).all()
     return values.astype(np.int64) if whole else values
 

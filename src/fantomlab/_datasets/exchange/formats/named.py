@@ -76,6 +76,7 @@ def _take_fields(
     """Move each array into the fields or the settings. Returns those that fit neither."""
     count, samples = found.traces.shape
     unused = []
+    takers: dict[str, str] = {}
     beside = (parent, parent / "metadata")
     for other in sorted(tables, key=lambda other: PurePosixPath(other).parent not in beside):
         path, table, role = PurePosixPath(other), tables[other], role_of(other)
@@ -91,10 +92,15 @@ def _take_fields(
                 continue
         standard = role not in (None, "time") and role not in found.fields
         if role and standard and (path.parent in beside or table.shape[0] == count):
-            found.fields[role] = table
+            found.fields[role], takers[role] = table, other
         elif (rows := _rows_of(table, count, samples, request)) is not None:
             label = path.name if path.parent in beside else str(path.relative_to(parent))
-            found.fields[field_name(label, found.fields)] = rows
+            found.fields[kept := field_name(label, found.fields)] = rows
+            if role in takers:
+                request.notice(
+                    f"both {takers[role]} and {other} are named like the {role}; {takers[role]} "
+                    f"was taken for them, and the other is the field {kept}"
+                )
         elif math.prod(table.shape):
             unused.append(other)
     return unused
