@@ -184,3 +184,17 @@ def test_a_short_first_trace_is_reported(caplog):
 def test_bad_settings(options):
     with pytest.raises(InputError, match=next(iter(options))):
         preprocess(from_arrays(operation(5)[0]), [Warp(**options)])
+
+
+def test_leaving_out_the_misplaced_traces_gives_a_pass():
+    random = np.random.default_rng(1)
+    program = np.kron(random.normal(10, 4, 250), [0.1, 1, 0.5, 0.2])
+    groups, traces = random.integers(0, 2, 1000), []
+    for _ in groups:
+        parts = [np.r_[p, np.tile(p[-4:], random.integers(4))] for p in np.split(program, 10)]
+        traces.append(np.concatenate(parts)[:1000] + random.normal(0, 0.3, 1000))
+    data = from_arrays(traces, groups=groups)
+    result = tvla(data, steps=[Warp()], window=(0, 900))
+    assert (result.verdict, "result.suspect_traces" in str(result)) == ("inconclusive", True)
+    rest = data[np.delete(np.arange(len(data)), result.suspect_traces)]
+    assert tvla(rest, steps=[Warp()], window=(0, 900)).verdict == "no-leak-found"

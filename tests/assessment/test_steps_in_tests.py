@@ -5,7 +5,7 @@ import pytest
 
 import fantomlab
 from fantomlab import concat, from_arrays, preprocess, snr, tvla
-from fantomlab.analysis import Align, Crop, Filter, Integrate, RejectOutliers
+from fantomlab.analysis import Align, Crop, Filter, Integrate, RejectOutliers, Resample
 
 COUNT, SAMPLES = 1200, 60
 SMOOTH = Filter("lowpass", 0.1)
@@ -179,3 +179,49 @@ def test_steps_and_a_count_as_flags(cli, tmp_path, flag):
     assert all("trace" in each.json["sample_numbers"] for each in (test, ratios))
     refusal = cli("snr", path, "--traces", COUNT + 1)
     assert (refusal.status, "only 1,200" in refusal.err) == (2, True)
+
+
+def test_a_pass_of_preprocessed_traces_says_that_the_recorded_ones_were_not_tested():
+    traces, groups = noise()
+    data, said = from_arrays(traces, groups=groups), "recorded traces were not tested"
+    assert said in str(tvla(preprocess(data, [SMOOTH])))
+    assert said not in str(tvla(preprocess(data, [Crop(0, 9)])))
+    assert said not in str(tvla(data, steps=[SMOOTH]))
+
+
+def test_shuffling_does_not_hide_that_the_groups_were_captured_in_blocks():
+    traces, groups = noise()
+    order = np.random.default_rng(1).permutation(COUNT)
+    blocks = from_arrays(traces, groups=np.sort(groups))
+    assert "before these traces were shuffled" in str(tvla(blocks[order][:1000].with_(x=1)))
+    assert str(tvla(blocks[np.arange(COUNT)])).count("not interleaved") == 1
+    assert "interleaved" not in str(tvla(from_arrays(traces, groups=groups)[order]))
+
+
+def test_codes_of_different_scales_are_not_joined_after_steps(tmp_path):
+    traces, _ = noise()
+    fine, coarse, other = (
+        preprocess(from_arrays((traces / scale).astype(np.int16), scale=scale), [Integrate(2)])
+        for scale in (0.01, 0.02, 0.01)
+    )
+    fantomlab.datasets.export_traces(concat([fine, other.save(tmp_path / "a")]), tmp_path / "b.npz")
+    again = fantomlab.datasets.import_traces(tmp_path / "b.npz", tmp_path / "c")
+    assert len(concat([again, fine])) == 3 * COUNT
+    for first in (fine, again):
+        with pytest.raises(fantomlab.InputError, match="scale and offset before their steps"):
+            concat([first, coarse])
+
+
+def test_the_window_that_is_named_after_resampling_gives_a_pass():
+    random = np.random.default_rng(0)
+    phases = np.arange(400) * np.pi / 4 * random.uniform(0.97, 1.03, (COUNT, 1))
+    data = from_arrays(np.sin(phases) + random.normal(0, 0.2, phases.shape), groups=noise()[1])
+    result = tvla(data, steps=[Resample(2)])
+    assert result.verdict == "inconclusive"
+    end = int(result.warnings[-1].rpartition("end the window near ")[2])
+    assert tvla(data, steps=[Resample(2)], window=(0, end)).verdict == "no-leak-found"
+
+
+def test_an_unstable_filter_is_refused():
+    with pytest.raises(fantomlab.InputError, match="unstable"):
+        Filter("sos", [[1, 0, 0, 1, -3, 1]])

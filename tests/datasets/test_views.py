@@ -301,3 +301,12 @@ def test_a_plot_shows_values_and_no_padding():
     for wrong in ({"traces": 0}, {"window": (0, 301)}, {"ax": 3}):
         with pytest.raises(InputError, match=next(iter(wrong))):
             data.plot(**wrong)
+
+
+def test_slips_that_would_give_other_traces_or_no_rate_are_refused():
+    data = from_arrays(np.zeros((20, 4)), groups=np.arange(20) % 2)
+    with pytest.raises(InputError, match="a mask must be of booleans"):
+        data[data.groups]
+    for name in ("fs", "samplerate", "sampling_rate", "sample_interval"):
+        with pytest.raises(InputError, match="give sample_rate="):
+            data.with_(**{name: 1e9})

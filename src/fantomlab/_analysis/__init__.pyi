@@ -119,6 +119,7 @@ from .keys.cache_keys import (
 )
 from .keys.enumeration import enumerate_keys as enumerate_keys, search_keys as search_keys
 from .keys.rank import KeyRank as KeyRank, key_rank as key_rank
+from .screening.interleaving import GroupOrder as GroupOrder
 from .screening.misalignment import COMPARED_TRACES as COMPARED_TRACES, misalignment as misalignment
 from .screening.outliers import Fences as Fences
 from .screening.screen import (

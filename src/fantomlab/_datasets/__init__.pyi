@@ -7,6 +7,7 @@ from .exchange.scared import scared_selection_function as scared_selection_funct
 from .exchange.timing_csv import read_timings as read_timings
 from .source import (
     BATCH_BYTES as BATCH_BYTES,
+    CODES as CODES,
     FITTED_STEPS as FITTED_STEPS,
     UNFIT as UNFIT,
     Info as Info,

@@ -28,6 +28,8 @@ FITTED_STEPS = ("Align", "Warp", "PCA", "RejectOutliers", "Resample")
 """Those that learn from the first traces how to treat all of them."""
 UNFIT = "unfit_for_tvla"
 """The entry of a provenance that says why a capture cannot show that nothing leaks."""
+CODES = "codes_before_steps"
+"""The entry of a provenance with the scale and offset of the codes that steps have worked on."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,9 +63,15 @@ INFO_NAMES = tuple(part.name for part in dataclasses.fields(Info))
 
 def unfitness(provenance: Any) -> str | None:
     """What a provenance says under `UNFIT`, or did before the traces were exported."""
+    reason = noted(provenance, UNFIT)
+    return str(reason) if reason else None
+
+
+def noted(provenance: Any, entry: str) -> Any:
+    """An entry of a provenance, which an export and an import have moved further down."""
     while isinstance(provenance, Mapping):
-        if provenance.get(UNFIT):
-            return str(provenance[UNFIT])
+        if provenance.get(entry):
+            return provenance[entry]
         provenance = provenance.get("exported_from")
     return None
 

@@ -199,6 +199,8 @@ class Filter(Step):
                 return np.asarray(signal.butter(self.order, cutoff, self.kind, fs=1, output="sos"))
             sections = np.array(cutoff, np.float64)
             signal.sosfilt(sections, [0.0])
+            if any((np.abs(np.roots(row[3:])) >= 1).any() for row in np.atleast_2d(sections)):
+                raise ValueError("it is unstable, since a pole is not inside the unit circle")
             return sections
         except (ValueError, TypeError, IndexError) as error:
             given = f"cutoff {cutoff!r}" if self.hz is None else f"hz {self.hz!r}"

@@ -23,7 +23,7 @@ from fantomlab._assessment.leakage.screening import is_measured, screen_for, wat
 from fantomlab._assessment.run.fold import Workers, feeding, fold
 from fantomlab._assessment.run.inputs import Data, open_source, window_within
 from fantomlab._core import Array, InputError, listing, plural, progress_bar, ranges
-from fantomlab._datasets import Batch, Info, Source, join, rows_in
+from fantomlab._datasets import CODES, Batch, Info, Source, join, rows_in
 
 _FITTING_TRACES = 256
 _BYTES_PER_BATCH = 64 << 20
@@ -77,8 +77,11 @@ class Preprocessed(Source):
 def _info_after(step: Step, info: Info) -> Info:
     if not step.keeps_codes:
         # The step works on the codes, which have the units only where nothing scales them.
-        in_units = step.keeps_units and info.scale in (None, 1) and not info.offset
-        units = info.units if in_units else None
+        scaled = info.scale not in (None, 1) or info.offset
+        units = info.units if step.keeps_units and not scaled else None
+        if scaled:
+            codes = {"scale": info.scale or 1.0, "offset": info.offset or 0.0}
+            info = replace(info, provenance={**info.provenance, CODES: codes})
         info = replace(info, limits=None, scale=None, offset=None, units=units)
     rate = step.rate_after(info.sample_rate)
     return replace(info, sample_rate=rate, steps=[*info.steps, step.to_json()])

@@ -58,6 +58,12 @@ class BeforeSteps:
         fitted_on = np.bincount(classes.groups_of(head), minlength=2)[:2]
         fitted = [_name(s) for s in data.prepared.view.steps if _name(s) in FITTED_STEPS]
         self._warped = "Warp" in fitted
+        self._uneven_ends = None
+        if "Resample" in fitted and (shortest := int(head.lengths.min())) < window[1]:
+            self._uneven_ends = (
+                "after Resample, a slower clock gives a shorter trace; if too few reach the last "
+                f"samples, end the window near {shortest}"
+            )
         if fitted and _chance(fitted_on, self._result.traces) < _UNEVEN_FITTING:
             self.doubts.append(
                 f"{fitted[0]} was fitted on the first traces, {fitted_on[0]} of group 0 and "
@@ -71,9 +77,13 @@ class BeforeSteps:
         faulty = result.constant or result.suspect_traces
         if self._warped and result.verdict == Verdict.INCONCLUSIVE and faulty:
             warnings.append(
-                "Warp keeps the delays of its reference trace, which can show as outliers or stuck "
-                "samples; give it a reference= without delays"
+                "Warp can misplace samples at the edge of a delay, which show as outliers: if they "
+                "are in both groups, test data[np.delete(np.arange(len(data)), "
+                "result.suspect_traces)]. Stuck samples are those that only its reference has: "
+                "leave them out with --window, or give it a reference= without delays"
             )
+        if self._uneven_ends and result.verdict == Verdict.INCONCLUSIVE:
+            warnings.append(self._uneven_ends)
         if recorded.verdict == Verdict.LEAK and result.verdict != Verdict.LEAK:
             doubts.append(
                 f"the steps remove a leak that the recorded traces show ({recorded.reasons[0]}); "

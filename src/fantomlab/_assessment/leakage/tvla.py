@@ -20,6 +20,7 @@ from fantomlab._analysis import (
 )
 from fantomlab._assessment.leakage.before_steps import BeforeSteps
 from fantomlab._assessment.leakage.groups import Classes, with_groups
+from fantomlab._assessment.leakage.history import hidden_order, untested_steps
 from fantomlab._assessment.leakage.labels import SpecificClasses
 from fantomlab._assessment.leakage.result import TvlaResult
 from fantomlab._assessment.leakage.tested import TestedTraces
@@ -150,7 +151,9 @@ def tvla(
         suspects = sorted({*result.suspect_traces, *faults.suspects.tolist()})
         result = replace(result, suspect_traces=suspects)
     result = _with_cycle_counts(result, evidence.timing)
-    return before.weigh(result) if before else result
+    result = before.weigh(result) if before else result
+    earlier = [None if specific else hidden_order(recorded), untested_steps(recorded, result)]
+    return replace(result, warnings=[*result.warnings, *filter(None, earlier)])
 
 
 def _sum(data: TestedTraces, empty: TwoClassSums, rows: range, task: str) -> TwoClassSums:

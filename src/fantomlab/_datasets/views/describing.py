@@ -12,6 +12,7 @@ from fantomlab._catalogue import get_reference
 from fantomlab._ciphers import Cipher, cipher_names, get_cipher
 from fantomlab._core import Array, BytesLike, InputError, as_bytes, check_real, check_type
 from fantomlab._datasets.checks import check_limits, check_sizes, limits_in
+from fantomlab._datasets.exchange.formats.names import axes_in
 from fantomlab._datasets.source import Info, Recorded
 from fantomlab._datasets.store.layout import check_field
 from fantomlab._datasets.views.foreign import InMemory, lazy
@@ -124,6 +125,8 @@ def _field(name: str, value: Any, count: int) -> LazyRows:
     if name in _BLOCKS:
         value = _parsed(name, value, count)
     array = lazy(value, name)
+    if array.ndim == 0 and "sample_interval" in axes_in({name: 1}):
+        raise InputError(f"{name} would become a field; give sample_rate=, in samples a second")
     check_field(name, array.dtype, (count, *array.shape[1:]))
     if array.ndim == 0:
         array = Repeated(np.asarray(value), count)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from fantomlab._core import InputError, check_flag
-from fantomlab._datasets.source import FITTED_STEPS, UNFIT, Info, Recorded, unfitness
+from fantomlab._datasets.source import CODES, FITTED_STEPS, UNFIT, Info, Recorded, noted, unfitness
 from fantomlab._datasets.store.dataset import Dataset
 from fantomlab._datasets.views.rows import Joined, LazyRows
 from fantomlab._datasets.views.view import View, length_range
@@ -101,6 +101,10 @@ def _joined_info(infos: Mapping[int, Info]) -> Info:
         n: "emulated traces" if i.source == "emulated" else "others" for n, i in infos.items()
     }
     _agreed("origin", emulated, "no one label would be true of a result, so test each by itself")
+    if all(info.steps for info in infos.values()):
+        codes = {n: noted(info.provenance, CODES) or "none" for n, info in infos.items()}
+        cure = "preprocess their values(), through from_arrays"
+        _agreed("the scale and offset before their steps", codes, cure)
     labels = {info.source for info in infos.values()}
     rescale = f"correct it with with_() if their codes mean the same, {_AS_VALUES}"
     return Info(
@@ -135,4 +139,6 @@ def _joined_provenance(parts: Sequence[Mapping[str, Any]]) -> Mapping[str, Any]:
     joined: dict[str, Any] = {"joined": list(parts[:_LISTED_PARTS]), "joined_count": len(parts)}
     if reasons := dict.fromkeys(filter(None, map(unfitness, parts))):
         joined[UNFIT] = "; ".join(reasons)
+    if codes := noted(parts[0], CODES):
+        joined[CODES] = codes
     return joined

@@ -129,6 +129,11 @@ class Selected(LazyRows):
     def stretch(self, row: int, start: int, stop: int) -> Array:
         return self._base.stretch(int(self._rows[row]), start, stop)
 
+    @property
+    def origins(self) -> Rows:
+        """The number that each row has in the array that it was chosen from."""
+        return self._rows
+
     def _among(self, rows: Rows) -> Rows:
         own = self._rows
         if isinstance(rows, range):

@@ -22,6 +22,9 @@ from fantomlab._datasets.views.rows import (
 
 _READING_THREADS = 2
 
+_FEW_TRACES = 8
+"""Of more, a list of as many zeros and ones is surely meant as a mask."""
+
 
 class _LoadedFields(Mapping[str, Array]):
     """Each is loaded on first use, and is read-only."""
@@ -184,4 +187,9 @@ def _chosen_rows(index: Any, count: int) -> Rows:
         )
     if rows.ndim > 1:
         raise InputError(f"choose traces by a flat list of numbers, not by shape {rows.shape}")
+    if len(rows) == count > _FEW_TRACES and rows.max() <= 1:
+        raise InputError(
+            f"these {count:,} numbers would repeat traces 0 and 1; a mask must be of booleans, as "
+            "in data[data.groups == 1]"
+        )
     return rows
