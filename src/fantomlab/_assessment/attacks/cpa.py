@@ -29,6 +29,7 @@ from fantomlab._assessment.attacks.conclusion import conclude
 from fantomlab._assessment.attacks.cpa_result import CpaResult as CpaResult
 from fantomlab._assessment.attacks.hypotheses import Hypothesis, Predict, modelled, predicted
 from fantomlab._assessment.attacks.known_keys import require_one_key
+from fantomlab._assessment.attacks.naming import either_naming
 from fantomlab._assessment.attacks.pair_search import pair_distance, promising_pairs
 from fantomlab._assessment.attacks.points import attack_point, shorter_key_warnings
 from fantomlab._assessment.attacks.scoring import Scored, Scorer
@@ -54,6 +55,7 @@ _DISTANCE_COLUMNS = 1024
 
 
 @dated
+@either_naming
 def cpa(
     source: Data,
     *,
@@ -101,7 +103,7 @@ def cpa(
         raise InputError("max_distance is for pairs of samples; give order 2 with it")
     if distinguisher == "information" and polarity:
         raise InputError("mutual information has no sign; leave polarity out")
-    steps = [*as_steps(steps), *[Align()] * bool(align), *[Warp()] * bool(warp)]
+    steps = [*as_steps(steps), *(step() for step, asked in ((Align, align), (Warp, warp)) if asked)]
     workers = Workers(threads, cluster, progress)
     data = AttackedTraces(first_traces(source, traces), steps, window=window, workers=workers)
 
@@ -230,13 +232,14 @@ def _check_as_key(data: AttackedTraces, cipher: str | Cipher | None, key: bytes)
 def _result(data: AttackedTraces, rounds: _Rounds, fields: dict[str, Any]) -> CpaResult:
     scorers, found = zip(*rounds, strict=True)
     traces = distinct = found[0].guesses.traces
-    warnings, settled = [], list[Array | None]()
+    warnings, settled, ghosts = [], list[Array | None](), None
     if not fields["verified"]:
         copies = data.duplicates()
         warnings = _alignment_warnings(data) + copies.doubts
         warnings += shorter_key_warnings(fields["_point"], fields["scores"].argmax(axis=1))
         distinct = max(int(traces / copies.repeats), min(traces, 4))
         settled = [scorer.settled(scored, data.head, distinct) for scorer, scored in rounds]
+        ghosts = np.concatenate([scorer.ghosts(scored, data) for scorer, scored in rounds])
     sure = [each for each in settled if each is not None]
 
     def in_window(pick: Callable[[Scored], Any]) -> Floats:
@@ -262,6 +265,7 @@ def _result(data: AttackedTraces, rounds: _Rounds, fields: dict[str, Any]) -> Cp
         noise_peak=max(scorer.noise(scored, distinct) for scorer, scored in rounds),
         warnings=warnings,
         _settled=np.concatenate(sure) if sure else None,
+        _ghosts=ghosts,
         _each_guess=each_guess,
     )
 
