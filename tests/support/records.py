@@ -14,6 +14,7 @@ import numpy as np
 import fantomlab
 from fantomlab.analysis import hamming_weight
 from fantomlab.ciphers import get_cipher
+from fantomlab.masking import circuit
 
 QUIET = {"seed": 1, "progress": False}
 LEAKY = Path(__file__).parents[1] / "compatibility" / "stored" / "own.c"
@@ -24,6 +25,11 @@ void target_encrypt(uint8_t out[16], const uint8_t in[16], const uint8_t key[16]
     out[0] = table[in[0] ^ key[0]];
 }
 """
+
+
+@circuit(bits=8)
+def tiny(block, key):
+    return block & (block ^ key)
 
 
 def synthetic(cipher="present80", count=300):
@@ -60,10 +66,12 @@ def one_of_each(folder):
         "guess-curves": cpa.curves(0),
         "profiled-attack": fantomlab.profile(data).attack(data, search=1),
         "profiled-attack.own": own.attack(
-            data, predict=lambda fields, guess: (fields["plaintexts"][:, 0] ^ guess) & 15, guesses=16
+            data,
+            predict=lambda fields, guess: (fields["plaintexts"][:, 0] ^ guess) & 15,
+            guesses=16,
         ),
         "rank-curve": cpa.rank_curve([20, 100]),
-        "snapshot": fantomlab.masking.prove("present80"),
+        "snapshot": fantomlab.masking.prove(tiny),
         "snr": fantomlab.snr(data, weights=True),
         "spectrogram": data.spectrogram(segment=8),
         "spectrum": data.spectrum(segment=8),

@@ -131,4 +131,4 @@ def _brief(value: Any) -> str:
             )
     if isinstance(path := getattr(value, "path", None), Path):
         return f"<{type(value).__name__} {path}>"
-    return f"<{getattr(value, '__name__', type(value).__name__)}>"
+    return f"<{str(getattr(value, '__name__', type(value).__name__)).strip('<>')}>"

@@ -71,7 +71,7 @@ def read_first_version(data: dict[str, Any], report: Path | None) -> Assessment:
         runs=[_run(run) for run in data["runs"]],
         controls=[_control(control) for control in data["controls"]],
         leaks=[_leak(leak) for leak in data["leaks"]],
-        attack=attack and _part(f"key {attack['key']}, verified: {attack['verified']}", attack),
+        attack=attack and _attack(attack),
         regions=[],
         report=report,
         stored=data,
@@ -80,6 +80,15 @@ def read_first_version(data: dict[str, Any], report: Path | None) -> Assessment:
 
 def _part(text: str, data: dict[str, Any]) -> Any:
     return ShownResult(text=text, data=data)
+
+
+def _attack(data: dict[str, Any]) -> Any:
+    """It kept no scores, so every part of a key that is not verified counts as doubtful."""
+    outcome = "verified" if data["verified"] else "not verified"
+    attack, parts = _part(f"key {data['key']}: {outcome}", data), len(data["peaks"])
+    doubtful = [] if data["verified"] else list(range(parts))
+    vars(attack).update(scores=np.empty((parts, 0)), doubtful=data.get("doubtful", doubtful))
+    return attack
 
 
 def _number(value: float | None) -> float:

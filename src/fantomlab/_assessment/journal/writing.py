@@ -1,6 +1,7 @@
 """`Result.save`: a result becomes a record. result.json comes last, so it marks a whole one."""
 
 import json
+import logging
 import os
 import platform
 from collections.abc import Callable, Iterator, Mapping
@@ -31,6 +32,7 @@ from fantomlab._assessment.journal.index import (
     read_index,
     replace_file,
 )
+from fantomlab._assessment.journal.kinds import NAMES
 from fantomlab._assessment.journal.notes import check_note, editing_index
 from fantomlab._assessment.journal.plans import PLAN, drop_copy_plan, plan_files
 from fantomlab._assessment.journal.sources import free_name, gather, untouched_copy, write_copy
@@ -196,7 +198,9 @@ def _encoded(result: Result) -> tuple[dict[str, Any], list[Site]]:
     encoder = Encoder()
     try:
         content = {"result": encoder.encode(result)}
-    except UnstorableError:
+    except UnstorableError as error:
+        if type(result) in NAMES:
+            logging.getLogger(__name__).warning("only text, JSON and picture are kept: %s", error)
         return {"result": Encoder().encode(ShownResult.of(result))}, encoder.sites
     if encoder.own_cipher:
         content["snapshot"] = Encoder().encode(ShownResult.of(result))
