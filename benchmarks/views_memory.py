@@ -29,6 +29,7 @@ JOBS = {
     "tvla": "`tvla` with steps",
     "snr": "`snr` with steps",
     "cpa": "`cpa` with steps",
+    "assess": "`assess`",
     "save": "`save`",
     "shuffled": "`tvla` of shuffled traces",
 }
@@ -73,6 +74,9 @@ def run(folder: Path, job: str) -> tuple[float, int]:
         right = list(ratios.argmax(axis=1)) == list(range(25, 57, 2))
     elif job == "cpa":
         right = bytes(fantomlab.cpa(data, steps=STEPS).key) == KEY
+    elif job == "assess":
+        result = fantomlab.assess(data, progress=False)
+        right = result.runs[0].leaks and result.attack is not None and result.attack.key == KEY
     elif job == "save":
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             right = np.array_equal(data.save(Path(scratch, "copy")).traces[-9:], data.traces[-9:])

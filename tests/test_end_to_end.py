@@ -36,7 +36,7 @@ def test_demo(tmp_path, cli):
         assert shown.json["verdict"] == found[variant, "timing"]
     page = (tmp_path / "run-2" / "report.html").read_text()
     assert outcome.json["report"] == str(tmp_path / "run-2" / "report.html")
-    assert page.count("data:image/png") == 10
+    assert page.count("data:image/png") == 7  # a time that never varies has no figure
     assert (
         fantomlab.open_dataset(tmp_path / "run-2" / "ct-cpa.zarr").keys[0].tobytes().hex() in page
     )

@@ -3,15 +3,19 @@ from .attacks.collision import CollisionResult as CollisionResult, collision as 
 from .attacks.cpa import CpaResult as CpaResult, cpa as cpa, first_traces as first_traces
 from .attacks.curves import GuessCurves as GuessCurves, RankCurve as RankCurve
 from .attacks.loading import load as load
+from .attacks.outcome import AttackOutcome as AttackOutcome
 from .attacks.profiled import (
     Profile as Profile,
     ProfiledResult as ProfiledResult,
     profile as profile,
 )
+from .attacks.result import AttackResult as AttackResult
 from .attacks.source import AttackedTraces as AttackedTraces, preprocess as preprocess
 from .attacks.success import SuccessResult as SuccessResult, success_rate as success_rate
 from .auditing.command import audit as audit
 from .auditing.result import Audit as Audit
+from .constant_time.result import TimingReport as TimingReport
+from .constant_time.secrets import SecretUse as SecretUse
 from .constant_time.timing import timing as timing
 from .inspect.compare import compare as compare
 from .inspect.comparison import Comparison as Comparison
@@ -24,6 +28,7 @@ from .journal.listing import runs as runs
 from .journal.notes import note as note
 from .journal.writing import save_result as save_result
 from .leakage.labels import snr as snr
+from .leakage.leak import Leak as Leak
 from .leakage.result import TvlaResult as TvlaResult
 from .leakage.tvla import tvla as tvla
 from .plan.assess import assess as assess

@@ -30,4 +30,5 @@ from .figures.traces import (
     plot_traces as plot_traces,
 )
 from .html import notebook_html as notebook_html, save_figure as save_figure
+from .joining import report as report
 from .pages import assessment_html as assessment_html, demo_html as demo_html

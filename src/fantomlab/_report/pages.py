@@ -1,34 +1,52 @@
 """The HTML reports."""
 
-import json
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
 
-from fantomlab._assessment import Assessment, Demo
+from fantomlab._assessment import Demo
+from fantomlab._core import Result, Verdict
+from fantomlab._report.document.sections import Section, section
+from fantomlab._report.document.verdicts import HEADLINES, opening, overall
 from fantomlab._report.html import figure_uri, page
 
-_MOST_FIGURES = 8
 
-
-def assessment_html(result: Assessment, plan_name: str) -> str:
-    shown = result.runs[-_MOST_FIGURES:]
-    tests = [(run.name, run.power) for run in shown]
-    tests += [(f"Control: {control.name}", control.result) for control in result.controls]
-    figures = [(name, figure_uri(partial(t.plot, regions=result.regions))) for name, t in tests]
-    figures += [
-        (f"Time: {run.name}", figure_uri(run.timing.plot))
-        for run in shown
-        if not run.timing.constant
-    ]
-    if result.attack:
-        figures.append(("Attack", figure_uri(partial(result.attack.plot, regions=result.regions))))
+def report_html(
+    sections: Sequence[Section],
+    date: datetime,
+    *,
+    device: str | None = None,
+    author: str | None = None,
+    notes: Sequence[str] = (),
+    generator: str = "fantomlab report",
+    plan_name: str | None = None,
+) -> str:
+    judgements = [each.judgement for each in sections]
+    verdict = overall(judgements)
+    leaking = [each for each in sections if each.judgement.verdict == Verdict.LEAK]
+    places = {line.place for each in leaking for line in each.lines}
+    meaning, advice = opening(judgements, len(places) if all(s.lines for s in leaking) else 0)
+    targets = list(dict.fromkeys(each.target for each in sections if each.target))
     return page(
-        "assessment.html",
-        result=result,
-        figures=figures,
+        "report.html",
+        sections=sections,
+        subject=device or (targets[0] if len(targets) == 1 else "Side-channel evaluation"),
+        date=date,
+        author=author,
+        notes=notes,
+        verdict=verdict,
+        headline=HEADLINES[verdict],
+        meaning=meaning,
+        advice=advice,
+        generator=generator,
         plan_name=plan_name,
-        plan=json.dumps(result.plan, indent=2),
-        provenance=json.dumps(result.provenance, indent=2),
+    )
+
+
+def assessment_html(result: Result, plan_name: str | None = None) -> str:
+    """The page in a record's folder. `plan_name` is that of the plan beside it."""
+    date = result.record.date if result.record else None
+    return report_html(
+        [section(result)], date or datetime.now(UTC), generator="fantomlab", plan_name=plan_name
     )
 
 
@@ -38,4 +56,4 @@ def demo_html(demo: Demo, advance: Callable[[], object]) -> str:
         if step.draw:
             figures.append((f"{step.target}: {step.test}", figure_uri(step.draw)))
         advance()
-    return page("demo.html", demo=demo, figures=figures)
+    return page("demo.html", demo=demo, figures=figures, date=datetime.now(UTC))

@@ -14,6 +14,7 @@ from fantomlab.cli._replaced import replaced_files
 _COMMAND_MODULES: list[str] = [
     "_assess",
     "_journal",
+    "_report",
     "_capture",
     "_analysis",
     "_attacks",

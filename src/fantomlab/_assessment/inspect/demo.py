@@ -144,4 +144,4 @@ def _timing(target: str, test: str, **options: Any) -> DemoRow:
     detail = f"always {least:,} cycles" if least == most else f"{least:,} to {most:,} cycles"
     if result.secrets and result.secrets.verdict != Verdict.NO_LEAK_FOUND:
         detail += f"; {result.secrets.reason}"
-    return DemoRow(target, test, result.verdict, detail, result.plot)
+    return DemoRow(target, test, result.verdict, detail, None if least == most else result.plot)

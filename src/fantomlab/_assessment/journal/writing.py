@@ -7,7 +7,6 @@ import platform
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from html import escape
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
@@ -34,7 +33,7 @@ from fantomlab._assessment.journal.index import (
 )
 from fantomlab._assessment.journal.kinds import NAMES
 from fantomlab._assessment.journal.notes import check_note, editing_index
-from fantomlab._assessment.journal.plans import PLAN, drop_copy_plan, plan_files
+from fantomlab._assessment.journal.plans import drop_copy_plan, plan_files
 from fantomlab._assessment.journal.sources import free_name, gather, untouched_copy, write_copy
 from fantomlab._assessment.journal.summary import ShownResult
 from fantomlab._assessment.plan.result import Assessment
@@ -142,7 +141,7 @@ def write_record(
     earlier = result.record
     vars(result)["record"] = entry
     try:
-        html = page(result) if page else _page(result, next(iter(texts), PLAN))
+        html = page(result) if page else render("assessment_html", result, next(iter(texts), None))
         kept = [[name, entry.paths[name], data] for name, data in entry.files.items()]
         content |= {"files": kept, "target_file": entry.target_file}
         curves = archive_bytes({"kind": "record", "version": RECORD_VERSION, **content})
@@ -236,11 +235,3 @@ def _places(folder: Path) -> tuple[str, str]:
         if path.match("curves*.zip") and digest(path.read_bytes()) == index["curves"].get("sha256"):
             curves = path.name
     return curves or free_name(folder, "curves", ".zip"), sources or free_name(folder, "sources")
-
-
-def _page(result: Result, plan_name: str) -> str:
-    if isinstance(result, Assessment):
-        return str(render("assessment_html", result, plan_name))
-    shown = result._repr_mimebundle_()
-    body = shown.get("text/html") or f"<pre>{escape(shown['text/plain'])}</pre>"
-    return f'<!doctype html><meta charset="utf-8"><title>fantomlab</title>{body}'

@@ -11,6 +11,7 @@ from typing import Any, Unpack
 from fantomlab._assessment.journal.index import CHECKPOINT, REPORT
 from fantomlab._assessment.journal.notes import check_note
 from fantomlab._assessment.journal.writing import claimed, library_versions, write_record
+from fantomlab._assessment.measured.assess import assess_stored, is_stored
 from fantomlab._assessment.plan.evaluation import Evaluation, Progress
 from fantomlab._assessment.plan.plan import Plan
 from fantomlab._assessment.plan.result import Assessment
@@ -20,12 +21,13 @@ from fantomlab._assessment.run.cluster import connected
 from fantomlab._assessment.run.fold import Workers
 from fantomlab._capture import Campaign, choose_seed, load_image, open_bench
 from fantomlab._core import ASSESSMENT_FILES, InputError, check_threads, dated, superseding
+from fantomlab._datasets import Recorded
 from fantomlab._options import AssessOptions
 
 
 @dated
 def assess(
-    target: str | os.PathLike[str],
+    target: str | os.PathLike[str] | Recorded,
     *,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
@@ -41,6 +43,9 @@ def assess(
     of a plan and of its [setup] table, such as `traces=`, `order=`, `pairs=`, `model=` and
     `shares=`. Traces stream into the statistics and are not stored.
 
+    Or it is a dataset, its path or any view: these traces are then checked, tested as far as their
+    inputs allow, and attacked. Options of the build and the bench are refused.
+
     The folder `out` becomes a record, with the `note`. If a run into it was interrupted,
     the same call resumes it; a finished result is replaced only with `overwrite`. If that
     call fails, the old result and report are left with `.superseded` after their names.
@@ -50,12 +55,15 @@ def assess(
     with ExitStack() as stack:
         if folder and overwrite:  # before anything that can fail
             stack.enter_context(superseding(folder / name for name in ASSESSMENT_FILES))
-        scope = {"scope": options.pop("scope", None)}  # an open device is no part of a plan
-        plan = Plan.create(target, options)
-        check_threads(threads)
         check_note(note, optional=True)
         if note and not folder:
             raise InputError("a note needs a record; give out, or use result.save(folder, note=)")
+        if isinstance(target, Recorded) or is_stored(target):
+            workers = Workers(threads, cluster, progress)
+            return assess_stored(target, options, workers, folder, overwrite, note)
+        scope = {"scope": options.pop("scope", None)}  # an open device is no part of a plan
+        plan = Plan.create(target, options)
+        check_threads(threads)
         image = load_image(plan.target, plan.setup)
         notes = plan.image_notes(image.sha256)
         for text in notes:

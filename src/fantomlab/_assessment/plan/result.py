@@ -7,6 +7,7 @@ from typing import Any
 
 from fantomlab._analysis import TimingResult
 from fantomlab._assessment.attacks.cpa import CpaResult
+from fantomlab._assessment.attacks.outcome import AttackOutcome
 from fantomlab._assessment.auditing.result import TermAudit
 from fantomlab._assessment.leakage.leak import Leak
 from fantomlab._assessment.leakage.result import TvlaResult
@@ -90,10 +91,10 @@ class Assessment(Result):
     def attack_finding(self) -> str:
         if self.attack is None:
             return "none was made"
-        attack, parts = self.attack, len(self.attack.scores)
+        attack, found = self.attack, AttackOutcome.of(self.attack)
         outcome = "recovered the key" if attack.verified else "did not find the key"
-        if attack.verified is None and 2 * (clear := parts - len(attack.doubtful)) > parts:
-            outcome = f"singled out {clear} of the key's {parts} parts"
+        if found.leak and not attack.verified:
+            outcome = f"singled out {found.right or found.clear} of the key's {found.parts} parts"
         where = " on the last round" if attack.round == "last" else ""
         return f"first-order CPA{where} {outcome} with {attack.traces:,} traces"
 

@@ -1,0 +1,121 @@
+"""The classes that the inputs of stored traces allow."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from fantomlab._analysis import Window
+from fantomlab._assessment.leakage.groups import with_groups
+from fantomlab._assessment.leakage.labels import snr
+from fantomlab._assessment.run.fold import Workers
+from fantomlab._ciphers import Cipher
+from fantomlab._core import Array, InputError
+from fantomlab._datasets import Batch, Recorded
+
+_CHECKED_BLOCKS = 64
+
+
+def recorded_groups(data: Recorded) -> Recorded | None:
+    """The traces, if they record two groups that are meant to differ."""
+    schedule = data.info.provenance.get("schedule")
+    control = isinstance(schedule, Mapping) and schedule.get("inputs") == "random-vs-random"
+    if control or "groups" not in data.fields:
+        return None
+    groups = data.fields["groups"]
+    return data if groups.min() != groups.max() else None
+
+
+def repeated_input(data: Recorded) -> tuple[str, Recorded] | None:
+    """A name, and the traces with groups, if one plaintext or key repeats among random ones."""
+    arrays = data.lazy_arrays()
+    for name in ("plaintext", "key"):
+        if f"{name}s" in arrays:
+            try:
+                probe, _ = with_groups(data.with_(groups=None, plaintexts=arrays[f"{name}s"]), None)
+            except InputError:
+                continue
+            return f"one repeated {name} against the others", data.with_(
+                groups=probe.fields["groups"]
+            )
+    return None
+
+
+def _head(data: Recorded) -> Batch:
+    return next(data.batches(_CHECKED_BLOCKS, stop=_CHECKED_BLOCKS))
+
+
+def key_fits(data: Recorded, cipher: Cipher) -> bool | None:
+    """Whether the recorded keys give the first ciphertexts; None if there are none to compare."""
+    head = _head(data)
+    if head.plaintexts is None or head.keys is None or head.ciphertexts is None:
+        return None
+    if not head.ciphertexts.any():  # capture tools store zeros for a device without output
+        return None
+    expected = cipher.encrypt(head.plaintexts, head.keys, head.tweaks)
+    return np.array_equal(expected, head.ciphertexts)
+
+
+@dataclass(frozen=True)
+class InnerValues:
+    """Light against heavy values inside a cipher: each byte of some states, and each whole state.
+
+    Hardware works on a whole state at once, and leaks what changes in its register.
+    """
+
+    cipher: Cipher
+
+    @classmethod
+    def of(cls, data: Recorded, cipher: Cipher | None) -> "InnerValues | None":
+        """None unless the traces record all that goes into the cipher."""
+        if cipher is None or not {"plaintexts", "keys"} <= set(data.fields):
+            return None
+        values = cls(cipher)
+        values.classes(_head(data).fields)  # refuses blocks or keys of another size
+        return values
+
+    @property
+    def _states(self) -> list[str]:
+        # Not the first S-boxes' input, which follows a plaintext that may be handled in the open.
+        names = self.cipher.intermediate_names
+        outputs = [name for name in names if name.endswith(".sbox_out")]
+        inputs = [name for name in names if name.endswith(".sbox_in")][1:]
+        return list(dict.fromkeys(outputs[:1] + outputs[len(outputs) // 2 :][:1] + inputs[-1:]))
+
+    def classes(self, fields: Mapping[str, Array]) -> dict[str, Array]:
+        """For each value by name, whether over half of its bits are set in each trace."""
+        given = fields["plaintexts"], fields["keys"], fields.get("tweaks")
+        states = {name: self.cipher.intermediate(name, *given) for name in self._states}
+        if states:
+            (name, last), output = list(states.items())[-1], self.cipher.encrypt(*given)
+            if last.shape == output.shape:
+                states[f"{name} XOR ciphertext"] = last ^ output
+        classes = {}
+        for name, state in states.items():
+            weights = np.unpackbits(state[:, :, None], axis=2).sum(axis=2)
+            classes |= {f"byte {i} of {name}": byte > 4 for i, byte in enumerate(weights.T)}
+            classes[f"all of {name}"] = weights.sum(axis=1) > 4 * state.shape[1]
+        return classes
+
+    def labels(self, fields: Mapping[str, Array]) -> Array:
+        return np.column_stack(list(self.classes(fields).values())).astype(np.uint8)
+
+    def one(self, name: str, fields: Mapping[str, Array]) -> Array:
+        return self.classes(fields)[name]
+
+    def strongest(
+        self, data: Recorded, span: Window, workers: Workers
+    ) -> tuple[str, Recorded, int] | None:
+        """The value with the highest SNR, the traces grouped by it, and how many were compared.
+
+        A t-test of it is sound if its false-alarm rate is divided by that number.
+        """
+        if not (names := list(self.classes(_head(data).fields))):
+            return None
+        result = snr(data, labels=self.labels, window=span, **vars(workers))
+        peaks = np.where(result.classes > 1, result.nicv.max(axis=1), -1)
+        if peaks.max() < 0:  # the inputs never change
+            return None
+        name = names[peaks.argmax()]
+        return name, with_groups(data, partial(self.one, name))[0], len(names)

@@ -1,0 +1,1 @@
+"""The parts of a report: its words, tables, code excerpts and pictures."""
