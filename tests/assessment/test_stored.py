@@ -83,6 +83,16 @@ def test_a_key_that_is_found_is_a_leak(leak, dropped, end):
     assert result.runs[0].leaks
 
 
+def test_inputs_that_hardly_vary():
+    data = capture()
+    same, few = np.zeros((600, 16), np.uint8), np.zeros((600, 16), np.uint8)
+    few[:, 3] = data.fields["plaintexts"][:, 3]
+    for changes in ({"plaintexts": same}, {"plaintexts": few}, {"groups": np.arange(600) == 3}):
+        result = assess(data.with_(ciphertexts=None, **changes))
+        assert result.verdict == "inconclusive"
+        assert "coin flip" in result.reasons[0]
+
+
 def test_a_plaintext_in_the_open_gives_no_key():
     result = assess(capture(3000, leak="plaintext").with_(keys=None, ciphertexts=None))
     assert result.verdict == "inconclusive"

@@ -98,8 +98,9 @@ class InnerValues:
             classes[f"all of {name}"] = weights.sum(axis=1) > 4 * state.shape[1]
         return classes
 
-    def labels(self, fields: Mapping[str, Array]) -> Array:
-        return np.column_stack(list(self.classes(fields).values())).astype(np.uint8)
+    def labels(self, names: list[str], fields: Mapping[str, Array]) -> Array:
+        classes = self.classes(fields)
+        return np.column_stack([classes[name] for name in names]).astype(np.uint8)
 
     def one(self, name: str, fields: Mapping[str, Array]) -> Array:
         return self.classes(fields)[name]
@@ -111,11 +112,10 @@ class InnerValues:
 
         A t-test of it is sound if its false-alarm rate is divided by that number.
         """
-        if not (names := list(self.classes(_head(data).fields))):
+        spread = _head(data[:: max(len(data) // _CHECKED_BLOCKS, 1) | 1])
+        names = [name for name, c in self.classes(spread.fields).items() if c.min() != c.max()]
+        if not names:  # the inputs never change
             return None
-        result = snr(data, labels=self.labels, window=span, **vars(workers))
-        peaks = np.where(result.classes > 1, result.nicv.max(axis=1), -1)
-        if peaks.max() < 0:  # the inputs never change
-            return None
-        name = names[peaks.argmax()]
+        result = snr(data, labels=partial(self.labels, names), window=span, **vars(workers))
+        name = names[result.nicv.max(axis=1).argmax()]
         return name, with_groups(data, partial(self.one, name))[0], len(names)

@@ -101,7 +101,7 @@ class StoredEvaluation:
         if chosen and not grouped:
             self._notes.append(f"only {', '.join(chosen)} was tested; other values may leak")
         if not grouped and not chosen:
-            why = "no groups or repeated plaintext, nor both a key and a cipher to draw classes"
+            why = "no fixed class beside a random one, nor random inputs with a key and a cipher"
             if self._runs:
                 why = "no fixed class, and tests of a few inner values cannot clear all others"
             self._gaps.append(f"these traces have {why}; {_CAPTURE}")
@@ -126,6 +126,9 @@ class StoredEvaluation:
             return None
 
     def _run(self, name: str, data: Recorded, alpha: float, **own: Any) -> None:
+        if "specific" not in own and not 1 < data.fields["groups"].sum() < len(data) - 1:
+            self._gaps.append(f"{name}: one class holds fewer than two traces; {_CAPTURE}")
+            return
         options: dict[str, Any] = {**self.options}
         settings = {key: options[key] for key in (*_PASSED_ON, "rule")} | vars(self.workers) | own
         effect = declared_effect(self.options)
