@@ -75,8 +75,8 @@ def run(folder: Path, job: str) -> tuple[float, int]:
     elif job == "cpa":
         right = bytes(fantomlab.cpa(data, steps=STEPS).key) == KEY
     elif job == "assess":
-        result = fantomlab.assess(data, progress=False)
-        right = result.runs[0].leaks and result.attack is not None and result.attack.key == KEY
+        found = fantomlab.assess(data, progress=False)
+        right = found.runs[0].leaks and found.attack is not None and found.attack.key == KEY
     elif job == "save":
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             right = np.array_equal(data.save(Path(scratch, "copy")).traces[-9:], data.traces[-9:])

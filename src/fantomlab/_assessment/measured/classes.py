@@ -91,7 +91,7 @@ class InnerValues:
             (name, last), output = list(states.items())[-1], self.cipher.encrypt(*given)
             if last.shape == output.shape:
                 states[f"{name} XOR ciphertext"] = last ^ output
-        classes = {}
+        classes: dict[str, Array] = {}
         for name, state in states.items():
             weights = np.unpackbits(state[:, :, None], axis=2).sum(axis=2)
             classes |= {f"byte {i} of {name}": byte > 4 for i, byte in enumerate(weights.T)}

@@ -49,7 +49,7 @@ def leaking_lines(found: Sequence[Leak | SecretUse], result: Result) -> list[Lin
     for number, (first, *others) in enumerate(by_place.values(), 1):
         site, leak = _own(first), first if isinstance(first, Leak) else None
         place = site.place
-        if record and site.file in record.paths and not site.shipped:
+        if record and site.file and site.file in record.paths and not site.shipped:
             place = f"{record.paths[site.file]}:{site.line}"
         content = files.get(site.file or "") or site.file_content()
         code = _excerpt(site, content, _CONTEXT_LINES if number <= _MOST_EXCERPTS else 0)
