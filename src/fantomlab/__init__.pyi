@@ -15,6 +15,7 @@ from ._assessment import (
     cost as cost,
     cpa as cpa,
     cut as cut,
+    diff as diff,
     explain as explain,
     load as load,
     note as note,

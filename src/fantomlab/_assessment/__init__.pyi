@@ -14,6 +14,8 @@ from .attacks.source import AttackedTraces as AttackedTraces, preprocess as prep
 from .attacks.success import SuccessResult as SuccessResult, success_rate as success_rate
 from .auditing.command import audit as audit
 from .auditing.result import Audit as Audit
+from .changes.command import diff as diff
+from .changes.result import Changes as Changes
 from .constant_time.result import TimingReport as TimingReport
 from .constant_time.secrets import SecretUse as SecretUse
 from .constant_time.timing import timing as timing

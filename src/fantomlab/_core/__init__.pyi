@@ -24,6 +24,7 @@ from .errors import (
     users_code as users_code,
 )
 from .files import (
+    check_sarif_file as check_sarif_file,
     publish as publish,
     refuse_existing as refuse_existing,
     staging_folder as staging_folder,

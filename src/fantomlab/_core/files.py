@@ -27,6 +27,21 @@ def refuse_existing(path: Path, advice: str = "choose another name") -> None:
         raise InputError(f"{path} already exists and is never overwritten; {advice}")
 
 
+def check_sarif_file(path: Path) -> None:
+    """A slip of the hand must not put a SARIF log in the place of a source or a result."""
+    if path.suffix.lower() == ".sarif" and not path.is_dir():
+        return
+    if path.name in ("result.json", "record.json"):
+        raise InputError(f"{path.name} is a record's own file; give sarif another name")
+    if path.is_file():
+        with path.open("rb") as file:
+            head = file.read(200)
+        if not head or b"sarif-schema" in head:
+            return
+    if path.exists():
+        raise InputError(f"{path} exists and is no SARIF file; give sarif another name")
+
+
 @contextmanager
 def staging_folder(path: Path) -> Iterator[Path]:
     """A scratch folder beside `path`, so on its file system. It is removed afterwards."""

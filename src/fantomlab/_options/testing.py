@@ -165,6 +165,9 @@ class PlanOptions(InputOptions, TvlaOptions, ControlOptions, total=False):
             spelling="--audit/--no-audit",
         ),
     ]
+    keep_going: Annotated[
+        bool | None, Option("Go on past the first leak, to list all. --baseline implies it.")
+    ]
 
 
 class AssessOptions(PlanOptions, SetupOptions):

@@ -7,6 +7,7 @@ from .figures.attacks import (
     plot_success as plot_success,
 )
 from .figures.audits import plot_audit as plot_audit
+from .figures.changes import plot_changes as plot_changes
 from .figures.circuits import plot_circuit as plot_circuit
 from .figures.collisions import plot_collision as plot_collision
 from .figures.comparison import plot_comparison as plot_comparison

@@ -9,11 +9,14 @@ import fantomlab
 from fantomlab.cli._flags import (
     PATH,
     bench_options,
+    ci_options,
     cycle_options,
     flag,
     flags,
     input_options,
+    plot_option,
     quiet_option,
+    record_options,
     target_options,
     threads_option,
     typed,
@@ -22,9 +25,12 @@ from fantomlab.cli._output import json_option, show
 
 
 @click.command()
-@click.argument("target", metavar="TARGET|PLAN.toml")
+@click.argument("target", metavar="TARGET|PLAN.toml|DATASET")
 @click.option("--out", type=PATH, required=True, metavar="DIR", help="For plan, result, report.")
 @click.option("--overwrite", is_flag=True, help="Replace a result, or an unfinished run, in DIR.")
+@click.option("--note", metavar="TEXT", help="Kept with the result.")
+@ci_options
+@flag("keep_going")
 @flags("traces", "order", "pairs", "max_distance", "chi_squared", "attack", "window")
 @flags("inputs", "fixed", "intermediate", "specific")
 @flags("alpha", "rule", "looks", "effect", "level", "power", "audit", "unused", "randomised")
@@ -52,6 +58,8 @@ def assess(target: str, quiet: bool, as_json: bool, **options: Any) -> int:
 @click.option("--runs", type=int, metavar="N", help="[default: 130,560; fewer if they are long]")
 @flag("alpha", "False-alarm rate of all tests together. [default: 1e-5]")
 @flags("unused", "randomised")
+@record_options
+@ci_options
 @input_options
 @target_options
 @cycle_options
@@ -67,6 +75,21 @@ def audit(target: str, quiet: bool, as_json: bool, **options: Any) -> int:
 
 
 @click.command()
+@click.argument("old", type=PATH)
+@click.argument("new", type=PATH)
+@plot_option
+@json_option
+def diff(old: Path, new: Path, plot: Path | None, as_json: bool) -> int:
+    """List the leaks that are new, fixed and unchanged between the results in OLD and NEW.
+
+    The status is 3 if a leak is new, and 4 if a new one is not ruled out.
+    """
+    changes = fantomlab.diff(old, new)
+    show(changes, as_json, plot)
+    return changes.status
+
+
+@click.command()
 @click.option("--out", type=PATH, default="fantomlab-demo", show_default=True, metavar="DIR")
 @flag("seed", "[default: fresh, recorded]")
 @quiet_option
@@ -79,4 +102,4 @@ def demo(out: Path, seed: int | None, quiet: bool, as_json: bool) -> None:
     show(result, as_json)
 
 
-COMMANDS = [assess, audit, demo]
+COMMANDS = [assess, audit, diff, demo]

@@ -127,6 +127,14 @@ def typed(options: dict[str, Any]) -> dict[str, Any]:
     return {k: v for k, v in options.items() if source_of(k) is not ParameterSource.DEFAULT}
 
 
+ci_options = flags(
+    click.option("--baseline", type=PATH, metavar="DIR", help="Fail only on leaks that it lacks."),
+    click.option("--sarif", type=PATH, metavar="FILE", help="Write the leaks for a code host."),
+)
+record_options = flags(
+    click.option("--out", type=PATH, metavar="DIR", help="Keep the result, as a record."),
+    click.option("--overwrite", is_flag=True, help="Replace a result in DIR."),
+)
 quiet_option = click.option("--quiet", is_flag=True, help="Show no progress bars.")
 input_options = flags("seed", "key", "tweak")
 target_options = flags("board", "core", "shares", "toolchain", "opt", "generator", "cipher")

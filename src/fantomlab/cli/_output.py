@@ -26,4 +26,11 @@ def show(result: Any, as_json: bool, plot: Path | None = None) -> int:
     if plot:
         render("save_figure", result.plot, plot)
     emit(as_json, result.to_json(), str(result))
+    return status_of(result)
+
+
+def status_of(result: Any) -> int:
+    """With a baseline, only what is new or in doubt fails."""
+    if baseline := getattr(result, "baseline", None):
+        return int(baseline["status"])
     return VERDICT_STATUS[result.verdict] if hasattr(result, "verdict") else 0

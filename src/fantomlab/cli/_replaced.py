@@ -1,18 +1,19 @@
 """The files that a command line will replace, known even if the rest of it is wrong."""
 
-import re
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import click
 
-from fantomlab._core import ASSESSMENT_FILES, InputError
+from fantomlab._core import ASSESSMENT_FILES, InputError, check_sarif_file
 from fantomlab.cli._firmware import built_files
 from fantomlab.cli._flags import PLOT_SUFFIXES
 from fantomlab.cli._masking import check_replaceable
 
+_OF_A_TEST = ("--out", "--baseline", "--sarif")
 _SOURCE_SUFFIXES = {"mask": (".c", ".S"), "mask-sbox": (".c",)}
 
 
@@ -20,24 +21,36 @@ def replaced_files(root: click.Group, arguments: Sequence[str]) -> list[Path]:
     name, *rest = arguments or [""]
     if name not in root.commands or {"-h", "--help"} & set(rest):
         return []
+    own = _of_a_test(rest) if name in ("assess", "audit", "timing") else []
     if name == "assess":
-        return _of_an_assessment(rest)
+        return own
     parent = click.Context(root, **root.context_settings)
     lenient = root.commands[name].make_context(
         name, rest, parent, resilient_parsing=True, ignore_unknown_options=True
     )
     options = lenient.params
     # These commands write through a link.
-    return [path.resolve() if path.is_file() else path for path in _written(name, options)]
+    return own + [path.resolve() if path.is_file() else path for path in _written(name, options)]
 
 
-def _of_an_assessment(arguments: Sequence[str]) -> list[Path]:
+def _of_a_test(arguments: Sequence[str]) -> list[Path]:
     """Not by the parser, for which a flag that lacks its value swallows `--out`."""
-    words = [part for each in arguments for part in re.split("(?<=^--out)=", each)]
-    folders = [folder for flag, folder in pairwise(words) if flag == "--out"]
-    if not folders or "--overwrite" not in words:
-        return []
-    return [Path(folders[-1], file) for file in ASSESSMENT_FILES]
+    words = [part for each in arguments for part in _split(each)]
+    last = {flag: Path(value) for flag, value in pairwise(words) if flag in _OF_A_TEST}
+    out, baseline, sarif = (last[x].resolve() if x in last else None for x in _OF_A_TEST)
+    files = []
+    if out and "--overwrite" in words and out != baseline:
+        files += [last["--out"] / file for file in ASSESSMENT_FILES]
+    if sarif:
+        with suppress(InputError):
+            check_sarif_file(sarif)
+            files.append(sarif)
+    return files
+
+
+def _split(word: str) -> list[str]:
+    flag, equals, value = word.partition("=")
+    return [flag, value] if equals and flag in _OF_A_TEST else [word]
 
 
 def _written(command: str, options: dict[str, Any]) -> Sequence[Path]:

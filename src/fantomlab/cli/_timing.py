@@ -13,14 +13,16 @@ from fantomlab.cli._flags import (
     PATH,
     PLOT_SUFFIXES,
     bench_options,
+    ci_options,
     flag,
     flags,
     input_options,
     quiet_option,
+    record_options,
     target_options,
     typed,
 )
-from fantomlab.cli._output import VERDICT_STATUS, emit, json_option, show
+from fantomlab.cli._output import emit, json_option, show, status_of
 
 
 @click.command()
@@ -30,6 +32,8 @@ from fantomlab.cli._output import VERDICT_STATUS, emit, json_option, show
 @flags("evict", "decimal", group=TimingOptions)
 @flags(*declared(ControlOptions), group=ControlOptions)
 @click.option("--plot", type=PATH, metavar="FILE", help="PNG, SVG or PDF.")
+@record_options
+@ci_options
 @input_options
 @target_options
 @bench_options
@@ -51,7 +55,7 @@ def timing(target: str, plot: Path | None, quiet: bool, as_json: bool, **options
         result.figure().savefig(plot, dpi=100)
     elif plot:
         logging.getLogger(__name__).warning("%s was not written: there are no timings", plot)
-    return VERDICT_STATUS[result.verdict]
+    return status_of(result)
 
 
 @click.command("cache-attack")

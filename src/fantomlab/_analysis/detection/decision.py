@@ -92,6 +92,8 @@ class Decision(Record):
     power: float
     setup_offset: bool
     """Whether one group is offset at nearly every sample, which points to the set-up."""
+    gaps: tuple[str, ...] = ()
+    """What makes a pass inconclusive, or would have, had nothing leaked."""
 
     _json = (
         "verdict reasons warnings max_abs_t sample strongest threshold rule alpha tests traces "
@@ -209,9 +211,12 @@ def decide(
             f"{plural(len(unconfirmed), 'point')} over the threshold could be chance ({worst}): "
             f"they rest on {'duplicate traces' if summary.repeats > 1 else cause}"
         )
+    every_gap = list(gaps)
+    if smallest > (effect or EFFECT_CEILING):
+        every_gap.append(_too_few(fewest, summary.traces, smallest, effect, plan))
     # A leak that was found needs no apology for the ceiling, which the caller did not ask for.
-    if smallest > (effect or EFFECT_CEILING) and (effect or not (leaks or timing_leak)):
-        gaps.append(_too_few(fewest, summary.traces, smallest, effect, plan))
+    if effect or not (leaks or timing_leak):
+        gaps = every_gap
 
     found = []
     if leaks:
@@ -249,6 +254,7 @@ def decide(
         detectable_effect=smallest,
         power=power,
         setup_offset=offset,
+        gaps=tuple(every_gap),
     )
 
 

@@ -13,6 +13,8 @@ from fantomlab._emulator import (
 )
 from fantomlab._isa import ALWAYS, VALUE_TERMS, Term
 
+SHOWS_AGAIN = "the value shows again"
+"""In a cause. Stored results are told to be echoes by these words."""
 _HOLDERS = {
     Term.RESULT: (Term.ALU, Term.REGISTER),
     Term.LOAD: (Term.READ_BUS, Term.REGISTER),
@@ -136,7 +138,7 @@ def _cause(use: _Use) -> str:
     elif use.echo and use.partner is not None:
         there = samples.site(use.partner)
         title = describe_cause(samples, use.partner, Term(finding.term), finding.part).split(":")[0]
-        cause = f"{title}: the value shows again as `{there.instruction}` replaces it"
+        cause = f"{title}: {SHOWS_AGAIN} as `{there.instruction}` replaces it"
     else:
         cause = describe_cause(samples, use.cycle, Term(finding.term), finding.part)
         if finding.term == Term.MEMORY and use.partner is not None:

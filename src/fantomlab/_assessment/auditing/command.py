@@ -5,6 +5,8 @@ from typing import Unpack
 from fantomlab._assessment.auditing.cautions import gather_cautions
 from fantomlab._assessment.auditing.result import Audit
 from fantomlab._assessment.auditing.terms import audit_terms
+from fantomlab._assessment.changes.command import Kept
+from fantomlab._assessment.changes.gate import Place, gated_and_kept
 from fantomlab._assessment.plan.plan import Plan
 from fantomlab._assessment.run.fold import Workers
 from fantomlab._capture import Campaign, Schedule, TargetName, load_image, open_emulator
@@ -36,6 +38,10 @@ def audit(
     target: TargetName,
     *,
     runs: int | None = None,
+    out: Place | None = None,
+    overwrite: bool = False,
+    baseline: Kept | None = None,
+    sarif: Place | None = None,
     threads: int | None = None,
     progress: bool = True,
     **options: Unpack[AssessOptions],
@@ -44,8 +50,19 @@ def audit(
 
     `target` and `options` are as for `assess`: the build, the `model`, `seed`, `alpha` and what
     the controls may let pass. `key` and `tweak` are tried among many others. More `runs` show a
-    smaller bias. `threads` changes no number.
+    smaller bias. `threads` changes no number. `out`, `baseline` and `sarif` are as for `assess`.
     """
+    with gated_and_kept(target, baseline, sarif, out, overwrite) as gate:
+        return gate.judge(_audit(target, runs, threads, progress, options))
+
+
+def _audit(
+    target: TargetName,
+    runs: int | None,
+    threads: int | None,
+    progress: bool,
+    options: AssessOptions,
+) -> Audit:
     plan = Plan.create(target, options)
     refuse_others(options, _OWN_OPTIONS, "an audit")
     check_threads(threads)
@@ -89,5 +106,6 @@ def audit(
         target=image.name,
         seed=schedule.seed,
         tested=tested,
+        doubts=doubts,
         settings={"image": image.provenance, "bench": bench.settings()},
     )

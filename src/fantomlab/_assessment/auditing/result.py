@@ -1,6 +1,7 @@
 """The results of an audit."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -72,6 +73,10 @@ class Audit(Result):
     tested: TermAudit
     settings: dict[str, Any]
     source: str = "emulated"
+    doubts: Sequence[str] = ()
+    """What makes a pass inconclusive, or would have, had nothing leaked."""
+    baseline: dict[str, Any] | None = None
+    """If one was given, the JSON of the `diff` against it. Its "status" is the exit status."""
 
     _json = "verdict reasons notes target source seed leaks"
     _figure = "plot_audit"
@@ -86,7 +91,8 @@ class Audit(Result):
         return self.tested.smallest_bias
 
     def _more_json(self) -> dict[str, Any]:
-        return {**self.tested.to_json(), "settings": self.settings}
+        compared = {"baseline": self.baseline} if self.baseline else {}
+        return {**self.tested.to_json(), "settings": self.settings, **compared}
 
     def __str__(self) -> str:
         lines = [f"{self.verdict}: {self.target}, {self.source}, seed {self.seed}"]

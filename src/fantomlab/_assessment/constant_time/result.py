@@ -30,6 +30,10 @@ class TimingReport(Result):
     doubts: tuple[str, ...] = ()
     """Reasons why finding nothing would prove nothing."""
     controls: TargetChecks = field(default_factory=TargetChecks)
+    baseline: dict[str, Any] | None = None
+    """If one was given, the JSON of the `diff` against it. Its "status" is the exit status."""
+    against: tuple[str, ...] = ()
+    """The same in words."""
 
     _json = "target source verdict reason cycles_constant"
 
@@ -56,6 +60,14 @@ class TimingReport(Result):
         return f"{reason}, although every run took the same time" if unseen else reason
 
     @property
+    def gaps(self) -> list[str]:
+        """What makes a pass inconclusive, or would have, had nothing leaked."""
+        gaps = [text for verdict, text in self._parts if verdict == Verdict.INCONCLUSIVE]
+        if self.secrets and self.secrets.uses:
+            gaps += [f"tracking is incomplete: {gap}" for gap in self.secrets.gaps]
+        return gaps
+
+    @property
     def notes(self) -> tuple[str, ...]:
         """What decides nothing here, with the failed controls of a target that leaks anyway."""
         outweighed = self.controls.doubts if self.verdict == Verdict.LEAK else ()
@@ -75,12 +87,13 @@ class TimingReport(Result):
         )
         seed = self.settings.get("schedule", {}).get("seed")
         more = {"times": self.times, "seed": seed, "settings": self.settings, "notes": self.notes}
-        return tracked | more
+        return tracked | more | ({"baseline": self.baseline} if self.baseline else {})
 
     def __str__(self) -> str:
         seed = self.settings.get("schedule", {}).get("seed")
         origin = self.source if seed is None else f"{self.source}, seed {seed}"
         lines = [f"{self.verdict}: {self.reason} ({self.target}, {origin})"]
+        lines += [f"  {line}" for line in self.against]
         if self.times is None:
             lines.append(f"Time: {_UNCOUNTED}.")
         else:

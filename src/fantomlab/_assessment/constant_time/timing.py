@@ -12,6 +12,8 @@ from typing import Any, Unpack
 import numpy as np
 
 from fantomlab._analysis import TimingResult, TimingTest
+from fantomlab._assessment.changes.command import Kept
+from fantomlab._assessment.changes.gate import Place, gated_and_kept
 from fantomlab._assessment.constant_time.controls import check_target
 from fantomlab._assessment.constant_time.coverage import OverrunError
 from fantomlab._assessment.constant_time.outputs import check_outputs
@@ -81,6 +83,10 @@ def timing(
     decimal: str | None = None,
     unused: Sequence[str] | None = None,
     randomised: bool | None = None,
+    out: Place | None = None,
+    overwrite: bool = False,
+    baseline: Kept | None = None,
+    sarif: Place | None = None,
     threads: int | None = None,
     progress: bool = True,
     **options: Unpack[SetupOptions],
@@ -98,26 +104,30 @@ def timing(
 
     `target` may also be a .csv, .tsv, .txt or .dat file with a class and a time on each line;
     `decimal` then names its decimal mark, if that is ambiguous.
+
+    `out`, `baseline` and `sarif` are as for `assess`.
     """
-    check_known("option", options, declared(SetupOptions))
-    check_keywords(TimingOptions, locals())
-    target = target_name(target)
-    values: dict[str, Any] = {"seed": seed, "key": key, "fixed": fixed, "tweak": tweak}
-    chosen = given({**options, "evict": evict, "decimal": decimal, "threads": threads})
-    waivers = given({"unused": unused, "randomised": randomised})
-    controls = settle(ControlOptions, waivers)
-    if Path(target).suffix.lower() in _TABLE_SUFFIXES:
-        others = given({"measurements": measurements, "vary": vary, **values, **waivers})
-        refuse_others(chosen | others, ("decimal",), "a file of timings")
-        return _from_file(Path(target), decimal)
-    choose = partial(_schedule, vary="both" if vary is None else vary, **values)
-    if chosen.get("board") == "host":
-        del chosen["board"]
-        refuse_others(chosen, HOST_OPTIONS, "board host")
-        return _on_host(target, choose, controls, measurements, progress, chosen)
-    refuse_others(chosen, (*declared(SetupOptions), "threads"), "an emulated or real board")
-    image = load_image(target, options)
-    return _on_bench(image, choose, controls, measurements, threads, progress, options)
+    with gated_and_kept(target, baseline, sarif, out, overwrite, timing=True) as gate:
+        check_known("option", options, declared(SetupOptions))
+        check_keywords(TimingOptions, locals())
+        target = target_name(target)
+        values: dict[str, Any] = {"seed": seed, "key": key, "fixed": fixed, "tweak": tweak}
+        chosen = given({**options, "evict": evict, "decimal": decimal, "threads": threads})
+        waivers = given({"unused": unused, "randomised": randomised})
+        controls = settle(ControlOptions, waivers)
+        if Path(target).suffix.lower() in _TABLE_SUFFIXES:
+            others = given({"measurements": measurements, "vary": vary, **values, **waivers})
+            refuse_others(chosen | others, ("decimal",), "a file of timings")
+            return gate.judge(_from_file(Path(target), decimal))
+        choose = partial(_schedule, vary="both" if vary is None else vary, **values)
+        if chosen.get("board") == "host":
+            del chosen["board"]
+            refuse_others(chosen, HOST_OPTIONS, "board host")
+            return gate.judge(_on_host(target, choose, controls, measurements, progress, chosen))
+        refuse_others(chosen, (*declared(SetupOptions), "threads"), "an emulated or real board")
+        image = load_image(target, options)
+        report = _on_bench(image, choose, controls, measurements, threads, progress, options)
+        return gate.judge(report)
 
 
 def _schedule(target: Target, vary: str, **values: Any) -> Schedule:

@@ -13,7 +13,7 @@ from fantomlab._assessment.leakage.labels import SpecificClasses
 from fantomlab._assessment.leakage.leak import Leak
 from fantomlab._assessment.plan.runs import Run
 from fantomlab._capture import Campaign, EmulatedBench
-from fantomlab._core import Array, Floats, ordered_map, ranges
+from fantomlab._core import Array, Floats, Site, ordered_map, ranges
 from fantomlab._emulator import SampleMap, describe_cause, find_partner, uses_term
 from fantomlab._isa import Term
 
@@ -24,8 +24,14 @@ _CLEAR_T = 5.0
 _MOST_LINES = 200
 
 
-def attribute(bench: EmulatedBench, run: Run, found: Decision, threads: int | None) -> list[Leak]:
-    """Group the leaking points by line."""
+def attribute(
+    bench: EmulatedBench, run: Run, found: Decision, threads: int | None, *, by_caller: bool = False
+) -> list[Leak]:
+    """Group the leaking points by line, or by line and the calls that led to it."""
+
+    def name(site: Site) -> str:
+        return site.own.describe() if by_caller and site.own.file else site.own.place
+
     campaign = Campaign(bench, run.schedule)
     examples = run.schedule.draw(range(64))
     row = 0 if examples.groups is None else int(examples.groups.argmin())
@@ -41,7 +47,7 @@ def attribute(bench: EmulatedBench, run: Run, found: Decision, threads: int | No
         cycle = cycle_of(point.samples[-1])
         where = sample_map.path[cycle].instruction.address, sample_map.calls[cycle]
         if where not in places:
-            places[where] = sample_map.site(cycle).own.place
+            places[where] = name(sample_map.site(cycle))
         lines.setdefault(places[where], []).append(point)
     groups = list(lines.values())
 
@@ -68,7 +74,7 @@ def attribute(bench: EmulatedBench, run: Run, found: Decision, threads: int | No
             points=len(group),
             rounds=sorted({sample_map.rounds[cycle_of(p.samples[-1])] for p in group} - {0}),
         )
-        leaks.setdefault(leak.place, leak)
+        leaks.setdefault(name(leak), leak)
     return list(leaks.values())
 
 

@@ -52,10 +52,11 @@ def assess_stored(
     folder: Path | None,
     overwrite: bool,
     note: str | None,
+    judge: Callable[[Assessment], Assessment],
 ) -> Assessment:
     evaluate = _prepared(source, options, workers)  # Bad input leaves no folder behind.
     if folder is None:
-        return evaluate()
+        return judge(evaluate())
     if (folder / CHECKPOINT).exists() and not overwrite:
         raise InputError(
             f"{folder} holds an unfinished assessment; choose another folder, or use --overwrite"
@@ -63,7 +64,8 @@ def assess_stored(
     if os.path.lexists(folder / "zarr.json"):
         raise InputError(f"{folder} is a dataset; the results need a folder of their own")
     with claimed(folder, overwrite):
-        result = write_record(replace(evaluate(), report=folder / REPORT), folder, note=note)
+        result = replace(judge(evaluate()), report=folder / REPORT)
+        write_record(result, folder, note=note)
         (folder / CHECKPOINT).unlink(missing_ok=True)
         return result
 

@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
+from fantomlab._assessment.changes.command import Kept
+from fantomlab._assessment.changes.gate import gated
 from fantomlab._assessment.journal.index import CHECKPOINT, REPORT
 from fantomlab._assessment.journal.notes import check_note
 from fantomlab._assessment.journal.writing import claimed, library_versions, write_record
@@ -32,6 +34,8 @@ def assess(
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     note: str | None = None,
+    baseline: Kept | None = None,
+    sarif: str | os.PathLike[str] | None = None,
     cluster: Any = None,
     threads: int | None = None,
     progress: bool = True,
@@ -50,9 +54,13 @@ def assess(
     the same call resumes it; a finished result is replaced only with `overwrite`. If that
     call fails, the old result and report are left with `.superseded` after their names.
     `cluster` is a Dask client or a scheduler's address; neither it nor `threads` changes a number.
+
+    With a `baseline`, an earlier result or its folder, the plan goes on past the first leak, and
+    `result.baseline` says which leaks are new. The file `sarif` gets the leaks for a code host.
     """
     folder = None if out is None else Path(out)
     with ExitStack() as stack:
+        gate = stack.enter_context(gated(target, baseline, sarif, out))
         if folder and overwrite:  # before anything that can fail
             stack.enter_context(superseding(folder / name for name in ASSESSMENT_FILES))
         check_note(note, optional=True)
@@ -60,9 +68,11 @@ def assess(
             raise InputError("a note needs a record; give out, or use result.save(folder, note=)")
         if isinstance(target, Recorded) or is_stored(target):
             workers = Workers(threads, cluster, progress)
-            return assess_stored(target, options, workers, folder, overwrite, note)
+            return assess_stored(target, options, workers, folder, overwrite, note, gate.judge)
         scope = {"scope": options.pop("scope", None)}  # an open device is no part of a plan
         plan = Plan.create(target, options)
+        if baseline is not None:
+            plan = plan.with_options(keep_going=True)
         check_threads(threads)
         image = load_image(plan.target, plan.setup)
         notes = plan.image_notes(image.sha256)
@@ -97,7 +107,7 @@ def assess(
         save()
         evaluation = Evaluation(planned, bench, Workers(threads, cluster, progress), state, save)
         result = evaluation.carry_out(provenance)
-        result = replace(result, notes=[*notes, *result.notes])
+        result = gate.judge(replace(result, notes=[*notes, *result.notes]))
         if folder:
             result = replace(result, report=folder / REPORT)
             write_record(result, folder, note=note, given=Path(target))

@@ -28,7 +28,7 @@ from fantomlab._assessment.plan.controls import (
     judge_random_against_random,
     quiet_regions,
 )
-from fantomlab._assessment.plan.lines import is_aligned, leaking_lines
+from fantomlab._assessment.plan.lines import is_aligned, leaking_lines, unplaced
 from fantomlab._assessment.plan.result import Assessment, RunResult
 from fantomlab._assessment.plan.runs import EMULATED_TRACES, PlannedRuns, Run
 from fantomlab._assessment.run.fold import Subtotal, Workers
@@ -80,9 +80,10 @@ class Evaluation:
         waivers = settle(ControlOptions, planned.plan.options)
         cautions = gather_cautions(self.bench, planned.random_against_random.schedule, waivers)
         runs: list[RunResult] = []
+        thorough = bool(planned.plan.options["keep_going"])
         for run in planned.runs:
-            runs.append(self._make(run, planned.looks(), lambda result: result.leaks))
-            if runs[-1].leaks:
+            runs.append(self._make(run, planned.looks(), lambda r: r.leaks and not thorough))
+            if runs[-1].leaks and not thorough:
                 break
 
         unmasked = planned.masks_off or planned.random_against_random
@@ -98,9 +99,13 @@ class Evaluation:
         controls.append(judge_random_against_random(result.power))
 
         most_runs = planned.traces if planned.traces < EMULATED_TRACES else None
-        audit = self._audit(cautions, most_runs) if planned.audited else None
+        # Which of an unmasked target's lines the t-tests show depends on the key.
+        for_lines = thorough and self.bench.emulated and planned.plan.options["audit"]
+        audited = planned.audited or (for_lines and any(run.leaks for run in runs))
+        audit = self._audit(cautions, most_runs) if audited else None
         doubts = cautions.doubts + (audit.doubts if audit else [])
-        verdict, reasons = self._verdict(runs, controls, doubts)
+        gaps = self._gaps(runs, controls, doubts)
+        verdict, reasons = self._verdict(runs, controls, gaps)
         if audit and audit.leaks:  # it owes nothing to the probe, so no failed control undoes it
             reasons = [*reasons, audit.finding] if verdict == Verdict.LEAK else [audit.finding]
             verdict = Verdict.LEAK
@@ -110,7 +115,9 @@ class Evaluation:
         notes = self._notes(verdict, runs, controls, audit)
         if verdict == Verdict.LEAK:
             notes += doubts
-        leaks, on_lines = self._leaks(planned.runs[len(runs) - 1], runs[-1], audit, cautions)
+        leaks, on_lines = self._leaks(runs, audit, cautions)
+        if isinstance(self.bench, EmulatedBench):
+            gaps = list(dict.fromkeys(gaps + unplaced(self.bench, runs, audit)))
         return Assessment(
             verdict=verdict,
             reasons=reasons,
@@ -120,6 +127,7 @@ class Evaluation:
             runs=runs,
             controls=controls,
             leaks=leaks,
+            doubts=gaps if verdict != Verdict.NO_LEAK_FOUND else [],
             audit=audit,
             attack=attack,
             regions=layout.bands,
@@ -177,6 +185,8 @@ class Evaluation:
         if power.verdict == Verdict.INCONCLUSIVE and tail_from:
             head = decide(stop=tail_from)
             power = head if head.verdict == Verdict.NO_LEAK_FOUND else power
+        elif power.gaps and tail_from:
+            power = replace(power, gaps=decide(stop=tail_from).gaps)
         assert evidence.timing is not None
         retries = sum((Counter(each.retries) for each in sums), Counter[str]())
         return RunResult(run.name, power, evidence.timing.compute(), dict(retries))
@@ -210,29 +220,30 @@ class Evaluation:
         )
 
     def _verdict(
-        self, runs: list[RunResult], controls: list[Control], doubts: list[str]
+        self, runs: list[RunResult], controls: list[Control], gaps: list[str]
     ) -> tuple[Verdict, list[str]]:
-        failures = [f"the control {c.name} failed: {c.finding}" for c in controls if not c.passed]
-        last = runs[-1]
-        if last.leaks:
-            found = list(last.power.reasons) if last.power.verdict == Verdict.LEAK else []
-            if last.timing and last.timing.verdict == Verdict.LEAK and not last.power.timing_leak:
-                found.append(f"time depends on the inputs: {last.timing.reason}")
-            found = [f"{last.name}: {reason}" for reason in found]
+        if any(run.leaks for run in runs):
+            found = [f"{run.name}: {reason}" for run in runs for reason in _alarms(run)]
             # A set-up that tells equal classes apart makes any alarm meaningless.
             if not controls[-1].passed:
-                return Verdict.INCONCLUSIVE, failures + found
+                return Verdict.INCONCLUSIVE, _failures(controls) + found
             return Verdict.LEAK, found
-        gaps = failures + self._blind_spots(runs) + doubts
+        if gaps:
+            return Verdict.INCONCLUSIVE, gaps
+        weakest = max(runs, key=lambda run: run.power.detectable_effect)
+        return Verdict.NO_LEAK_FOUND, weakest.power.reasons
+
+    def _gaps(self, runs: list[RunResult], controls: list[Control], doubts: list[str]) -> list[str]:
+        """Why a leak could have been missed, whether or not another was found."""
+        gaps = _failures(controls) + self._blind_spots(runs) + doubts
         for run in runs:
             if run.power.verdict == Verdict.INCONCLUSIVE:
                 gaps += run.power.reasons
+            elif run.power.verdict == Verdict.LEAK:
+                gaps += run.power.gaps
             if run.timing and run.timing.verdict == Verdict.INCONCLUSIVE:
                 gaps.append(f"timing: {run.timing.reason}")
-        if gaps:
-            return Verdict.INCONCLUSIVE, list(dict.fromkeys(gaps))
-        weakest = max(runs, key=lambda run: run.power.detectable_effect)
-        return Verdict.NO_LEAK_FOUND, weakest.power.reasons
+        return list(dict.fromkeys(gaps))
 
     def _blind_spots(self, runs: list[RunResult]) -> list[str]:
         options, samples = self.planned.plan.options, self.planned.samples
@@ -263,7 +274,7 @@ class Evaluation:
         options, last = self.planned.plan.options, runs[-1]
         notes = [warning for run in runs for warning in run.power.warnings]
         if verdict == Verdict.LEAK:
-            notes += [f"the control {c.name} failed: {c.finding}" for c in controls if not c.passed]
+            notes += _failures(controls)
             early = (
                 len(runs) < len(self.planned.runs) or sum(last.power.traces) < self.planned.traces
             )
@@ -295,13 +306,28 @@ class Evaluation:
         return list(dict.fromkeys(notes))
 
     def _leaks(
-        self, run: Run, result: RunResult, audit: TermAudit | None, cautions: Cautions
+        self, runs: list[RunResult], audit: TermAudit | None, cautions: Cautions
     ) -> tuple[list[Leak], list[str]]:
-        bench = self.bench
+        bench, options = self.bench, self.planned.plan.options
         if not isinstance(bench, EmulatedBench):
             return [], []
         short = bench.machine.typical_cycles < _LONGEST_AUDITED_FOR_LINES
-        wanted = result.leaks and not is_aligned(bench, result, audit)
-        if wanted and short and self.planned.plan.options["audit"]:
+        wanted = any(run.leaks and not is_aligned(bench, run, audit) for run in runs)
+        if wanted and short and options["audit"]:
             audit = audit or self._audit(cautions, _RUNS_FOR_LINES)
-        return leaking_lines(bench, run, result, audit, self.workers.threads)
+        made = list(zip(self.planned.runs, runs, strict=False))
+        # The audit tells callers apart by itself, but only for the leaks that it can see.
+        beyond = any(point.order != 1 for run in runs for point in run.power.leaks)
+        by_caller = bool(options["keep_going"]) and (beyond or not audit)
+        return leaking_lines(bench, made, audit, self.workers.threads, by_caller=by_caller)
+
+
+def _alarms(run: RunResult) -> list[str]:
+    found = list(run.power.reasons) if run.power.verdict == Verdict.LEAK else []
+    if run.timing and run.timing.verdict == Verdict.LEAK and not run.power.timing_leak:
+        found.append(f"time depends on the inputs: {run.timing.reason}")
+    return found
+
+
+def _failures(controls: list[Control]) -> list[str]:
+    return [f"the control {c.name} failed: {c.finding}" for c in controls if not c.passed]

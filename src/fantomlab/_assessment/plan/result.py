@@ -1,6 +1,7 @@
 """The result of `assess`."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -68,6 +69,10 @@ class Assessment(Result):
     report: Path | None = None
     _first_report: str | None = None
     """In a loaded record, where the report was written. The JSON goes on naming that."""
+    doubts: Sequence[str] = ()
+    """What makes a pass inconclusive, or would have, had nothing leaked."""
+    baseline: dict[str, Any] | None = None
+    """If one was given, the JSON of the `diff` against it. Its "status" is the exit status."""
     trace: Floats | None = None
     """One power trace, for the report."""
 
@@ -109,6 +114,7 @@ class Assessment(Result):
             "max_abs_t": strongest.max_abs_t if strongest else None,
             "threshold": strongest.threshold if strongest else None,
             "power": self.plan["power"],
+            **({"baseline": self.baseline} if self.baseline else {}),
             "report": self._first_report or self.report,
         }
 

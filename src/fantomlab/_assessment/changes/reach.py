@@ -1,0 +1,139 @@
+"""What a run could have seen. That it lists no leak on a line means something only then."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from fantomlab._assessment.auditing.result import Audit, TermAudit
+from fantomlab._assessment.constant_time.result import TimingReport
+from fantomlab._assessment.leakage.leak import Leak
+from fantomlab._assessment.plan.result import Assessment, RunResult
+
+_CLEAR = 2
+"""Times the threshold. That leaves five standard errors for chance."""
+_OF_THE_BUILD = ("board", "core", "toolchain", "opt", "shares", "call", "signature")
+_OF_THE_PLAN = (
+    *("inputs", "fixed", "intermediate", "specific", "window", "order", "pairs", "max_distance"),
+    *("tuples", "chi_squared", "audit", "rule", "unused", "randomised"),
+)
+_FOR_TEST = {
+    "pair": ("pairs", "max_distance"),
+    "tuple": ("tuples",),
+    "chi-squared": ("chi_squared",),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reach:
+    image: str | None = None
+    """The hash of its flash."""
+    build: dict[str, Any] = field(default_factory=dict)
+    bench: dict[str, Any] = field(default_factory=dict)
+    plan: dict[str, Any] = field(default_factory=dict)
+    key: str | None = None
+    runs: list[RunResult] = field(default_factory=list)
+    audit: TermAudit | None = None
+    tracked: bool = False
+    """Whether it lists all that secret tracking found."""
+    thorough: bool = False
+    """Whether its plan went on past the first leak."""
+
+    @property
+    def traces(self) -> int:
+        return max((sum(run.power.traces) for run in self.runs), default=0)
+
+    def same_program(self, other: "Reach") -> bool:
+        """Then each has the other's leaks, whichever of them it happened to list."""
+        return bool(self.image) and self.image == other.image and not self.differences(other)
+
+    def differences(self, new: "Reach") -> list[str]:
+        """Of the settings that both have. Seeds and counts are left out."""
+        pairs = ((self.build, new.build), (self.bench, new.bench), (self.plan, new.plan))
+        return [text for old, now in pairs for text in _differences(old, now)]
+
+    def sees(self, leak: Leak, finder: "Reach", *, with_any_key: bool = False) -> bool:
+        """Whether this run would have listed a leak of `finder`'s, had its code had the leak.
+
+        How much a fixed class leaks depends on its value, so t carries over only with the key.
+        """
+        if any(_differences(self.bench, finder.bench)):
+            return False
+        if leak.test in ("timing", "audit, path") and self.runs:  # which track secrets too
+            return self.traces >= finder.traces
+        if leak.z is not None:
+            return finder.audit is not None and self._audit_sees(leak.z, finder.audit.runs)
+        for theirs, t in finder._showing(leak):
+            traces = sum(theirs.power.traces)
+            if leak.test == "order 1" and self._audit_sees(t, traces):
+                return True
+            for ours in self.runs if self._makes(leak.test, finder) else ():
+                alike = ours.name == theirs.name and self.key == finder.key
+                if with_any_key:
+                    alike = ours.name.partition(",")[0] == theirs.name.partition(",")[0]
+                start, stop = ours.power.window
+                if (
+                    alike
+                    and (not self.plan.get("window") or start <= leak.samples[0] < stop)
+                    and _clear(t, traces, sum(ours.power.traces), ours.power.threshold)
+                ):
+                    return True
+        return False
+
+    def _audit_sees(self, score: float, runs: int) -> bool:
+        return self.audit is not None and _clear(score, runs, self.audit.runs, self.audit.threshold)
+
+    def _makes(self, test: str, finder: "Reach") -> bool:
+        if test in _FOR_TEST:
+            return all(self.plan.get(name) == finder.plan.get(name) for name in _FOR_TEST[test])
+        return test in [f"order {k + 1}" for k in range(self.plan.get("order") or 1)]
+
+    def _showing(self, leak: Leak) -> Iterator[tuple[RunResult, float]]:
+        samples = tuple(leak.samples)
+        for run in self.runs:
+            same = (p for p in run.power.leaks if tuple(p.samples) == samples and p.t == leak.t)
+            if any(True for _ in same):
+                yield run, leak.t
+
+
+def reach_of(result: Any) -> Reach:
+    match result:
+        case Assessment():
+            plan, provenance = result.plan, result.provenance
+            return Reach(
+                **_setup(provenance),
+                plan={name: plan.get(name) or None for name in _OF_THE_PLAN},
+                key=provenance.get("key"),
+                runs=result.runs,
+                audit=result.audit,
+                thorough=bool(plan.get("keep_going")),
+            )
+        case Audit():
+            return Reach(**_setup(result.settings), audit=result.tested)
+        case TimingReport():
+            return Reach(**_setup(result.settings), tracked=result.secrets is not None)
+    return Reach()
+
+
+def _setup(settings: dict[str, Any]) -> dict[str, Any]:
+    image = settings.get("image") or {}
+    return {
+        "image": image.get("sha256"),
+        "build": {name: image.get(name) for name in _OF_THE_BUILD},
+        "bench": settings.get("bench") or {},
+    }
+
+
+def _differences(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
+    for name in dict.fromkeys([*old, *new]) if old and new else ():
+        before, now = (_comparable(each.get(name)) for each in (old, new))
+        if before != now:
+            yield name if isinstance(now, dict) else f"{name} ({before} and {now})"
+
+
+def _comparable(value: Any) -> Any:
+    return [_comparable(each) for each in value] if isinstance(value, list | tuple) else value
+
+
+def _clear(score: float, count: int, other_count: int, threshold: float) -> bool:
+    return abs(score) * math.sqrt(other_count / max(count, 1)) > _CLEAR * threshold
