@@ -43,17 +43,11 @@ class Gate:
 
     def judge(self, result: _R) -> _R:
         """The verdict stays what the tests say. How it compares goes into `baseline`."""
-        findings, changes = findings_of(result), None
+        findings = findings_of(result)
+        changes: Changes | None = None
         if self.old:
-            changes = Changes.between(self.old, findings, (self.baseline, result))
-            changes = _strict(changes)
-            lines = [f"against the baseline: {changes.summary}", *changes.lines("new", "open")]
-            notes = [f"against the baseline, {note}" for note in changes.notes]
-            if isinstance(result, TimingReport):
-                result = replace(result, baseline=changes.to_json(), against=(*lines, *notes))
-            else:
-                more = {"reasons": result.reasons + lines, "notes": result.notes + notes}
-                result = replace(result, baseline=changes.to_json(), **more)  # type: ignore[arg-type]
+            changes = _strict(Changes.between(self.old, findings, (self.baseline, result)))
+            result = replace(result, baseline=changes.to_json(), **_in_words(changes, result))
         self.sarif = partial(sarif_text, findings, changes, self._anchor(result))
         return write_record(result, self.folder) if self.folder else result
 
@@ -63,6 +57,14 @@ class Gate:
             return call.target_file
         given = getattr(self.target, "path", self.target)
         return os.fspath(given) if isinstance(given, str | os.PathLike) else result.target
+
+
+def _in_words(changes: Changes, result: Assessment | Audit | TimingReport) -> dict[str, Any]:
+    lines = [f"against the baseline: {changes.summary}", *changes.lines("new", "open")]
+    notes = [f"against the baseline, {note}" for note in changes.notes]
+    if isinstance(result, TimingReport):
+        return {"against": (*lines, *notes)}
+    return {"reasons": result.reasons + lines, "notes": result.notes + notes}
 
 
 def _strict(changes: Changes) -> Changes:

@@ -15,6 +15,7 @@ from fantomlab._core import Site, Verdict
 NEW, FIXED, UNCHANGED, UNDECIDED = STATES = "new", "fixed", "unchanged", "undecided"
 _Ruling = tuple[str, str | None]
 """A state, and why."""
+_NOWHERE: Line = "", 0
 _STRONGER = 2
 _WIDER = 1.25
 """By less, the weak terms of a strong leak come and go with the seed."""
@@ -60,7 +61,7 @@ class _Matcher:
 
     def earlier(self, leak: LeakingLine) -> LeakingLine | None:
         """The old result's leak on the same line."""
-        before = self._leaks.get((leak.kind, self._back.get(_line(leak.site))))
+        before = self._leaks.get((leak.kind, self._back.get(_line(leak.site), _NOWHERE)))
         if before and self._same_function(before.function, leak.function):
             return before
         if self.same_program or not leak.parts:
@@ -171,7 +172,7 @@ class _Matcher:
 
 
 def _line(site: Site | None) -> Line:
-    return (site.file or "", site.line or 0) if site else ("", 0)
+    return (site.file or "", site.line or 0) if site else _NOWHERE
 
 
 def _callers(part: Site) -> list[Site]:

@@ -71,7 +71,7 @@ def _mark_leaks(ax: Axes, changes: Changes) -> None:
     for name, marker, color, height in (("new", "v", RED, 0.98), ("fixed", "o", GREEN, 0.94)):
         leaks = [(leak.tested or leak.audited) for leak in getattr(changes, name)]
         if samples := [parts[0].samples[-1] for parts in leaks if parts]:
-            style = {"color": color, "markersize": 5, "transform": ax.get_xaxis_transform()}
+            style: dict[str, Any] = {"color": color, "transform": ax.get_xaxis_transform()}
             ax.plot(samples, [height] * len(samples), marker, label=f"{name} leak", **style)
 
 
