@@ -130,9 +130,19 @@ def test_an_old_line_hides_neither_a_new_caller_nor_more_of_a_loop(tmp_path):
     assert fantomlab.diff(long, short).status == 0
 
 
+def test_a_line_that_only_replaced_a_leaking_value_may_come_to_leak_itself(tmp_path):
+    body = "sink = IN(0, 1) ^ IN(1, 1);\nsink = NEXT; /* next */"
+    before = fantomlab.assess(key_addition(tmp_path, body, "#define NEXT 0"), seed=1, **QUICK)
+    line = line_of(tmp_path / "own.c", "/* next")
+    assert line in set(lines(before.leaks)) - set(lines(before.audit.leaks))
+    assert line in lines(
+        fantomlab.diff(before, audited(tmp_path, body, "#define NEXT KEY(0, 1) ^ KEY(1, 1)")).new
+    )
+
+
 def test_the_plan_goes_on_past_an_old_leak(tmp_path):
     """Without the audit, only the third run can see a leak of the key."""
-    early = "sink = IN(0, 1) ^ IN(1, 1);\nsink = 0;\n"
+    early = "sink = IN(0, 1) ^ IN(1, 1);\nsink = 0;\nsink = IN(0, 2) ^ 5;\n"
     options = QUICK | {"audit": False, "seed": 1}
     before = fantomlab.assess(key_addition(tmp_path, early), **options)
     path = key_addition(tmp_path, early + UNMASK)

@@ -32,7 +32,7 @@ _R = TypeVar("_R", Assessment, Audit, TimingReport)
 
 
 @dataclass
-class Gate:
+class BuildGate:
     target: Any
     baseline: Any = None
     old: Findings | None = None
@@ -86,7 +86,7 @@ def gated(
     out: Place | None,
     *,
     timing: bool = False,
-) -> Iterator[Gate]:
+) -> Iterator[BuildGate]:
     """The SARIF file is there after the block only if all of it, the record too, succeeded."""
     if sarif is not None:
         check_type("sarif", sarif, str | os.PathLike, "a path")
@@ -94,7 +94,7 @@ def gated(
     if out is not None:
         check_type("out", out, str | os.PathLike, "a path")
     with superseding([] if sarif is None else [sarif]):
-        gate = Gate(target)
+        gate = BuildGate(target)
         if baseline is not None:
             _refuse_same_folder(baseline, out)
             gate.baseline = opened("baseline", baseline)
@@ -116,7 +116,7 @@ def gated_and_kept(
     overwrite: bool,
     *,
     timing: bool = False,
-) -> Iterator[Gate]:
+) -> Iterator[BuildGate]:
     """For a test that has no checkpoints. `judge` then writes the record too."""
     with ExitStack() as stack:
         gate = stack.enter_context(gated(target, baseline, sarif, out, timing=timing))

@@ -135,6 +135,8 @@ class _Matcher:
                 further["more of the line's instructions leak than before"] = strong
             elif _extent(strong) > _WIDER * _extent(known):
                 further["the line leaks more often than before"] = strong
+        elif exact and old.reach.audit:
+            further["the line only showed another line's leak before"] = exact
         elif not (exact or known):
             callers = {self._way(part, old=True)[0] for part in before.parts}
             others = [part for part in leak.parts if self._way(part, old=False)[0] not in callers]

@@ -91,6 +91,8 @@ def _notes(old: Findings, new: Findings) -> list[str]:
         notes.append(
             "the runs have different keys, and so different t-values; give both one --seed"
         )
+    if old.leaks and new.leaks and old.reach.runs and not (old.reach.audit and new.reach.audit):
+        notes.append("without an audit in both runs, a second leak on a leaking line does not show")
     for name, each in (("old", old), ("new", new)):
         stopped = any(run.leaks for run in each.reach.runs) and not each.reach.thorough
         if stopped and each.origin == "emulated" and each.reach.image and not each.reach.audit:
