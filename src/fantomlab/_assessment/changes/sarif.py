@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -116,7 +116,8 @@ class _Writer:
                     yield (role, site.place), site
 
     def _location(self, site: Site | None) -> dict[str, Any]:
-        line = site.line if site and site.file else None
+        # Debug information may name any number, and hosts refuse those beyond 31 bits.
+        line = site.line if site and site.file and (site.line or 0) < 1 << 31 else None
         physical = {"artifactLocation": self._artifact(site), "region": {"startLine": line or 1}}
         return {"physicalLocation": physical}
 
@@ -148,10 +149,8 @@ class _Writer:
 
 
 def _describe(leak: LeakingLine, findings: Findings) -> str:
-    causes = _distinct(
-        f"`{part.instruction}`: {part.cause if isinstance(part, Leak) else leak.cause}"
-        for part in leak.parts
-    )
+    each = [(x.instruction, x.cause if isinstance(x, Leak) else leak.cause) for x in leak.parts]
+    causes = [f"`{instruction}`: {cause}" for instruction, cause in dict.fromkeys(each)]
     text = "; ".join(causes[:_MOST_CAUSES]) or leak.cause
     if len(causes) > _MOST_CAUSES:
         text += f"; and {len(causes) - _MOST_CAUSES} more"
@@ -162,10 +161,6 @@ def _describe(leak: LeakingLine, findings: Findings) -> str:
             where += f", at {leak.parts[0].address:#010x} in {leak.function}"
     why = f" ({leak.why})" if leak.why else ""
     return f"{_RULES[leak.kind][0]}{where} ({findings.origin}): {text}{why}."
-
-
-def _distinct(texts: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(texts))
 
 
 def _text(text: str) -> str:
