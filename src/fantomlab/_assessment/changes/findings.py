@@ -118,12 +118,12 @@ class Findings:
 
 
 def findings_of(result: Any) -> Findings:
+    reasons = list(getattr(result, "reasons", None) or [getattr(result, "reason", "")])
     if not isinstance(getattr(result, "verdict", None), Verdict):
         raise InputError(
             f"{type(result).__name__} has no verdict on leaks; expected a result of assess, audit, "
             "timing or tvla"
         )
-    reasons = list(result.reasons) if hasattr(result, "reasons") else [result.reason]
     leaks: list[LeakingLine] = []
     doubts: Sequence[str] = ()
     time_varies = False
