@@ -44,7 +44,14 @@ class Subject(NamedTuple):
 
 SUBJECTS = [
     Subject(
-        "Masked Fantomas, C",
+        "Masked Fantomas, C, edited after the rounds",
+        "fantomas/masked.c",
+        "            EACH_ROW(ADD_KEY);\n            EACH_ROW(PUT_BACK);\n        }\n    }\n",
+        NOP,
+        "    *(volatile uint8_t *)out[0] = key[0][0] ^ key[1][0];\n",
+    ),
+    Subject(
+        "Masked Fantomas, C, edited in the AND gadget",
         "fantomas/masked.c",
         "    shared_row product;\n",
         NOP,
@@ -87,6 +94,7 @@ def measure(subject: Subject, folder: Path, seeds: int, traces: int) -> list[str
         cells.append(", ".join(str(len(result.baseline["new"])) for result in results))
         if edit == subject.harmless:
             cells.append(", ".join(str(len(result.baseline["fixed"])) for result in results))
+    path.write_text(original)
     return cells
 
 
