@@ -36,7 +36,7 @@ class BuildGate:
     target: Any
     baseline: Any = None
     old: Findings | None = None
-    sarif: Callable[[], str] = str
+    sarif: Callable[[], str] | None = None
     """Gives the text, once there is a result."""
     folder: Path | None = None
     """For the record, unless the caller writes that."""
@@ -104,6 +104,7 @@ def gated(
             _make_folder(sarif.parent)
         yield gate
         if sarif is not None:
+            assert gate.sarif, "the result was not judged"
             replace_file(sarif, gate.sarif().encode(errors="replace"))
 
 
