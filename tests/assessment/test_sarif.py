@@ -6,6 +6,7 @@ from importlib.resources import files
 from urllib.parse import unquote
 
 import jsonschema
+import numpy as np
 import pytest
 
 import fantomlab
@@ -133,3 +134,15 @@ def test_nor_does_a_failed_call_and_no_other_file_is_replaced(project, cli):
     text, run = source.read_text(), cli("audit", source, "--sarif", source)
     assert (run.status, source.read_text()) == (2, text)
     assert "no SARIF file" in run.err
+
+
+def test_a_leak_in_stored_traces_appears_and_no_baseline_accepts_it(project, cli):
+    rng, log = np.random.default_rng(1), project / "leaks.sarif"
+    groups, traces = rng.integers(0, 2, 2000), rng.normal(size=(2000, 30))
+    traces[:, 7] += groups
+    fantomlab.from_arrays(traces, groups=groups).save(project / "scope.zarr")
+    assert cli("assess", project / "scope.zarr", "--out", "old", "--sarif", log).status == 3
+    (result,) = results(log)
+    assert (result["ruleId"], place(result["locations"][0])) == ("power", ("scope.zarr", 1))
+    assert cli("assess", project / "scope.zarr", "--out", "new", "--baseline", "old").status == 4
+    assert cli("diff", "old", "new", "--plot", "diff.png").status == 4
