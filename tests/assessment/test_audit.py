@@ -283,3 +283,14 @@ def test_assembly_without_a_size_has_its_symbol(tmp_path):
         f"target_encrypt_masked:\n{code}\n"
     )
     assert {leak.function for leak in audit(tmp_path / "own.S").leaks} == {"target_encrypt_masked"}
+
+
+def test_included_assembly_gets_no_impossible_line(tmp_path):
+    (tmp_path / "body.inc").write_text("ldr r3, [r2]\nldr r1, [r2, #16]\neors r3, r1\nbx lr\n")
+    (tmp_path / "own.S").write_text(
+        ".syntax unified\n.thumb\n.global target_encrypt_masked\n.thumb_func\n"
+        'target_encrypt_masked:\n.include "body.inc"\n'
+    )
+    leaks = audit(tmp_path / "own.S").leaks
+    assert leaks
+    assert all(leak.line is None or leak.line < 7 for leak in leaks)

@@ -138,7 +138,8 @@ def _rows(program: Any, files: dict[int, str]) -> Iterator[_Row]:
             # The linker leaves the rows of discarded functions at address 0.
             if sequence[0].address >= FLASH_BASE:
                 for row, following in zip(sequence, sequence[1:], strict=False):  # noqa: RUF007
-                    if following.address > row.address:
+                    # zig counts the lines of an `.include` back from zero.
+                    if following.address > row.address and 0 <= row.line < 2**31:
                         yield _Row(row.address, following.address, files.get(row.file), row.line)
             sequence = []
 
