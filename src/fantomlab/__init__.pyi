@@ -34,4 +34,4 @@ from ._core import (
     __version__ as __version__,
 )
 from ._datasets import concat as concat, from_arrays as from_arrays, open_dataset as open_dataset
-from ._report import LivePlot as LivePlot, report as report
+from ._report import LivePlot as LivePlot, report as report, view as view

@@ -140,7 +140,7 @@ from .signal.matching import (
     MatchReview as MatchReview,
     find_matches as find_matches,
 )
-from .signal.numbering import sample_numbers as sample_numbers
+from .signal.numbering import recorded_places as recorded_places, sample_numbers as sample_numbers
 from .signal.preprocessing import (
     Crop as Crop,
     Filter as Filter,

@@ -25,7 +25,7 @@ from .inspect.cost import Cost as Cost, cost as cost
 from .inspect.cutting import CutTraces as CutTraces, cut as cut
 from .inspect.demo import Demo as Demo, run_demo as run_demo
 from .inspect.doctor import diagnose as diagnose
-from .inspect.explain import explain as explain
+from .inspect.explain import Explanation as Explanation, Origin as Origin, explain as explain
 from .journal.listing import runs as runs
 from .journal.notes import note as note
 from .journal.writing import save_result as save_result

@@ -19,6 +19,7 @@ from .setup import (
     load_image as load_image,
     open_bench as open_bench,
     open_emulator as open_emulator,
+    recently_loaded as recently_loaded,
 )
 from .simulation import (
     matched_inputs as matched_inputs,

@@ -1,14 +1,16 @@
 """From a target and the user's options to an open bench."""
 
 import os
+from collections import deque
 from collections.abc import Mapping
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from fantomlab._capture.bench import Bench
 from fantomlab._capture.emulated.bench import EmulatedBench
 from fantomlab._core import InputError, check_known
 from fantomlab._emulator import model_weights
-from fantomlab._firmware import load_target
+from fantomlab._firmware import is_target_file, load_target
 from fantomlab._options import (
     BenchChoice,
     BuildOptions,
@@ -24,10 +26,29 @@ from fantomlab._target import Image
 TargetName = str | os.PathLike[str]
 
 
+class LoadedImage(NamedTuple):
+    image: Image
+    target: str
+    build: BuildOptions
+
+
+_recent: deque[LoadedImage] = deque(maxlen=32)
+
+
 def load_image(target: TargetName, options: Mapping[str, Any]) -> Image:
     """Check the names of all the options, and build with those that concern the image."""
     check_known("option", options, declared(SetupOptions))
-    return load_target(target, **settle(BuildOptions, options))
+    build = settle(BuildOptions, options)
+    image = load_target(target, **build)
+    name = os.fspath(target)
+    name = str(Path(name).expanduser().absolute()) if is_target_file(name) else name
+    _recent.append(LoadedImage(image, name, build))
+    return image
+
+
+def recently_loaded(sha256: str) -> LoadedImage | None:
+    """How this process last came by an image. Traces name only its hash and its file's name."""
+    return next((each for each in reversed(_recent.copy()) if each.image.sha256 == sha256), None)
 
 
 def open_bench(image: Image, options: Mapping[str, Any]) -> Bench:

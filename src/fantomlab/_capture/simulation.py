@@ -1,5 +1,6 @@
 """Emulated traces of the caller's own inputs, in memory."""
 
+from dataclasses import replace
 from typing import Unpack
 
 import numpy as np
@@ -38,7 +39,9 @@ def simulate(
     schedule = Schedule.create(image, seed=seed, tweak=tweak, masks=masks)
     blocks, keys = matched_inputs(schedule, plaintexts, key)
     campaign = Campaign(open_emulator(image, options), schedule)
-    return run_inputs(campaign, blocks, keys, threads)
+    # The schedule's own inputs were not used.
+    provenance = campaign.provenance() | {"schedule": {"seed": schedule.seed, "masks": masks}}
+    return replace(run_inputs(campaign, blocks, keys, threads), provenance=provenance)
 
 
 def matched_inputs(

@@ -34,5 +34,6 @@ from .views.rows import (
     Repeated as Repeated,
     Rows as Rows,
     Selected as Selected,
+    row_numbers as row_numbers,
 )
 from .views.view import View as View

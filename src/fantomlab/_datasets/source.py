@@ -4,7 +4,7 @@ import dataclasses
 import operator
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -107,6 +107,8 @@ class Recorded(Source):
     """(n,) samples in each trace."""
     fields: Mapping[str, Array]
     """All else that is known about each trace, by name."""
+    _before: "Recorded | None" = None
+    """A copy of the first traces as they were before `preprocess`, for the picture."""
 
     __iter__ = None  # or Python would try data[0], data[1] and so on
 
@@ -153,11 +155,25 @@ class Recorded(Source):
         return save(self, path, progress)
 
     def plot(
-        self, ax: "Axes | None" = None, *, traces: int = 5, window: tuple[int, int] | None = None
+        self,
+        ax: "Axes | None" = None,
+        *,
+        traces: int | slice | Sequence[int] | Array | None = None,
+        window: tuple[int, int] | None = None,
+        mean: bool = False,
+        by: str | None = None,
     ) -> "Axes":
-        """Draw the values of the first `traces`, at the samples of `window`."""
-        axes: Axes = render("plot_traces", self, ax, traces, window)
+        """Draw the values of some traces, at the samples of `window`.
+
+        traces: how many of the first (by default 5, or up to 1,000 for a mean), or which ones.
+        mean: draw their mean and standard deviation instead.
+        by: draw those for each value of this field, such as "groups".
+        """
+        axes: Axes = render("plot_traces", self, ax, traces, window, mean, by)
         return axes
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return dict(render("source_bundle", self))
 
     def spectrum(self, *, segment: int | None = None, traces: int = 1000) -> "Spectrum":
         """The mean spectrum of the first `traces`, from stretches of `segment` samples."""

@@ -29,7 +29,9 @@ from .figures.traces import (
     LivePlot as LivePlot,
     plot_trace as plot_trace,
     plot_traces as plot_traces,
+    source_bundle as source_bundle,
 )
 from .html import notebook_html as notebook_html, save_figure as save_figure
 from .joining import report as report
 from .pages import assessment_html as assessment_html, demo_html as demo_html
+from .viewer.viewer import view as view

@@ -49,6 +49,16 @@ def sample_numbers(steps: Sequence[Mapping[str, Any]]) -> str | None:
     >>> sample_numbers([{"step": "Crop", "start": 100, "stop": 900}])
     'sample s is recorded sample s + 100'
     """
+    return _numbering(steps).sentence()
+
+
+def recorded_places(steps: Sequence[Mapping[str, Any]]) -> tuple[float, float] | None:
+    """(first, stride) if sample s starts at recorded sample first + stride * s; otherwise None."""
+    now = _numbering(steps)
+    return None if now.origin else (now.first, now.stride)
+
+
+def _numbering(steps: Sequence[Mapping[str, Any]]) -> _Numbering:
     now, caveats = _Numbering(), []
     for step in steps:
         name = step["step"]
@@ -69,7 +79,7 @@ def sample_numbers(steps: Sequence[Mapping[str, Any]]) -> str | None:
         elif name not in _IN_PLACE:
             now, caveats = _Numbering(_made_by(step)), []
     now.caveat = "".join(dict.fromkeys(caveats))
-    return now.sentence()
+    return now
 
 
 def _made_by(step: Mapping[str, Any]) -> str:

@@ -23,9 +23,10 @@ from fantomlab._assessment.leakage.screening import is_measured, screen_for, wat
 from fantomlab._assessment.run.fold import Workers, feeding, fold
 from fantomlab._assessment.run.inputs import Data, open_source, window_within
 from fantomlab._core import Array, InputError, listing, plural, progress_bar, ranges
-from fantomlab._datasets import CODES, Batch, Info, Source, join, rows_in
+from fantomlab._datasets import CODES, Batch, Info, Recorded, Source, join, rows_in
 
 _FITTING_TRACES = 256
+_KEPT_BEFORE = 5
 _BYTES_PER_BATCH = 64 << 20
 _BYTES_PER_STEPPED_SAMPLE = 32
 
@@ -245,4 +246,15 @@ def preprocess(source: Data, steps: Sequence[StepLike], *, progress: bool = Fals
     workers = Workers(progress=progress)
     data = AttackedTraces(source, steps, secrets=True, keep_fixed=True, workers=workers)
     batch = data.load("preprocessing")
-    return replace(batch, doubts=(*batch.doubts, *data.erased_clipping()))
+    batch = replace(batch, doubts=(*batch.doubts, *data.erased_clipping()))
+    if data.view.steps:
+        object.__setattr__(batch, "_before", _first_traces(data.raw))
+    return batch
+
+
+def _first_traces(raw: Recorded) -> Batch:
+    """A copy, so that the rest can be freed."""
+    arrays, count = raw.lazy_arrays(), min(rows_in(_BYTES_PER_BATCH, 8 * raw.samples), _KEPT_BEFORE)
+    names = arrays.keys() & {"traces", "lengths", "groups"}
+    kept = {name: arrays[name][:count] for name in names}
+    return Batch.of(kept, raw.info)

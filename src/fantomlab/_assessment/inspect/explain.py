@@ -64,6 +64,7 @@ class Explanation(Displayed):
     """`explanation[sample]` is that sample's `Origin`."""
 
     def __init__(self, bench: EmulatedBench, stimuli: Stimuli) -> None:
+        self._bench, self._stimuli = bench, stimuli
         self._map = bench.sample_map(stimuli)
         repeats = bench.signal.samples_per_cycle
         self.terms: dict[str, Array] = {

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.text import Text
 
 from fantomlab._core import Array, InputError, Regions
+from fantomlab._report.figures.envelope import extremes
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, PURPLE, RED = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00"
@@ -44,12 +45,7 @@ def as_text(*texts: Text) -> None:
 
 def draw_curve(ax: Axes, values: Array, start: int = 0, **style: Any) -> None:
     """A long curve is drawn by each stretch's lowest and highest point, so no peak is lost."""
-    places = np.arange(len(values))
-    if len(values) > _MOST_POINTS:
-        step = -(-2 * len(values) // _MOST_POINTS)
-        stretches = np.pad(values, (0, -len(values) % step), mode="edge").reshape(-1, step)
-        ends = np.sort([stretches.argmin(axis=1), stretches.argmax(axis=1)], axis=0)
-        places = (ends + step * np.arange(len(stretches))).T.ravel()
+    places = extremes(np.asarray(values), -(-2 * len(values) // _MOST_POINTS))
     ax.plot(start + places, values[places], **{"linewidth": 0.7, **style})
 
 

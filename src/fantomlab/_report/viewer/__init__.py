@@ -1,0 +1,1 @@
+"""The interactive viewer. Only `widget` needs the notebook libraries."""
