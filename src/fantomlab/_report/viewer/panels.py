@@ -32,7 +32,8 @@ from fantomlab._report.viewer.replay import (
 )
 
 _MOST_CURVES = 32
-_POINTS_A_PANEL = 12_000
+_BINS, _POINTS_A_PANEL = 600, 12_000
+"""Two strokes a bin fill a notebook's width."""
 
 
 @dataclass
@@ -80,7 +81,7 @@ class Panel:
 
     def points(self, curve: ShownCurve, window: Window) -> tuple[Floats, Floats]:
         """With a sample more at each end, so that the line reaches the edges."""
-        bins = min(1000, _POINTS_A_PANEL // (2 * len(self.curves)))
+        bins = min(_BINS, _POINTS_A_PANEL // (2 * len(self.curves)))
         start, stop = self.sample(window[0]), self.sample(window[1])
         parts = (start - 1, start), (start, stop), (stop, stop + 1)
         x, y = zip(*(curve.envelope.points(*part, bins) for part in parts), strict=True)
