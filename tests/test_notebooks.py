@@ -25,7 +25,8 @@ FINDINGS = {
         "warp: 16 of 16",
         f"key {'0' * 32}: verified",
         "the bootloader's own AES-256 key",
-    ]
+    ],
+    "13-keeping-a-journal": ["add_key.c:9", "no new leak, 1 fixed", "no-leak-found: 1 result"],
 }
 
 
