@@ -220,3 +220,9 @@ def test_an_assessment_and_its_record(own, tmp_path):
     assert viewer.pick(leak.samples[0], 1) is None
     assert f"own.c:{leak.line}" in said(viewer)
     assert view(tmp_path / "run", target=own).pick(leak.samples[0], 1).line == leak.line
+
+
+def test_an_assessment_of_preprocessed_traces(planted):
+    result = fantomlab.assess(fantomlab.preprocess(planted, [Crop(100, 300)]), progress=False)
+    viewer = view(planted, result, traces=1)
+    assert [peak(viewer, curve) for curve in range(3)] == [240] * 3

@@ -224,7 +224,7 @@ def _assessment(result: Assessment, target: TargetName | None) -> list[Panel]:
     live = bool(result.runs) and all(run.timing for run in result.runs)
     if result.trace is not None:
         curves = [ShownCurve("one trace", Envelope.of(result.trace))]
-        steps = panels[0].steps if panels and not live else ()
+        steps = result.provenance.get("dataset", {}).get("steps", ())
         title, source = f"{result.target}: one {result.source} trace", result.source
         first = Panel(title=title, quantity="value", curves=curves, source=source, steps=steps)
         panels.insert(0, first)
