@@ -226,3 +226,13 @@ def test_an_assessment_of_preprocessed_traces(planted):
     result = fantomlab.assess(fantomlab.preprocess(planted, [Crop(100, 300)]), progress=False)
     viewer = view(planted, result, traces=1)
     assert [peak(viewer, curve) for curve in range(3)] == [240] * 3
+
+
+def test_the_figure_reaches_the_browser_only_when_it_is_whole(planted):
+    viewer = view(planted)
+    viewer.zoom((10, 20))
+    figure = viewer._widget.figure
+    assert figure.comm is None
+    viewer._repr_mimebundle_()
+    assert figure.comm is not None
+    assert list(figure._widget_layout["xaxis"]["range"]) == [9.5, 19.5]

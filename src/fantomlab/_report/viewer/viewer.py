@@ -192,7 +192,7 @@ class Viewer:
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
         """A code host has no kernel, and falls back on the picture."""
         still = {"text/plain": repr(self), "image/png": png(self._figure())}
-        return {**self._widget.box._repr_mimebundle_(), **still}
+        return {**self._widget.bundle(), **still}
 
 
 def _playback(curve: ShownCurve) -> Playback:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from html import escape
 from typing import TYPE_CHECKING, Any
 
@@ -43,6 +44,19 @@ def _text(words: str) -> str:
     return escape(words, quote=False).replace("$", "&#36;")
 
 
+class _LateFigure(graph_objects.FigureWidget):  # type: ignore[misc]
+    """Plotly's own reaches the browser empty and is filled later. A busy browser may draw it
+    in between, and then it stays empty. This one is sent whole, when it is first shown."""
+
+    def open(self) -> None:
+        """Called too early, by the constructor."""
+
+    def send_whole(self) -> None:
+        self._widget_layout = deepcopy(self._layout_obj._props)
+        self._widget_data = deepcopy(self._data)
+        super().open()
+
+
 class ViewerWidget:
     def __init__(
         self, viewer: "Viewer", panels: list[Panel], axis: str, notes: Sequence[str]
@@ -52,7 +66,7 @@ class ViewerWidget:
         self._window, self._marks, self._busy = viewer._shown, np.empty(0), False
         self._listed: dict[Line, str] = {}
 
-        figure = graph_objects.FigureWidget(_traces(panels), _layout(panels, axis))
+        figure = _LateFigure(_traces(panels), _layout(panels, axis))
         figure._config = figure._config | _CONFIG
         self.figure = figure
         # It is first drawn before it has a place on the page, and so cannot know its width.
@@ -80,15 +94,16 @@ class ViewerWidget:
         self._code = ipywidgets.VBox(
             [self.lines, self.marked], layout={"width": "45%", "display": "none"}
         )
-        self.box = ipywidgets.VBox(
-            [
-                ipywidgets.HBox([mode, out, whole, self.status]),
-                figure,
-                ipywidgets.HTML(_STYLE + remark(*notes)),
-                ipywidgets.HBox([self._code, self.details]),
-            ]
-        )
-        self.box.add_class("fantomlab-viewer")
+        self._bar = ipywidgets.HBox([mode, out, whole, self.status])
+        self._below = [
+            ipywidgets.HTML(_STYLE + remark(*notes)),
+            ipywidgets.HBox([self._code, self.details]),
+        ]
+
+    def bundle(self) -> dict[str, Any]:
+        self.figure.send_whole()
+        box = ipywidgets.VBox([self._bar, self.figure, *self._below])
+        return dict(box.add_class("fantomlab-viewer")._repr_mimebundle_())
 
     def _guarded(self, handler: Callable[..., Any], *first: Any) -> Callable[..., None]:
         """Our own changes are no events, and an error in a callback would reach only the log."""
