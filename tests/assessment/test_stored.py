@@ -125,6 +125,37 @@ def test_meaningless_groups_hide_no_leak():
     assert assess(data, attack=False).verdict == "leak"
 
 
+@pytest.mark.parametrize("wrong", ["groups", "plaintexts"])
+def test_one_split_hides_no_other(wrong):
+    data, other = capture(fixed=True, leak="round3.sbox_out"), capture(fixed=True, seed=1)
+    blocks, unrelated = data.fields["plaintexts"], other.fields["plaintexts"]
+    fields = {"plaintexts": blocks, "groups": unrelated.any(axis=1)}
+    if wrong == "plaintexts":
+        fields = {"plaintexts": unrelated, "keys": blocks}
+    result = assess(fantomlab.from_arrays(data.values(), **fields))
+    assert (result.verdict, [run.leaks for run in result.runs]) == ("leak", [False, True])
+
+
+def test_groups_pass_only_if_their_inputs_may_differ():
+    data = capture().with_(keys=None, ciphertexts=None)
+    blocks, turns = data.fields["plaintexts"], np.arange(600) % 2
+    idle = assess(data.with_(groups=turns), attack=False)
+    assert idle.verdict == "inconclusive"
+    assert "inputs do not differ" in idle.reasons[0]
+    same = data.with_(groups=turns, plaintexts=0 * blocks, key=KEY)
+    assert assess(same, attack=False).verdict == "inconclusive"
+    for sound in ({"groups": blocks[:, 5] & 1}, {"groups": turns, "plaintexts": None}):
+        assert assess(data.with_(**sound), attack=False).verdict == "no-leak-found"
+
+
+def test_drift_between_blocks_is_no_leak():
+    traces, blocks = capture().values(), np.arange(600) >= 300
+    drifting = fantomlab.from_arrays(traces + np.linspace(0, 1.5, 600)[:, None], groups=blocks)
+    assert assess(drifting).verdict == "inconclusive"
+    traces[blocks, 4] += 1
+    assert assess(fantomlab.from_arrays(traces, groups=blocks)).verdict == "leak"
+
+
 @pytest.mark.parametrize("fault", ["clipping", "stuck", "duplicate"])
 def test_faulty_traces_never_pass(fault):
     data = capture(fixed=True)

@@ -78,6 +78,6 @@ def run_attacks(data: Recorded, cipher: Cipher, span: Window, workers: Workers) 
     return Attacks(best, notes)
 
 
-def _merit(attacks: Attacks) -> tuple[bool, int]:
+def _merit(attacks: Attacks) -> tuple[bool, bool, int]:
     assert attacks.outcome
-    return attacks.leak is not None, attacks.outcome.clear
+    return attacks.leak is not None, bool(attacks.doubts), attacks.outcome.clear

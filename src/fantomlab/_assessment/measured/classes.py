@@ -14,7 +14,10 @@ from fantomlab._ciphers import Cipher
 from fantomlab._core import Array, InputError
 from fantomlab._datasets import Batch, Recorded
 
-_CHECKED_BLOCKS = 64
+_CHECKED_BLOCKS, _COMPARED_BLOCKS = 64, 4096
+_INPUTS = ("plaintexts", "ciphertexts", "keys", "tweaks")
+_CLEAR_Z = 5.5
+"""By chance, one of 400 bits differs so much in one set of 60,000."""
 
 
 def recorded_groups(data: Recorded) -> Recorded | None:
@@ -27,19 +30,48 @@ def recorded_groups(data: Recorded) -> Recorded | None:
     return data if groups.min() != groups.max() else None
 
 
-def repeated_input(data: Recorded) -> tuple[str, Recorded] | None:
-    """A name, and the traces with groups, if one plaintext or key repeats among random ones."""
-    arrays = data.lazy_arrays()
+def repeated_inputs(data: Recorded) -> list[tuple[str, Recorded]]:
+    """A name, and the traces with groups, for a plaintext and a key that repeat among others."""
+    arrays, found = data.lazy_arrays(), []
     for name in ("plaintext", "key"):
         if f"{name}s" in arrays:
             try:
                 probe, _ = with_groups(data.with_(groups=None, plaintexts=arrays[f"{name}s"]), None)
             except InputError:
                 continue
-            return f"one repeated {name} against the others", data.with_(
-                groups=probe.fields["groups"]
-            )
-    return None
+            grouped = data.with_(groups=probe.fields["groups"])
+            found.append((f"one repeated {name} against the others", grouped))
+    return found
+
+
+def same_split(one: Recorded, other: Recorded) -> bool:
+    agree = one.fields["groups"] == other.fields["groups"]
+    return bool(agree.all() or not agree.any())
+
+
+def inputs_look_alike(data: Recorded) -> bool:
+    """Whether the recorded inputs show no difference between the groups, as in a control.
+
+    False if too little is recorded to tell, or the capture chose them to differ out of sight.
+    """
+    schedule = data.info.provenance.get("schedule")
+    if isinstance(schedule, Mapping) and schedule.get("inputs", "random") != "random":
+        return False
+    arrays, groups = data.lazy_arrays(), data.fields["groups"]
+    names = [name for name in _INPUTS if name in arrays and arrays[name].row_bytes]
+    if not names:
+        return False
+    random, sides = np.random.default_rng(0), []
+    for group in (0, 1):
+        rows = np.sort(random.permutation(np.flatnonzero(groups == group))[:_COMPARED_BLOCKS])
+        blocks = np.hstack([arrays[name][rows].astype(np.uint8) for name in names])
+        sides.append(np.unpackbits(blocks, axis=1))
+    first, second = sides
+    variance = np.vstack(sides).var(axis=0)
+    if not variance.any():
+        return {"plaintexts", "keys"} <= set(names)
+    error = np.sqrt(variance * (1 / len(first) + 1 / len(second)))
+    return bool((np.abs(first.mean(axis=0) - second.mean(axis=0)) <= _CLEAR_Z * error).all())
 
 
 def _head(data: Recorded) -> Batch:

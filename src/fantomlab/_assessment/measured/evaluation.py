@@ -10,9 +10,11 @@ from fantomlab._assessment.leakage.two_class import declared_effect
 from fantomlab._assessment.measured.attack import Attacks, run_attacks
 from fantomlab._assessment.measured.classes import (
     InnerValues,
+    inputs_look_alike,
     key_fits,
     recorded_groups,
-    repeated_input,
+    repeated_inputs,
+    same_split,
 )
 from fantomlab._assessment.measured.controls import run_controls
 from fantomlab._assessment.plan.controls import Control
@@ -29,6 +31,15 @@ _CAPTURE = (
     "capture one fixed plaintext against random ones, chosen by coin flip for each trace "
     "(--inputs fixed-vs-random), and record the plaintexts or the groups"
 )
+_DRIFT = (
+    "the classes were captured in blocks and differ by an offset at nearly every sample, which "
+    f"drift gives as well as a leak; {_CAPTURE}"
+)
+
+
+def _may_be_drift(run: RunResult) -> bool:
+    in_blocks = any("not interleaved" in warning for warning in run.power.warnings)
+    return in_blocks and run.power.setup_offset and not run.timing_leaks
 
 
 @dataclass
@@ -79,16 +90,22 @@ class StoredEvaluation:
 
     def _test(self, found_key: bytes | None) -> None:
         data, chosen = self.data, self.options["specific"]
-        recorded, repeated = recorded_groups(data), repeated_input(data)
-        grouped = ("the recorded groups", recorded) if recorded else repeated
+        recorded, repeated = recorded_groups(data), repeated_inputs(data)
+        # Recorded groups may be wrong, so every other split that the inputs show is tested too.
+        splits = [("the recorded groups", recorded)] if recorded else []
+        for name, classed in repeated:
+            if not any(same_split(classed, other) for _, other in splits):
+                splits.append((name, classed))
+        idle = bool(recorded) and not repeated and inputs_look_alike(data)
+        grouped = bool(splits) and not idle
         if found_key and "keys" not in data.fields:  # The tests can then show where it leaks.
             data = data.with_(key=found_key)
         # Recorded groups that hold no input fixed may mean nothing.
         values = None if repeated or chosen else self._inner_values(data)
-        alpha = self.options["alpha"] / max(bool(grouped) + len(chosen) + bool(values), 1)
+        alpha = self.options["alpha"] / max(len(splits) + len(chosen) + bool(values), 1)
 
-        if grouped:
-            self._run(*grouped, alpha)
+        for name, classed in splits:
+            self._run(name, classed, alpha)
         for specific in chosen:
             self._run(f"specific, {specific}", data, alpha, specific=specific, cipher=self.cipher)
         if values and (strongest := values.strongest(data, self.span, self.workers)):
@@ -96,13 +113,19 @@ class StoredEvaluation:
             name = f"specific, the weight of {value} (the strongest of {count} values)"
             self._run(name, classed, alpha / count, rule="corrected")
 
-        if recorded and not repeated:
+        if recorded and repeated and len(splits) > len(repeated):
+            self._notes.append("the recorded groups do not follow the fixed input; check them")
+        if recorded and not repeated and not idle:
             self._notes.append("the groups were taken as recorded; no input is known to be fixed")
         if chosen and not grouped:
             self._notes.append(f"only {', '.join(chosen)} was tested; other values may leak")
         if not grouped and not chosen:
             why = "no fixed class beside a random one, nor random inputs with a key and a cipher"
-            if self._runs:
+            if idle:
+                why = (
+                    "groups whose recorded inputs do not differ, so even a leak would not part them"
+                )
+            elif self._runs:
                 why = "no fixed class, and tests of a few inner values cannot clear all others"
             self._gaps.append(f"these traces have {why}; {_CAPTURE}")
         if (values or chosen) and self.cipher:
@@ -139,10 +162,12 @@ class StoredEvaluation:
         found = [f"{r.name}: {reason}" for r in self._runs if r.leaks for reason in r.power.reasons]
         failures = [f"the control '{c.name}' failed: {c.finding}" for c in controls if not c.passed]
         # Halves that differ make an alarm of the tests meaningless, but not a key.
-        if attacks.leak or (found and controls[-1].passed):
+        alarms = [run for run in self._runs if run.leaks]
+        drift = [_DRIFT] if alarms and all(map(_may_be_drift, alarms)) else []
+        if attacks.leak or (found and controls[-1].passed and not drift):
             self._notes += failures + self._key_doubts
             return Verdict.LEAK, [*([attacks.leak] if attacks.leak else []), *found]
-        gaps = self._gaps + self._key_doubts + failures + found + attacks.doubts
+        gaps = self._gaps + self._key_doubts + failures + drift + found + attacks.doubts
         if self.span != (0, self.data.samples):
             gaps.append(
                 f"the window {self.span[0]}:{self.span[1]} leaves part of the traces' "
@@ -163,5 +188,5 @@ class StoredEvaluation:
             if verdict != Verdict.LEAK:
                 notes += run.power.to_json()["notes"]
         if verdict == Verdict.NO_LEAK_FOUND and not self.options["specific"]:
-            notes.append("one pair of classes was compared; another fixed input may leak")
+            notes.append("only the classes named were compared; another fixed input may leak")
         return list(dict.fromkeys(notes))
