@@ -10,6 +10,8 @@ import pytest
 from matplotlib import image
 
 import fantomlab
+from fantomlab._assessment import AttackOutcome
+from fantomlab._report.document.sections import section
 from support import ROOT, planted
 from support.browser import screenshot
 
@@ -46,11 +48,21 @@ def results():
         for traces in (noise, noise + np.unpackbits(state[:, :, None], axis=2).sum(axis=2))
     )
     groups = np.arange(400) % 2
+    one_byte = noise.copy()
+    one_byte[:, 0] = loud.values()[:, 0]
+    known = loud.with_(key=bytes(16))
     return {
         "pass": fantomlab.tvla(quiet, groups=groups),
         "few": fantomlab.tvla(quiet[:20], groups=groups[:20]),
         "failed": fantomlab.cpa(quiet),
         "key": fantomlab.cpa(loud),
+        "byte": fantomlab.cpa(
+            fantomlab.from_arrays(one_byte, plaintexts=plaintexts), cipher="aes128"
+        ),
+        "profile": fantomlab.profile(known),
+        "blank": fantomlab.profile(quiet.with_(key=bytes(16))),
+        "rate": fantomlab.success_rate(known, [200]),
+        "ranks": fantomlab.cpa(known).rank_curve([400]),
         "snr": fantomlab.snr(loud.with_(key=bytes(16)), weights=True),
     }
 
@@ -62,6 +74,11 @@ def results():
         ("failed", "inconclusive", "is inconclusive"),
         ("pass few", "inconclusive", "is inconclusive"),
         ("pass snr", "inconclusive", "is inconclusive"),
+        ("pass byte", "inconclusive", "is inconclusive"),
+        ("pass profile", "inconclusive", "is inconclusive"),
+        ("pass blank", "no-leak-found", "No leak was found"),
+        ("pass ranks", "inconclusive", "is inconclusive"),
+        ("pass rate", "leak", "A leak was found"),
         ("pass key", "leak", "A leak was found"),
     ],
 )
@@ -72,6 +89,44 @@ def test_the_gravest_verdict_opens_the_page(results, tmp_path, names, verdict, h
     assert headline in text[:300]
     assert f"{page.date:%Y-%m-%d}" in text[:300]
     assert "mulated" not in text
+
+
+def test_a_diff_counts_as_its_newer_result(results, leaking, tmp_path):
+    changes = fantomlab.diff(leaking[0], leaking[0])
+    page = fantomlab.report([results["pass"], changes], tmp_path)
+    assert (page.verdict, page.results[1]["source"]) == ("leak", "emulated")
+
+
+def test_a_lucky_lead_in_one_part_is_no_leak():
+    def attack(seed, leak):
+        random = np.random.default_rng(seed)
+        table = random.normal(size=(64, 200))
+        data = fantomlab.from_arrays(
+            random.normal(size=(200, 8)) + leak * table[9, :, None], row=np.arange(200)
+        )
+        return fantomlab.cpa(data, predict=lambda x, guess: table[guess, x["row"]], guesses=64)
+
+    assert not any(AttackOutcome.of(attack(seed, 0)).leak for seed in range(60))
+    assert AttackOutcome.of(attack(0, 1)).leak
+
+
+def test_each_line_is_linked_in_the_run_that_gave_it(tmp_path):
+    source = tmp_path / "own.c"
+    source.write_text(
+        '#include "fantomlab.h"\n'
+        "void target_encrypt(uint8_t *out, const uint8_t *in, const uint8_t *key) {\n"
+        "    ((volatile uint8_t *)out)[0] = in[0];\n"
+        "    ((volatile uint8_t *)out)[1] = key[0] ^ key[1] ^ key[2];\n"
+        "}\n"
+    )
+    options = {"traces": 500, "seed": 1, "model": "value", "audit": False, "progress": False}
+    result = fantomlab.assess(source, keep_going=True, **options)
+    linked = {
+        peak.line.site.line: "random-key" in picture.caption
+        for picture in section(result).leading
+        for peak in picture.peaks
+    }
+    assert linked == {3: False, 4: True}
 
 
 def test_a_record_shows_its_lines_as_they_were(leaking, tmp_path):

@@ -115,3 +115,9 @@ def test_a_damaged_dataset_still_shows_its_summary(tmp_path):
     stored = from_arrays(TRACES).save(tmp_path / "a.zarr")
     (tmp_path / "a.zarr/traces/c.0.0").write_bytes(b"damaged")
     assert "cannot be read" in stored._repr_mimebundle_()["text/plain"]
+
+
+@pytest.mark.parametrize("chosen", [slice("a"), slice(0, 5, 0)])
+def test_a_bad_slice_is_named(chosen):
+    with pytest.raises(fantomlab.InputError, match="traces: slice"):
+        fantomlab.from_arrays(np.zeros((4, 8))).plot(traces=chosen)

@@ -14,7 +14,7 @@ from fantomlab._report.document.lines import Line
 from fantomlab._report.html import drawn_figure, png_uri
 
 _DPI = 140
-_MOST_PEAKS = 20
+MOST_PEAKS = 20
 _MARK_INCHES = 0.27
 """The diameter of a link on the page, with a little room."""
 _STEPS = sorted(product(range(-4, 5), range(-3, 4)), key=lambda step: math.hypot(*step))
@@ -63,7 +63,7 @@ def linked_strip(
     taken: list[tuple[float, float]] = []
     peaks: list[Peak] = []
     for line in lines:
-        if len(peaks) == _MOST_PEAKS or (tip := _tip(test, line, ax)) is None:
+        if (tip := _tip(test, line, ax)) is None:
             continue
         x, y = to_inches.transform(tip)
         # The link sits on the tip, or as near as those before it allow.

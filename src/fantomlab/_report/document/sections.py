@@ -12,6 +12,8 @@ from fantomlab._assessment import (
     AttackResult,
     Audit,
     CacheAttackResult,
+    Changes,
+    Cost,
     Leak,
     SecretUse,
     TimingReport,
@@ -19,7 +21,7 @@ from fantomlab._assessment import (
 )
 from fantomlab._core import FantomlabError, JournalEntry, Result
 from fantomlab._report.document.lines import Line, leaking_lines
-from fantomlab._report.document.pictures import Picture, linked_strip, picture, strip
+from fantomlab._report.document.pictures import MOST_PEAKS, Picture, linked_strip, picture, strip
 from fantomlab._report.document.tables import Rows, tables
 from fantomlab._report.document.verdicts import Judgement, judge
 from fantomlab._report.figures.traces import plot_trace
@@ -87,7 +89,7 @@ def section(result: Result) -> Section:
     return Section(
         kind=_kind(result),
         target=_text(facts.get("target")),
-        source=_text(facts.get("source")),
+        source=_source(result, facts),
         judgement=judge(result),
         record=record,
         reasons=reasons,
@@ -139,18 +141,16 @@ def _assessment_pictures(
         title = f"The first {result.source} trace"
         draw = partial(plot_trace, result.trace, title, regions, unit=unit)
         leading.append(strip(_TRACE, draw, 2.3))
-    runs = result.runs[-_MOST_RUNS_DRAWN:]
-    # The lines come from the last run.
-    main = max(
-        runs,
-        key=lambda r: (r.leaks, bool(lines) and r is runs[-1], r.power.max_abs_t),
-        default=None,
-    )
+    runs = sorted(result.runs, key=lambda run: (run.leaks, run.power.max_abs_t), reverse=True)
+    runs, unlinked = runs[:_MOST_RUNS_DRAWN], lines[:MOST_PEAKS]
     for run in runs:
         draw = partial(run.power.plot, regions=regions)
-        if run is main:
+        # Runs may take different paths, so a line's sample holds only in the run that gave it.
+        own = [line for line in unlinked if len(result.runs) == 1 or _gave(run.power, line.leak)]
+        unlinked = [line for line in unlinked if line not in own]
+        if run is runs[0] or (own and run.leaks):
             caption = f"Test: {run.name}. {_HOW_TO_READ}"
-            leading.append(linked_strip(caption, run.power, draw, lines))
+            leading.append(linked_strip(caption, run.power, draw, own))
         else:
             further.append(strip(f"Test: {run.name}.", draw))
     further += [
@@ -171,6 +171,20 @@ def _assessment_pictures(
         if not control.name.startswith("checks")  # They have no curve of their own.
     ]
     return leading, further
+
+
+def _gave(test: TvlaResult, leak: Leak | None) -> bool:
+    if leak is None or not leak.samples:
+        return False
+    column = leak.samples[-1] - test.window[0]
+    on_curve = 0 <= column < test.t.shape[1] and leak.t in test.t[:, column]
+    return on_curve or any(x.t == leak.t and list(x.samples) == leak.samples for x in test.leaks)
+
+
+def _source(result: Result, facts: dict[str, Any]) -> str | None:
+    if isinstance(result, Changes):
+        return _source(result.results[1], result.results[1].to_json())
+    return "emulated" if isinstance(result, Cost) else _text(facts.get("source"))
 
 
 def _tables(facts: dict[str, Any]) -> list[tuple[str, Rows]]:

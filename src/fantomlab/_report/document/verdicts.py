@@ -3,12 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from fantomlab._analysis import SnrResult, TimingResult
 from fantomlab._assessment import (
     Assessment,
     AttackOutcome,
     Audit,
     CacheAttackResult,
+    Changes,
+    Comparison,
+    RankCurve,
+    SuccessResult,
     TimingReport,
     TvlaResult,
 )
@@ -19,6 +25,7 @@ HEADLINES = {
     Verdict.INCONCLUSIVE: "The evaluation is inconclusive",
     Verdict.NO_LEAK_FOUND: "No leak was found",
 }
+_LUCK = 1e-9
 _POWER = "the power drawn depends on the data being processed"
 _TIME = "the time taken, or the path through the code, depends on the data being processed"
 
@@ -49,6 +56,8 @@ def judge(result: Result) -> Judgement:
     if isinstance(result, SnrResult) and result.significant.any():
         # Its labels may be public, so this is no verdict; but nothing may pass beside it.
         return Judgement(Verdict.INCONCLUSIVE, f"the traces depend on {result.labels}")
+    if indirect := _of_study(result):
+        return indirect
     if getattr(result, "secure", None) is False:
         return Judgement(Verdict.LEAK, "the proof found probes that reveal a secret")
     verdict = getattr(result, "verdict", None)
@@ -61,6 +70,37 @@ def judge(result: Result) -> Judgement:
     if verdict == Verdict.INCONCLUSIVE:
         return Judgement(verdict, "the tests could neither show a leak nor rule one out")
     return Judgement(verdict, f"nothing was found{_extent(result)}")
+
+
+def _of_study(result: Result) -> Judgement | None:
+    """Results that have no verdict, yet may show that something leaks."""
+    facts = result.to_json()
+    if isinstance(result, Changes):
+        return judge(result.results[1])
+    if facts.get("new_verdict") not in (None, Verdict.NO_LEAK_FOUND):  # a diff that was saved
+        return Judgement(Verdict(facts["new_verdict"]), f"against an older run: {facts['summary']}")
+    if "perceived_information" in facts:
+        bits, errors = (
+            np.array(facts[x], float) for x in ("perceived_information", "standard_error")
+        )
+        if (bits > 3 * errors).any() or bits.sum() > 2 * np.linalg.norm(errors):
+            return Judgement(Verdict.INCONCLUSIVE, "a profile learnt its labels from the traces")
+    if isinstance(result, RankCurve) and result.traces_needed:
+        return Judgement(Verdict.INCONCLUSIVE, "an attack ranked the right key first")
+    if isinstance(result, SuccessResult) and result.success_rate.any():
+        if result.budget < _LUCK * 2.0**result.key_bits:
+            return Judgement(Verdict.LEAK, "repeated attacks recovered the secret key", True)
+        return Judgement(Verdict.INCONCLUSIVE, "an attack succeeded, as luck might have")
+    if isinstance(result, Comparison) and any(
+        row.first_order
+        or row.second_order
+        or row.cache_bits
+        or any(row.to_key)
+        or row.timing == "leak"
+        for row in result.rows
+    ):
+        return Judgement(Verdict.INCONCLUSIVE, "some of the variants compared leak")
+    return None
 
 
 def _of_attack(attack: Result) -> Judgement:

@@ -88,12 +88,13 @@ def plot_traces(
 
 def chosen_rows(data: Recorded, traces: Chosen) -> list[int]:
     """A count means the first so many. Anything else chooses traces as an index does."""
-    if isinstance(traces, slice):
-        rows = list(range(len(data))[traces])
-    elif isinstance(traces, range | list | tuple) or np.ndim(traces):
+    if isinstance(traces, slice | range | list | tuple) or np.ndim(traces):
         try:
-            rows = row_numbers(traces, len(data)).ravel().tolist()
-        except (IndexError, ValueError) as error:
+            if isinstance(traces, slice):
+                rows = list(range(len(data))[traces])
+            else:
+                rows = row_numbers(traces, len(data)).ravel().tolist()
+        except (IndexError, TypeError, ValueError) as error:
             raise InputError(f"traces: {error}") from None
     else:
         rows = list(range(min(check_whole("traces", traces, 1), len(data))))
