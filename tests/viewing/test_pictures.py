@@ -121,3 +121,8 @@ def test_a_damaged_dataset_still_shows_its_summary(tmp_path):
 def test_a_bad_slice_is_named(chosen):
     with pytest.raises(fantomlab.InputError, match="traces: slice"):
         fantomlab.from_arrays(np.zeros((4, 8))).plot(traces=chosen)
+
+
+def test_a_sample_is_not_called_a_cycle(own, simulate):
+    ax = fantomlab.tvla(simulate(own, samples_per_cycle=3)).plot()
+    assert ax.get_xlabel() == "sample (emulated)"

@@ -13,7 +13,6 @@ from fantomlab._assessment import (
     Audit,
     CacheAttackResult,
     Changes,
-    Cost,
     Leak,
     SecretUse,
     TimingReport,
@@ -184,7 +183,7 @@ def _gave(test: TvlaResult, leak: Leak | None) -> bool:
 def _source(result: Result, facts: dict[str, Any]) -> str | None:
     if isinstance(result, Changes):
         return _source(result.results[1], result.results[1].to_json())
-    return "emulated" if isinstance(result, Cost) else _text(facts.get("source"))
+    return _text(facts.get("source"))
 
 
 def _tables(facts: dict[str, Any]) -> list[tuple[str, Rows]]:

@@ -31,7 +31,7 @@ def sample_axis(ax: Axes, start: int, stop: int, source: str, regions: Regions =
     ax.set_xlim(start - 0.5, stop - 0.5)
     draw_regions(ax, regions)
     ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-    return "sample (modelled clock cycle)" if source == "emulated" else "sample"
+    return "sample (emulated)" if source == "emulated" else "sample"
 
 
 def _mark(ax: Axes, samples: Array | list[int], height: float, **style: Any) -> None:
