@@ -32,7 +32,8 @@ def recorded_groups(data: Recorded) -> Recorded | None:
 
 def repeated_inputs(data: Recorded) -> list[tuple[str, Recorded]]:
     """A name, and the traces with groups, for a plaintext and a key that repeat among others."""
-    arrays, found = data.lazy_arrays(), []
+    arrays = data.lazy_arrays()
+    found: list[tuple[str, Recorded]] = []
     for name in ("plaintext", "key"):
         if f"{name}s" in arrays:
             try:
