@@ -235,3 +235,104 @@ def test_bad_input(old, tmp_path, cli):
     assert fantomlab.load(old).verdict == "leak"
     with pytest.raises(fantomlab.InputError, match="a result or its folder"):
         fantomlab.diff(old, 3)
+
+
+WHITEN = """.syntax unified
+.thumb
+.global target_encrypt
+.thumb_func
+target_encrypt:
+    push {r4-r7, lr}
+    @ first
+    ldr r3, [r1]
+    ldr r4, [r2]
+    eors r3, r4
+    str r3, [r0]
+    movs r5, #0
+    ldr r3, [r2, #8]
+    ldr r4, [r2, #12]
+    eors r3, r4
+    str r3, [r0, #8]
+    @ last
+    pop {r4-r7, pc}
+"""
+
+
+def whitened(folder, seed, *edit, **options):
+    (folder / "own.S").write_text(WHITEN.replace(*edit) if edit else WHITEN)
+    return fantomlab.assess(folder / "own.S", seed=seed, **QUICK, **options)
+
+
+def test_plain_runs_of_unmasked_code_compare_whatever_their_keys(tmp_path):
+    before = whitened(tmp_path, 1, out=tmp_path / "old")
+    assert before.audit is None
+    assert lines(fantomlab.diff(before, before).unchanged) == lines(before.leaks)
+    for seed in (2, 3):
+        changes = fantomlab.diff(tmp_path / "old", whitened(tmp_path, seed, "@ first", "nop\nnop"))
+        assert (changes.status, changes.fixed, changes.undecided) == (0, [], [])
+    result = whitened(tmp_path, 4, "@ first", "nop", baseline=tmp_path / "old")
+    assert result.baseline["status"] == 0
+    # The plan ends before the run that varies the key.
+    result = whitened(tmp_path, 5, "@ last", "ldr r7, [r2, #8]", sarif=tmp_path / "a.sarif")
+    assert lines(fantomlab.diff(before, result).new) == [line_of(tmp_path / "own.S", "ldr r7")]
+    marks = json.loads((tmp_path / "a.sarif").read_text())["runs"][0]["results"]
+    assert len(marks) == len(result.leaks)
+
+
+def test_a_plain_baseline_does_not_hide_a_longer_loop(tmp_path):
+    def run(count, **options):
+        loop = "for (volatile int i = 0; i < N; i++)\n out[i] = in[i] ^ key[i];"
+        path = write_target(tmp_path, loop, before=f"#define N {count}")
+        return fantomlab.assess(path, seed=count, **QUICK, **options)
+
+    assert run(16, baseline=run(4)).baseline["status"] == 3
+
+
+@pytest.mark.parametrize("command", ["audit", "assess"])
+def test_a_line_that_leaked_the_plaintext_is_new_if_it_leaks_the_key(tmp_path, command):
+    def run(value, seed, more="", **options):
+        body = f"{more}\nsink = VALUE(0, 1) ^ VALUE(1, 1); /* planted */"
+        path = key_addition(tmp_path, body, f"#define VALUE {value}")
+        options |= QUICK if command == "assess" else {"runs": 4000, "progress": False}
+        return getattr(fantomlab, command)(path, seed=seed, **options)
+
+    run("IN", 1, out=tmp_path / "old")
+    assert run("IN", 2, "sink = 0;", baseline=tmp_path / "old").baseline["status"] == 0
+    new = run("KEY", 2, baseline=tmp_path / "old").baseline["new"]
+    assert [x["why"] for x in new if "planted" in x["source"]] == [
+        "the line leaked before, but not the key"
+    ]
+
+
+def test_assembly_of_version_1_is_matched_though_it_names_no_functions(tmp_path):
+    data = whitened(tmp_path, 1).to_json()
+    for leak in data["leaks"]:
+        leak["function"] = f"{leak['address']:#010x}"
+    del data["plan"]["audit"]
+    (first := tmp_path / "first").mkdir()
+    (first / "result.json").write_text(json.dumps(data))
+    assert fantomlab.diff(first, whitened(tmp_path, 2, "@ first", "\n\n")).status == 0
+    changes = fantomlab.diff(first, whitened(tmp_path, 3, "@ first", "nop"))
+    assert (changes.new, changes.fixed) == ([], [])
+    assert sum(x.seen_in == "both" for x in changes.unchanged) >= 4
+    result = whitened(tmp_path, 1, "@ last", "ldr r7, [r1, #8]")
+    assert line_of(tmp_path / "own.S", "ldr r7") in lines(fantomlab.diff(first, result).new)
+
+
+@pytest.mark.parametrize(
+    ("part", "name", "value"),
+    [("leaks", "line", "7"), ("leaks", "test", None), ("provenance", "image", "x")],
+)
+def test_a_damaged_folder_of_version_1_is_refused(tmp_path, part, name, value):
+    data = json.loads((FIRST / "result.json").read_text())
+    (data[part][0] if part == "leaks" else data[part])[name] = value
+    (tmp_path / "result.json").write_text(json.dumps(data))
+    with pytest.raises(fantomlab.InputError, match=f"no valid {name}"):
+        fantomlab.diff(tmp_path, FIRST)
+
+
+@pytest.mark.parametrize("name", ["a", "a/out", "a/out/curves.zip", "a/out/sources/x.sarif"])
+def test_sarif_may_not_take_the_place_of_the_record(tmp_path, name):
+    with pytest.raises(fantomlab.InputError, match="give sarif"):
+        whitened(tmp_path, 1, out=tmp_path / "a/out", sarif=tmp_path / name)
+    assert not (tmp_path / "a").exists()

@@ -54,6 +54,7 @@ DAMAGE = {
     "or note": lambda folder: edit(folder, notes=[3]),
     "no valid command": lambda folder: edit(folder, command=None),
     "outside the folder": lambda folder: edit(folder, curves={"file": "../record/curves.zip"}),
+    "x is missing": lambda folder: edit(folder, curves={"file": "x" * 300}),
     "is a link": link_out,
     "unfinished": lambda folder: (folder / "result.json").rename(folder / "checkpoint.npz"),
 }

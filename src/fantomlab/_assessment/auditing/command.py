@@ -4,6 +4,7 @@ from typing import Unpack
 
 from fantomlab._assessment.auditing.cautions import gather_cautions
 from fantomlab._assessment.auditing.result import Audit
+from fantomlab._assessment.auditing.secrets import with_secrets
 from fantomlab._assessment.auditing.terms import audit_terms
 from fantomlab._assessment.changes.command import Kept
 from fantomlab._assessment.changes.gate import Place, gated_and_kept
@@ -82,6 +83,7 @@ def _audit(
         runs=runs,
         tracking=cautions.tracking,
     )
+    tested = with_secrets(tested, bench, schedule, threads)
     doubts, notes = (
         cautions.doubts + tested.doubts,
         [*plan.image_notes(image.sha256), *cautions.notes, *tested.notes],

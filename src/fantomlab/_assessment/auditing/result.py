@@ -33,6 +33,8 @@ class TermAudit(Record):
     """Whether all runs with the same public inputs executed the same instructions."""
     strongest: list[tuple[int, float]] = field(default_factory=list, repr=False)
     """Each instruction's address, and its largest z-value if that is above 3."""
+    by_secret: dict[str, dict[int, float]] = field(default_factory=dict, repr=False)
+    """For each of several secrets, the z-values at the leaks' addresses if it alone varies."""
 
     _json = (
         "terms runs secrets public_values instructions tests alpha threshold smallest_bias "

@@ -48,6 +48,8 @@ class LeakingLine(Record):
     """In a comparison: the line in the old result that this one was."""
     seen_in: str | None = None
     """In a comparison: "old", "new" or "both"."""
+    listed: bool = True
+    """False if the result does not name the line, and only keeps it for comparing."""
 
     _json = "kind file line function source cause seen_in why old_file old_line"
 
@@ -178,10 +180,13 @@ def is_echo(part: Site) -> bool:
 
 
 def _of_assessment(result: Assessment) -> list[LeakingLine]:
-    audit = result.audit or TermAudit()
+    audit = result.audit or result._line_audit or TermAudit()
     # Where there is an audit, the result's own list repeats one of its leaks for each line.
     own = [leak for leak in result.leaks if leak.z is None or not audit.leaks]
     leaks = _by_line([*own, *audit.leaks])
+    if not result.audit:
+        named = {leak.place for leak in result.leaks}
+        leaks = [replace(x, listed=any(part.place in named for part in x.parts)) for x in leaks]
     timed = [run for run in result.runs if run.timing_leaks]
     if timed and not any(leak.kind == TIMING for leak in leaks):
         leaks.append(LeakingLine(kind=TIMING, cause=f"{timed[0].name}: time depends on the inputs"))

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,7 +15,7 @@ from fantomlab._assessment.changes.findings import Findings, findings_of
 from fantomlab._assessment.changes.result import Changes
 from fantomlab._assessment.changes.sarif import sarif_text
 from fantomlab._assessment.constant_time.result import TimingReport
-from fantomlab._assessment.journal.index import replace_file
+from fantomlab._assessment.journal.index import CHECKPOINT, REPORT, replace_file
 from fantomlab._assessment.journal.writing import claimed, write_record
 from fantomlab._assessment.plan.result import Assessment
 from fantomlab._core import (
@@ -93,6 +94,8 @@ def gated(
         check_sarif_file(sarif := Path(sarif).resolve())
     if out is not None:
         check_type("out", out, str | os.PathLike, "a path")
+        if sarif is not None:
+            _refuse_part_of_record(Path(sarif), Path(out).resolve())
     with superseding([] if sarif is None else [sarif]):
         gate = BuildGate(target)
         if baseline is not None:
@@ -138,6 +141,16 @@ def _refuse_same_folder(baseline: Kept, out: Place | None) -> None:
             f"{out} is the baseline: with the result in its place, the next run would accept "
             "this one's new leaks; choose another folder for out"
         )
+
+
+def _refuse_part_of_record(sarif: Path, out: Path) -> None:
+    if out.is_relative_to(sarif):
+        raise InputError(f"{sarif} is a folder that out needs; give sarif a file's name")
+    own = (REPORT, "curves*.zip", "plan*.toml", CHECKPOINT, "sources", "sources-[0-9]*")
+    if sarif.is_relative_to(out):
+        name = sarif.relative_to(out).parts[0]
+        if any(fnmatch(name, pattern) for pattern in own):
+            raise InputError(f"{name} is a record's own; give sarif another name")
 
 
 def _make_folder(folder: Path) -> None:

@@ -7,7 +7,15 @@ from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
 from fantomlab._assessment.changes.findings import POWER, TIMING, Findings, LeakingLine, is_echo
-from fantomlab._assessment.changes.moves import Code, Line, code, code_of, follow, same_files
+from fantomlab._assessment.changes.moves import (
+    Code,
+    Line,
+    code,
+    code_of,
+    follow,
+    is_assembly,
+    same_files,
+)
 from fantomlab._assessment.constant_time.secrets import SecretUse
 from fantomlab._assessment.leakage.leak import Leak
 from fantomlab._core import Site, Verdict
@@ -30,9 +38,10 @@ def sort_leaks(old: Findings, new: Findings) -> dict[str, list[LeakingLine]]:
         state, why = matcher.of_new(leak, before)
         followed.add(id(before))
         seen_in, was = ("both", before.site) if before else ("new", None)
-        states[state].append(replace(leak, why=why, was=was, seen_in=seen_in))
+        if state != UNCHANGED or leak.listed or (before and before.listed):
+            states[state].append(replace(leak, why=why, was=was, seen_in=seen_in))
     for leak in old.leaks:
-        if id(leak) not in followed:
+        if id(leak) not in followed and leak.listed:
             state, why = matcher.of_old(leak)
             states[state].append(replace(leak, why=why, was=leak.site, seen_in="old"))
     timed = any(leak.kind not in (POWER, "address") for leak in states[NEW])
@@ -90,10 +99,11 @@ class _Matcher:
             origins = self._new_echoes.get(line, [])
             if origins and all(self.earlier(origin) for origin in origins):
                 return UNCHANGED, None  # the value's own line answers for it
-        added = line not in self._back and (line[0] in self._new_files or not self._whole)
+        added = self._whole and line not in self._back and line[0] in self._new_files
         if added or any(map(self._newly_called, leak.parts)) or _sees(old, leak.parts, new):
             return NEW, None
-        return UNDECIDED, "the line is old, and the old run could have missed this leak"
+        age = "is old" if line in self._back else "may be old"
+        return UNDECIDED, f"the line {age}, and the old run could have missed this leak"
 
     def of_old(self, leak: LeakingLine) -> _Ruling:
         """Of a leak that the new result does not list."""
@@ -122,6 +132,8 @@ class _Matcher:
         old, new = self._old, self._new
         if any(map(self._newly_called, leak.parts)):
             return NEW, "the line leaked before, but not for this caller"
+        if secrets := self._new_secrets(leak, before):
+            return NEW, f"the line leaked before, but not the {' or the '.join(sorted(secrets))}"
         exact, known = _exact(leak), _exact(before)
         further: dict[str, list[Site]] = {}
         if leak.order < before.order:
@@ -154,7 +166,17 @@ class _Matcher:
             else (UNCHANGED, None)
         )
 
+    def _new_secrets(self, leak: LeakingLine, before: LeakingLine) -> set[str]:
+        """A leak of the plaintext is often accepted, and an edit above it may bring in the key."""
+        old, new = self._old.reach, self._new.reach
+        known = old.secrets_of(before.audited)
+        if not (old.audit and known) or old.bench != new.bench:
+            return set()
+        return (new.secrets_of(leak.audited, clearly=True) & old.audit.by_secret.keys()) - known
+
     def _same_function(self, before: str | None, now: str | None) -> bool:
+        if (before or "").startswith("0x"):  # Version 1 names assembly by its addresses.
+            return True
         return before == now or (self._whole and before not in self._words)  # or it was renamed
 
     def _newly_called(self, part: Site) -> bool:
@@ -194,7 +216,8 @@ def _code(findings: Findings, whole: bool) -> Code:
     files: dict[str, dict[int, str]] = {}
     for leak in sorted(findings.leaks, key=lambda leak: _line(leak.site)):
         if leak.file and leak.line and leak.source is not None:
-            text = f"{leak.function} {code(leak.file, leak.source)}"
+            function = "" if is_assembly(leak.file) else leak.function
+            text = f"{function} {code(leak.file, leak.source)}"
             files.setdefault(leak.file, {})[leak.line] = text
     return files
 

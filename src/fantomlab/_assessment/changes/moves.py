@@ -18,9 +18,13 @@ _IN_C = re.compile(rf"{_QUOTED}|/\*.*?(?:\*/|$)|//.*|\s")
 _IN_ASSEMBLY = re.compile(rf"{_IN_C.pattern}|(?<!\\)@.*")
 
 
+def is_assembly(file: str) -> bool:
+    return PurePath(file).suffix.lower() in (".s", ".inc")
+
+
 def code(file: str, line: str) -> str:
     """A line without its comments and its spacing."""
-    pattern = _IN_ASSEMBLY if PurePath(file).suffix.lower() in (".s", ".inc") else _IN_C
+    pattern = _IN_ASSEMBLY if is_assembly(file) else _IN_C
     return pattern.sub(lambda match: match[1] or "", line)
 
 

@@ -1,7 +1,7 @@
 """What a run could have seen. That it lists no leak on a line means something only then."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -80,6 +80,18 @@ class Reach:
                     return True
         return False
 
+    def secrets_of(self, leaks: Iterable[Leak], *, clearly: bool = False) -> set[str]:
+        """The secrets on which these leaks of the audit depend."""
+        if self.audit is None:
+            return set()
+        least = self.audit.threshold * (_CLEAR if clearly else 1)
+        return {
+            name
+            for leak in leaks
+            for name, scores in self.audit.by_secret.items()
+            if scores.get(leak.address, 0) > least
+        }
+
     def _audit_sees(self, score: float, runs: int) -> bool:
         return self.audit is not None and _clear(score, runs, self.audit.runs, self.audit.threshold)
 
@@ -99,13 +111,14 @@ class Reach:
 def reach_of(result: Any) -> Reach:
     match result:
         case Assessment():
-            plan, provenance = result.plan, result.provenance
+            # Version 1 had no audit to switch off.
+            plan, provenance = {"audit": True, **result.plan}, result.provenance
             return Reach(
                 **_setup(provenance),
                 plan={name: plan.get(name) or None for name in _OF_THE_PLAN},
                 key=provenance.get("key"),
                 runs=result.runs,
-                audit=result.audit,
+                audit=result.audit or result._line_audit,
                 thorough=bool(plan.get("keep_going")),
             )
         case Audit():

@@ -48,7 +48,7 @@ _RULES = {
 def sarif_text(findings: Findings, changes: Changes | None, target: str) -> str:
     """`target` is the file, folder or name that stands in for the line of a leak without one."""
     writer = _Writer(findings, target)
-    leaks: list[tuple[LeakingLine, str | None]] = [(leak, None) for leak in findings.leaks]
+    leaks: list[tuple[LeakingLine, str | None]] = [(x, None) for x in findings.leaks if x.listed]
     doubts = findings.doubts if changes or findings.verdict == Verdict.INCONCLUSIVE else []
     if changes:
         # Fixed leaks are left out: a code host would show them as alerts.

@@ -62,7 +62,10 @@ class _Control(Control):
 
 
 def read_first_version(data: dict[str, Any], report: Path | None) -> Assessment:
-    attack = data.get("attack")
+    attack, made = data.get("attack"), data["provenance"]
+    _check(made, image=dict | None, bench=dict | None, key=str | None)
+    _check(made.get("image") or {}, sha256=str | None)
+    _check(data["plan"], order=int | None)
     return FirstAssessment(
         **{
             key: data[key] for key in ("reasons", "notes", "target", "source", "plan", "provenance")
@@ -76,6 +79,13 @@ def read_first_version(data: dict[str, Any], report: Path | None) -> Assessment:
         report=report,
         stored=data,
     )
+
+
+def _check(data: dict[str, Any], **kinds: Any) -> None:
+    """Such a folder has no hashes, so damage must be found before `diff` relies on the fields."""
+    for name, kind in kinds.items():
+        if not isinstance(data.get(name), kind):
+            raise InputError(f"its result.json has no valid {name}")
 
 
 def _part(text: str, data: dict[str, Any]) -> Any:
@@ -101,6 +111,7 @@ def _point(data: dict[str, Any]) -> Point:
 
 
 def _run(data: dict[str, Any]) -> RunResult:
+    _check(data, name=str)
     power = _Test(
         **{name: data[name] for name in _TEST_FIELDS.split()},
         verdict=Verdict(data["verdict"]),
@@ -131,6 +142,8 @@ def _control(data: dict[str, Any]) -> Control:
 
 
 def _leak(data: dict[str, Any]) -> Leak:
+    _check(data, file=str | None, function=str | None, source=str | None, line=int | None)
+    _check(data, address=int, cause=str, test=str, samples=list, z=int | float | None)
     leak = Leak(
         **{name: data[name] for name in _LEAK_FIELDS.split()},
         t=_number(data["t"]),

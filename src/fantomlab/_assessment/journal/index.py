@@ -58,9 +58,9 @@ def member(folder: Path, name: Any) -> Path:
     if not isinstance(name, str) or Path(name).name != name:
         raise InputError(f"it names {name!r}, which is outside the folder")
     path = folder / name
-    if path.is_symlink():
+    if os.path.islink(path):  # noqa: PTH114 - never raises, whatever the name
         raise InputError(f"its {name} is a link")
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113
         raise InputError(f"its {name} is missing")
     return path
 

@@ -12,6 +12,7 @@ from fantomlab._analysis import TimingTest
 from fantomlab._assessment.attacks.cpa import CpaResult, cpa
 from fantomlab._assessment.auditing.cautions import Cautions, gather_cautions
 from fantomlab._assessment.auditing.result import TermAudit
+from fantomlab._assessment.auditing.secrets import with_secrets
 from fantomlab._assessment.auditing.terms import audit_terms
 from fantomlab._assessment.leakage.leak import Leak
 from fantomlab._assessment.leakage.two_class import (
@@ -115,9 +116,10 @@ class Evaluation:
         notes = self._notes(verdict, runs, controls, audit)
         if verdict == Verdict.LEAK:
             notes += doubts
-        leaks, on_lines = self._leaks(runs, audit, cautions)
+        line_audit = None if audit else self._line_audit(runs, cautions)
+        leaks, on_lines = self._leaks(runs, audit, line_audit)
         if isinstance(self.bench, EmulatedBench):
-            gaps = list(dict.fromkeys(gaps + unplaced(self.bench, runs, audit)))
+            gaps = list(dict.fromkeys(gaps + unplaced(self.bench, runs, audit or line_audit)))
         return Assessment(
             verdict=verdict,
             reasons=reasons,
@@ -134,6 +136,7 @@ class Evaluation:
             plan=planned.plan.to_json(),
             provenance=provenance,
             trace=planned.trace,
+            _line_audit=line_audit,
         )
 
     @property
@@ -209,15 +212,28 @@ class Evaluation:
     def _audit(self, cautions: Cautions, most_runs: int | None) -> TermAudit:
         assert isinstance(self.bench, EmulatedBench)
         options = self.planned.plan.options
-        return audit_terms(
+        schedule = self.planned.random_against_random.schedule
+        audit = audit_terms(
             self.bench,
-            self.planned.random_against_random.schedule,
+            schedule,
             self.workers,
             alpha=options["alpha"] * _AUDIT_SHARE,
             power=options["power"],
             most_runs=most_runs,
             tracking=cautions.tracking,
         )
+        return with_secrets(audit, self.bench, schedule, self.workers.threads)
+
+    def _line_audit(self, runs: list[RunResult], cautions: Cautions) -> TermAudit | None:
+        """Which lines one run shows depends on the key, and they may leak in more ways."""
+        bench = self.bench
+        if not (isinstance(bench, EmulatedBench) and self.planned.plan.options["audit"]):
+            return None
+        short = bench.machine.typical_cycles < _LONGEST_AUDITED_FOR_LINES
+        if not (short and any(run.leaks for run in runs)):
+            return None
+        audit = self._audit(cautions, _RUNS_FOR_LINES)
+        return audit if audit.runs else None
 
     def _verdict(
         self, runs: list[RunResult], controls: list[Control], gaps: list[str]
@@ -306,15 +322,13 @@ class Evaluation:
         return list(dict.fromkeys(notes))
 
     def _leaks(
-        self, runs: list[RunResult], audit: TermAudit | None, cautions: Cautions
+        self, runs: list[RunResult], audit: TermAudit | None, line_audit: TermAudit | None
     ) -> tuple[list[Leak], list[str]]:
         bench, options = self.bench, self.planned.plan.options
         if not isinstance(bench, EmulatedBench):
             return [], []
-        short = bench.machine.typical_cycles < _LONGEST_AUDITED_FOR_LINES
-        wanted = any(run.leaks and not is_aligned(bench, run, audit) for run in runs)
-        if wanted and short and options["audit"]:
-            audit = audit or self._audit(cautions, _RUNS_FOR_LINES)
+        if any(run.leaks and not is_aligned(bench, run, audit) for run in runs):
+            audit = audit or line_audit
         made = list(zip(self.planned.runs, runs, strict=False))
         # The audit tells callers apart by itself, but only for the leaks that it can see.
         beyond = any(point.order != 1 for run in runs for point in run.power.leaks)

@@ -75,6 +75,8 @@ class Assessment(Result):
     """If one was given, the JSON of the `diff` against it. Its "status" is the exit status."""
     trace: Floats | None = None
     """One power trace, for the report."""
+    _line_audit: TermAudit | None = None
+    """Where there is no `audit`, a short one that `diff` goes by. The verdict owes it nothing."""
 
     _json = (
         "verdict reasons notes target source traces max_abs_t threshold detectable_effect power "
