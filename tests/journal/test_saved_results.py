@@ -68,7 +68,7 @@ def test_every_result_class_is_a_stored_kind_or_known_not_to_be():
         return {kind}.union(*map(below, kind.__subclasses__()))
 
     names = {kind.__name__ for kind in below(Result) - NAMES.keys()}
-    others = {"Result", "AttackResult", "CutTraces", "FirstAssessment", "Proof"}
+    others = {"Result", "AttackResult", "Changes", "CutTraces", "FirstAssessment", "Proof"}
     assert {name for name in names if name[0] != "_"} <= others
 
 
