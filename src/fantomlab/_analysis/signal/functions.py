@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fantomlab._analysis.signal.preprocessing import Step, Stepped, by_length
-from fantomlab._core import Array, Floats, InputError, as_array
+from fantomlab._core import Array, Floats, InputError, as_array, users_code
 
 StepLike = Step | Callable[[Floats], ArrayLike]
 
@@ -102,13 +102,9 @@ class FunctionStep(Step):
 
     def _call(self, samples: Floats) -> Array:
         shape = samples.shape
-        try:
+        expected = f"It must take a (traces, samples) array of float64, here of shape {shape}"
+        with users_code(f"the step {self.name}", expected):
             returned = self.function(samples)
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-            raise InputError(
-                f"the step {self.name} must take a (traces, samples) array of float64, but for "
-                f"one of shape {shape} it raised {type(error).__name__}: {error}"
-            ) from error
         made = as_array(returned, f"what the step {self.name} returns")
         if made.ndim != 2 or len(made) != shape[0] or made.dtype.kind not in "biuf":
             found = "None" if returned is None else f"{made.dtype} of shape {made.shape}"

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from fantomlab._analysis import check_labels
 from fantomlab._assessment.leakage.screening import ROWS
 from fantomlab._assessment.run.inputs import GivenFields
-from fantomlab._core import Array, InputError, as_array, check_known, spans
+from fantomlab._core import Array, InputError, as_array, check_known, spans, users_code
 from fantomlab._datasets import BATCH_BYTES, LazyRows, Recorded, rows_in
 
 Classes = str | ArrayLike | Callable[[Mapping[str, Array]], ArrayLike]
@@ -60,15 +60,10 @@ class OwnClasses:
             return fields[self.rule]
         # Copies, since the function may change them.
         own = GivenFields({n: np.array(a) for n, a in fields.items() if n != ROWS}, self.keyword)
-        try:
+        names = ", ".join(own) or "none"
+        expected = f"It must take one argument, a mapping of a batch's fields ({names})"
+        with users_code(self.keyword, expected):
             returned = self.rule(own)
-        except InputError:
-            raise
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-            raise InputError(
-                f"{self.keyword} must take one argument, a mapping of a batch's fields "
-                f"({', '.join(own) or 'none'}), but it raised {type(error).__name__}: {error}"
-            ) from error
         made = as_array(returned, f"what {self.keyword} returns")
         if made.shape[:1] != (count,):
             found = "None" if returned is None else f"shape {made.shape}"
