@@ -11,10 +11,18 @@ data = fantomlab.record("own.c", traces=100, seed=1, inputs="fixed-vs-random", p
                         samples_per_cycle=16).with_(units="<i>$V$")
 viewer = fantomlab.view(data, fantomlab.tvla(data), traces=1)
 viewer"""
+# As on a busy machine, Plotly's script takes longer to start than anywidget waits for one.
+SLOW_START = """window.Blob = class extends Blob {
+    constructor(parts, options) {
+        const slow = options?.type == "text/javascript" && parts[0].length > 1e6;
+        super(slow ? ["await new Promise(go => setTimeout(go, 2500));", ...parts] : parts, options);
+    }
+}"""
 
 
 def test_zoom_select_and_click(browser_page, own):
     page = browser_page
+    page.add_init_script(SLOW_START)
 
     def wait(condition):
         page.wait_for_function(f"(plot => {condition})(document.querySelector('{PLOT}'))")

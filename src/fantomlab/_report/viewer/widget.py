@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from html import escape
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import ipywidgets
 import numpy as np
 from plotly import graph_objects
+from traitlets import Unicode
 
 from fantomlab._analysis import Window
 from fantomlab._core import Array, FantomlabError, plural
@@ -48,6 +50,9 @@ class _LateFigure(graph_objects.FigureWidget):  # type: ignore[misc]
     """Plotly's own reaches the browser empty and is filled later. A busy browser may draw it
     in between, and then it stays empty. This one is sent whole, when it is first shown."""
 
+    _esm = Path(__file__).with_name("loader.js")
+    _plotly_script = Unicode(str(graph_objects.FigureWidget._esm)).tag(sync=True)
+
     def open(self) -> None:
         """Called too early, by the constructor."""
 
@@ -69,8 +74,6 @@ class ViewerWidget:
         figure = _LateFigure(_traces(panels), _layout(panels, axis))
         figure._config = figure._config | _CONFIG
         self.figure = figure
-        # It is first drawn before it has a place on the page, and so cannot know its width.
-        figure.observe(self._fill_width, "_js2py_layoutDelta")
         figure.layout.xaxis.on_change(self._guarded(self._on_range), "range", "autorange")
         for number, trace in enumerate(figure.data[: len(self._curves)]):
             trace.on_click(self._guarded(self._on_click, number))
@@ -125,9 +128,6 @@ class ViewerWidget:
                 yield
         finally:
             self._busy = False
-
-    def _fill_width(self, _: Any) -> None:
-        self.figure.layout.autosize = True
 
     def _within(self, left: float, right: float) -> Window | None:
         """The samples between two places on the axis."""
