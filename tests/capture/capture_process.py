@@ -4,6 +4,7 @@ A capture prints its process id once its dataset is open, and "ended" follows wh
 """
 
 import os
+import signal
 import sys
 
 import fantomlab
@@ -11,6 +12,8 @@ from fantomlab._capture import recording
 from fantomlab._capture.emulated import bench
 from fantomlab._datasets.store import writer
 from fantomlab.cli import main
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
 
 # Small, frequent commits, so that signals land in every phase of one.
 bench._MOST_TRACES, writer._COMMIT_SECONDS = 8, 0

@@ -11,6 +11,7 @@ import fantomlab
 from fantomlab import InputError
 from fantomlab._firmware.build.load import list_targets
 from fantomlab._masking.library import circuit_names
+from fantomlab.ciphers import cipher_names
 from support import ROOT
 from support.generated import QUIET
 from support.variants import EVERYTHING
@@ -81,7 +82,7 @@ def test_a_wrong_implementation_of_a_circuit_is_caught(tmp_path):
 
 
 def test_the_core_names_no_plug_in():
-    names = "|".join(set(circuit_names()) - {"fantomas", "robin", "aes128"})
+    names = "|".join(set(circuit_names()) - set(cipher_names()))
     for path in (ROOT / "src").rglob("*.py"):
         if not {"circuits", "ciphers"} & set(path.relative_to(ROOT).parts):
             assert not re.search(rf"(import|[\"'])[ ._a-z]*\b_?({names})\b", path.read_text()), path
