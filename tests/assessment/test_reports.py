@@ -67,6 +67,18 @@ def results():
     }
 
 
+def test_a_saved_diff_or_a_comparison_that_shows_a_leak_bars_a_pass(results, tmp_path):
+    rows = np.random.default_rng(0).normal(size=(400, 8))
+    groups = np.random.default_rng(1).integers(0, 2, 400)
+    rows[:, 3] += 2 * groups
+    loud = fantomlab.tvla(fantomlab.from_arrays(rows, groups=groups))
+    saved = fantomlab.diff(results["pass"], loud).save(tmp_path / "diff")
+    assert fantomlab.report([results["pass"], saved], tmp_path / "a.html").verdict == "leak"
+    table = fantomlab.compare(["fantomas/table"], traces=100, keys=1, progress=False)
+    joined = fantomlab.report([results["pass"], table], tmp_path / "b.html")
+    assert joined.verdict == "inconclusive"
+
+
 @pytest.mark.parametrize(
     ("names", "verdict", "headline"),
     [
