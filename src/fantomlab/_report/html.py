@@ -28,10 +28,15 @@ def drawn_figure(draw: Callable[[Axes], object], height: float) -> Figure:
     return figure
 
 
-def png_uri(figure: Figure, dpi: int) -> str:
+def png(figure: Figure, dpi: int = 100) -> str:
+    """In base 64."""
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=dpi)
-    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
+    return base64.b64encode(image.getvalue()).decode()
+
+
+def png_uri(figure: Figure, dpi: int) -> str:
+    return f"data:image/png;base64,{png(figure, dpi)}"
 
 
 def figure_uri(draw: Callable[[Axes], object], height: float = 3, dpi: int = 110) -> str:

@@ -5,13 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
 import fantomlab
 from fantomlab._core import InputError, refuse_existing
 from fantomlab._options import AttackOptions, CpaOptions, ProfileOptions, check_keywords
 from fantomlab.cli._attacks import _concluding, _prepared, _reading, _recorded_key, _show
-from fantomlab.cli._flags import PATH, dataset_argument, flag, flags, traces_option
+from fantomlab.cli._flags import PATH, dataset_argument, flag, flags, traces_option, typed
 from fantomlab.cli._output import show
 
 _decrypt = flag("decrypt", group=CpaOptions)
@@ -63,11 +62,9 @@ def profile(
 
 
 def _refuse_given(options: dict[str, Any]) -> None:
-    context = click.get_current_context()
-    for option in context.command.params:
-        if option.name in options and (
-            context.get_parameter_source(option.name) is not ParameterSource.DEFAULT
-        ):
+    given = typed(options)
+    for option in click.get_current_context().command.params:
+        if option.name in given:
             raise InputError(f"a saved profile has its own settings; leave {option.opts[0]} out")
 
 

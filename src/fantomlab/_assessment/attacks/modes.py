@@ -2,11 +2,10 @@
 
 import numpy as np
 
+from fantomlab._assessment.attacks.search import FEWEST_BYTES_THAT_FIT
 from fantomlab._ciphers import Cipher
 from fantomlab._core import Bytes
 from fantomlab._datasets import Batch
-
-_FEWEST_BYTES_THAT_FIT = 8
 
 
 def fitting_mode(cipher: Cipher, key: Bytes, batch: Batch) -> str | None:
@@ -19,7 +18,7 @@ def fitting_mode(cipher: Cipher, key: Bytes, batch: Batch) -> str | None:
         """Repeated blocks count once. `spent` of them agree under any key."""
         rows = np.unique(np.hstack([ours, theirs]), axis=0)
         fits = (rows[:, : cipher.block_size] == rows[:, cipher.block_size :]).all(axis=1).sum()
-        enough = (fits - spent) * cipher.block_size >= _FEWEST_BYTES_THAT_FIT
+        enough = (fits - spent) * cipher.block_size >= FEWEST_BYTES_THAT_FIT
         return bool(enough and 2 * fits >= len(rows))
 
     conditions = {

@@ -12,7 +12,7 @@ from fantomlab._datasets import Batch
 _KEYS_WORTH_COMPILING = 1 << 20
 _PAIRS_CHECKED = 16
 _KEYS_TRIED_FULLY = 8192
-_FEWEST_BYTES_THAT_FIT = 8
+FEWEST_BYTES_THAT_FIT = 8
 
 
 class KeySearch:
@@ -28,7 +28,7 @@ class KeySearch:
         self._cipher, self._tweaks = cipher, tweaks
         self._plaintexts, self._ciphertexts = np.atleast_2d(plaintexts, ciphertexts)
         self.pairs = len(self._plaintexts)
-        self._needed = max(self.pairs / 2, _FEWEST_BYTES_THAT_FIT / cipher.block_size)
+        self._needed = max(self.pairs / 2, FEWEST_BYTES_THAT_FIT / cipher.block_size)
         self._tried = 0
         shipped = cipher.name in LS_DESIGNS and get_cipher(cipher.name) is cipher
         self._can_compile = shipped and tweaks is None
@@ -42,7 +42,7 @@ class KeySearch:
             return None
         rows = np.sort(np.unique(whole[0], axis=0, return_index=True)[1])
         rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _PAIRS_CHECKED)).astype(int)]
-        if len(rows) * cipher.block_size < _FEWEST_BYTES_THAT_FIT:
+        if len(rows) * cipher.block_size < FEWEST_BYTES_THAT_FIT:
             return None
         # Capture tools store zeros, or a status, where a device gives no output.
         varying = [bool((each != each[0]).any()) for each in whole]

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from itertools import count
+from itertools import chain, count
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -37,13 +37,8 @@ def gather(
         taken = {each.lower() for each in paths.values()}
         taken |= {str(folder) for each in taken for folder in PurePosixPath(each).parents}
         others = (f"other-{number}/{wanted}" for number in count(2))
-        paths[name] = next(x for x in _first(wanted, others) if x.lower() not in taken)
+        paths[name] = next(x for x in chain([wanted], others) if x.lower() not in taken)
     return files, paths
-
-
-def _first(name: str, others: Iterable[str]) -> Iterable[str]:
-    yield name
-    yield from others
 
 
 def _below_common_folder(names: list[str]) -> dict[str, str]:
@@ -57,7 +52,7 @@ def _below_common_folder(names: list[str]) -> dict[str, str]:
 
 def free_name(folder: Path, stem: str, suffix: str = "") -> str:
     """One that nothing of the user's has."""
-    names = _first(f"{stem}{suffix}", (f"{stem}-{number}{suffix}" for number in count(2)))
+    names = chain([f"{stem}{suffix}"], (f"{stem}-{number}{suffix}" for number in count(2)))
     return next(name for name in names if not os.path.lexists(folder / name))
 
 

@@ -4,7 +4,7 @@ import json
 import logging
 import os
 import platform
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from importlib.metadata import version
@@ -111,37 +111,25 @@ def claimed(folder: Path, overwrite: bool) -> Iterator[None]:
 
 
 def write_record(
-    result: _R,
-    folder: Path,
-    *,
-    note: str | None = None,
-    command: str | None = None,
-    files: Mapping[str, str] | None = None,
-    page: Callable[[_R], str] | None = None,
-    given: Path | None = None,
+    result: _R, folder: Path, *, note: str | None = None, given: Path | None = None
 ) -> _R:
     """Write into a `claimed` folder, and give the result its `record`.
 
-    `files` are further texts by name, and `page` makes the report. `given` is the file that the
-    user ran, which is never replaced.
+    `given` is the file that the user ran, which is never replaced.
     """
     content, sites = _encoded(result)
     entry = _entry(result, folder, sites)
     notes = [*entry.notes, *([Note(now().replace(microsecond=0), note)] if note else [])]
     curves_name, source_folder = _places(folder)
-    entry = replace(
-        entry, notes=notes, source_folder=source_folder, command=command or entry.command
-    )
-    texts = {name: text.encode(errors="replace") for name, text in (files or {}).items()}
-    if isinstance(result, Assessment) and files is None:
-        texts = plan_files(result, entry, given)
+    entry = replace(entry, notes=notes, source_folder=source_folder)
+    texts = plan_files(result, entry, given) if isinstance(result, Assessment) else {}
 
     for site in sites:  # The files may have been edited since the run.
         vars(site)["kept"] = entry.sources
     earlier = result.record
     vars(result)["record"] = entry
     try:
-        html = page(result) if page else render("assessment_html", result, next(iter(texts), None))
+        html = render("assessment_html", result, next(iter(texts), None))
         kept = [[name, entry.paths[name], data] for name, data in entry.files.items()]
         content |= {"files": kept, "target_file": entry.target_file}
         curves = archive_bytes({"kind": "record", "version": RECORD_VERSION, **content})

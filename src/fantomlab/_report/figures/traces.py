@@ -1,7 +1,5 @@
 """Figures of traces themselves."""
 
-import base64
-import io
 import math
 import time
 from collections.abc import Sequence
@@ -41,7 +39,7 @@ from fantomlab._report.figures.axes import (
     set_title,
 )
 from fantomlab._report.figures.envelope import Envelope
-from fantomlab._report.html import figure_uri
+from fantomlab._report.html import figure_uri, png
 
 Chosen = int | slice | Sequence[int] | Array
 
@@ -215,13 +213,6 @@ def source_bundle(data: Recorded) -> dict[str, str]:
                 text += f"\n  the picture ends at sample {window[1]:,}; plot() draws them all"
             picture = f'<img alt="The first traces" src="data:image/png;base64,{png(figure)}">'
     return {"text/plain": text, "text/html": f"<pre>{escape(text)}</pre>{picture}"}
-
-
-def png(figure: Figure) -> str:
-    """In base 64."""
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=100)
-    return base64.b64encode(image.getvalue()).decode()
 
 
 def _summary(data: Recorded) -> str:

@@ -18,7 +18,8 @@ from fantomlab._report.figures.axes import (
     finish,
     new_axes,
 )
-from fantomlab._report.figures.traces import COLORS, Chosen, png
+from fantomlab._report.figures.traces import COLORS, Chosen
+from fantomlab._report.html import png
 from fantomlab._report.viewer.details import describe, line_label, remark
 from fantomlab._report.viewer.images import NoLineError
 from fantomlab._report.viewer.panels import Panel, ShownCurve, panels_of
