@@ -80,17 +80,15 @@ def main() -> None:
     print(
         f"CPA of 16 x 256 guesses on {options.samples:,} int16 samples, {usable_cores()} cores. "
         f"At its peak, fantomlab.cpa allocated {extra / 1e6:,.0f} MB beyond the input.\n\n"
-        "| Tool | Traces | Seconds | 10^6 samples a second | fantomlab's ratio | Target |\n"
-        "|---|---|---|---|---|---|"
+        "| Tool | Traces | Seconds | 10^6 samples a second | fantomlab's ratio |\n"
+        "|---|---|---|---|---|"
     )
     speed = data.traces.size / seconds
-    print(
-        f"| fantomlab | {options.traces:,} | {seconds:.2f} | {speed / 1e6:,.1f} | | |", flush=True
-    )
-    for name, run, count, target in (
-        ("SCALib", scalib_cpa, options.traces, "2"),
-        ("scared", scared_scores, SCARED_TRACES, "30"),
-        ("ChipWhisperer", chipwhisperer_scores, CHIPWHISPERER_TRACES, ""),
+    print(f"| fantomlab | {options.traces:,} | {seconds:.2f} | {speed / 1e6:,.1f} | |", flush=True)
+    for name, run, count in (
+        ("SCALib", scalib_cpa, options.traces),
+        ("scared", scared_scores, SCARED_TRACES),
+        ("ChipWhisperer", chipwhisperer_scores, CHIPWHISPERER_TRACES),
     ):
         part = data.head(count)
         seconds, found = timed(run, part)
@@ -98,7 +96,7 @@ def main() -> None:
         np.testing.assert_allclose(found, ours(part), rtol=0.1 if name == "SCALib" else 0.01)
         peer = part.traces.size / seconds
         cells = f"{len(part.traces):,} | {seconds:.2f} | {peer / 1e6:.3g} | {speed / peer:,.1f}"
-        print(f"| {name} | {cells} | {target} |", flush=True)
+        print(f"| {name} | {cells} |", flush=True)
     print("\nRatios are of samples a second. Every tool's scores matched fantomlab's.")
 
 

@@ -122,7 +122,6 @@ class Row:
     ours: Run
     scalib: Run
     scared: Run | None = None
-    target: float | None = None
     scared_share: float = 1.0
     """The part of the traces that scared is timed on, where it is slow."""
     samples: int | None = None
@@ -131,37 +130,30 @@ class Row:
 
 
 ROWS = [
-    Row("t-test, order 1", partial(our_ttest, 1), partial(scalib_ttest, 1), scared_ttest, 4),
-    Row("t-test, orders 1 to 2", partial(our_ttest, 2), partial(scalib_ttest, 2), None, 4),
-    Row("t-test, orders 1 to 3", partial(our_ttest, 3), partial(scalib_ttest, 3), None, 4),
+    Row("t-test, order 1", partial(our_ttest, 1), partial(scalib_ttest, 1), scared_ttest),
+    Row("t-test, orders 1 to 2", partial(our_ttest, 2), partial(scalib_ttest, 2)),
+    Row("t-test, orders 1 to 3", partial(our_ttest, 3), partial(scalib_ttest, 3)),
     Row(
         f"pairs of {PAIR_WINDOW} samples, stored (two passes)",
         partial(our_pairs, 2),
         scalib_pairs,
-        None,
-        4,
         samples=PAIR_WINDOW,
     ),
     Row(
         f"pairs of {PAIR_WINDOW} samples, streamed (one pass)",
         partial(our_pairs, 1),
         scalib_pairs,
-        None,
-        4,
         samples=PAIR_WINDOW,
     ),
-    Row(
-        "SNR, 1 byte", partial(our_snr, 1), partial(scalib_snr, 1), partial(scared_snr, 1), 1.5, 0.1
-    ),
+    Row("SNR, 1 byte", partial(our_snr, 1), partial(scalib_snr, 1), partial(scared_snr, 1), 0.1),
     Row(
         "SNR, 16 bytes",
         partial(our_snr, 16),
         partial(scalib_snr, 16),
         partial(scared_snr, 16),
-        1.5,
         0.1,
     ),
-    Row("CPA, 16 x 256 guesses", our_cpa, scalib_cpa, scared_cpa, None, 0.1, tolerance=0.1),
+    Row("CPA, 16 x 256 guesses", our_cpa, scalib_cpa, scared_cpa, 0.1, tolerance=0.1),
 ]
 
 
@@ -194,8 +186,8 @@ def main() -> None:
         f"{options.traces:,} x {options.samples:,} int16 on {usable_cores()} cores, "
         f"in 10^6 samples a second, with the final computation. "
         f"Reading memory: {bandwidth / 1e6:,.0f}.\n\n"
-        "| Statistic | fantomlab | Of bandwidth | SCALib | Ratio | Target | scared | Ratio |\n"
-        "|---|---|---|---|---|---|---|---|"
+        "| Statistic | fantomlab | Of bandwidth | SCALib | Ratio | scared | Ratio |\n"
+        "|---|---|---|---|---|---|---|"
     )
     for row in ROWS:
         if options.only not in row.name:
@@ -206,7 +198,7 @@ def main() -> None:
         speed = given.traces.size / ours
         cells = [row.name, f"{speed / 1e6:,.0f}", f"{speed / bandwidth:.1%}"]
         cells += [f"{given.traces.size / theirs / 1e6:,.1f}", f"{theirs / ours:.1f}"]
-        cells += [f"{row.target or '-'}", "-", "-"]
+        cells += ["-", "-"]
         if row.scared:
             part = given.head(int(options.traces * row.scared_share))
             peer = part.traces.size / best_time(row.scared, part)[0]

@@ -120,6 +120,7 @@ CALLS = [
     (masking.load_circuit, {}),
     (masking.load_circuit("fantomas").encrypt, CIPHER_INPUTS),
     (masking.criteria, {}),
+    (masking.active_sboxes, {"l_box": [3, 2], "rounds": 2, "s_box": [0, 1, 3, 2], "rows": 2}),
     (masking.prove, {"circuit": "fantomas"}),
     (masking.emit_c, {"circuit": "fantomas"}),
     (masking.emit_assembly, {"circuit": "fantomas"}),

@@ -1,11 +1,15 @@
 """Real processes are killed, and real writes fail."""
 
+import errno
+import itertools
 import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -166,3 +170,57 @@ def test_a_failing_export_or_import_leaves_nothing(tmp_path, cli, ending):
     with files_limited_to(500):
         assert cli("import", out, "--out", tmp_path / "again").status == 1
     assert list(tmp_path.glob("again*")) == []
+
+
+@pytest.mark.parametrize("failing", [None, 0, 5, 12])
+def test_a_large_commit_writes_several_chunks_at_once(tmp_path, monkeypatch, failing):
+    path, syncs, threads = tmp_path / "data", itertools.count(), set()
+
+    def sync(_):
+        threads.add(threading.get_ident())
+        number = next(syncs)
+        time.sleep(0.003 * (-number % 3))  # so that they end out of order
+        if number == failing:
+            raise OSError(errno.EIO, "Input/output error")
+
+    write_numbered(path, 3, ragged=True)
+    with DatasetWriter.resume(path, settings={}) as writer:
+        writer.append(numbered_batch(3, 40, ragged=True))
+        monkeypatch.setattr(_writer, "_COMMIT_BYTES", 1)
+        monkeypatch.setattr(os, "fsync", sync)
+        if failing is not None:
+            with pytest.raises(FantomlabError, match="first 3 traces are safe"):
+                writer.commit()
+            assert_numbered(open_dataset(path), 3, ragged=True)
+            assert not list(path.rglob("*scratch*"))
+    assert len(threads) > 2
+    assert not list(path.rglob("*scratch*"))
+    assert_numbered(open_dataset(path), 40, ragged=True)
+
+
+def test_a_thread_that_outlives_an_interrupted_commit_spoils_no_chunk(tmp_path, monkeypatch):
+    """Ctrl-C can end the wait for the threads, and closing the writer then commits again."""
+    path, write, stragglers = tmp_path / "data", _writer._write_durably, []
+
+    def interrupted(work, items, *_):
+        stragglers.extend(partial(work, item) for item in list(items)[1:5])
+        raise KeyboardInterrupt
+
+    def overtaken(*arguments):
+        write(*arguments)
+        monkeypatch.setattr(_writer, "_write_durably", write)
+        for straggler in stragglers:
+            straggler()
+
+    write_numbered(path, 3)
+    with DatasetWriter.resume(path, settings={}) as writer:
+        monkeypatch.setattr(_writer, "_COMMIT_SECONDS", 1e9)
+        writer.append(numbered_batch(3, 40))
+        with monkeypatch.context() as patch:
+            patch.setattr(_writer, "ordered_map", interrupted)
+            with pytest.raises(KeyboardInterrupt):
+                writer.commit()
+        monkeypatch.setattr(_writer, "_write_durably", overtaken)
+    assert_numbered(open_dataset(path), 40)
+    DatasetWriter.resume(path, settings={}).close()
+    assert not list(path.rglob("*scratch*"))

@@ -93,6 +93,7 @@ from .detection.evidence import Evidence as Evidence, Limits as Limits
 from .detection.long_ttest import (
     LongTTest as LongTTest,
     LongTTestResult as LongTTestResult,
+    add_sums as add_sums,
 )
 from .detection.pairs import (
     DEFAULT_MEMORY as DEFAULT_MEMORY,

@@ -7,6 +7,7 @@ from .ls_designs import (
     LsDesign as LsDesign,
     sbox_wires as sbox_wires,
 )
+from .ls_kernel import encrypt_compiled as encrypt_compiled
 from .own import add_cipher as add_cipher, load_cipher_file as load_cipher_file
 from .registry import (
     added_ciphers as added_ciphers,

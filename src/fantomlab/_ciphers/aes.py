@@ -63,7 +63,9 @@ class Aes(Cipher):
             steps += [
                 CipherStep(stage + "sbox_in", lambda s, _: s, lambda s, _: s),
                 CipherStep(
-                    stage + "sbox_out", lambda s, _: _SBOX[s], lambda s, _: _INVERSE_SBOX[s]
+                    stage + "sbox_out",
+                    lambda s, _: _SBOX.take(s),
+                    lambda s, _: _INVERSE_SBOX.take(s),
                 ),
                 CipherStep(
                     stage + "shift_out", lambda s, _: s[_SHIFT_ROWS], lambda s, _: s[_UNSHIFT_ROWS]
@@ -83,8 +85,10 @@ class Aes(Cipher):
         span = self.key_size // 16
         round_keys = np.split(self._load(keys), span)
         for number in range(span, self.rounds + 1):
-            running = np.bitwise_xor.accumulate(round_keys[-span].reshape(4, 4, -1))
-            round_keys.append((running ^ _mixed_in(round_keys[-1], number, span)).reshape(16, -1))
+            words = [_mixed_in(round_keys[-1], number, span)]
+            for earlier in round_keys[-span].reshape(4, 4, -1):
+                words.append(words[-1] ^ earlier)
+            round_keys.append(np.concatenate(words[1:]))
         return np.stack(round_keys)
 
     def _key_from_last_round(self, round_keys: Bytes, rest: Bytes) -> Bytes:

@@ -79,7 +79,8 @@ def _sbox_in(index: int, state: Array, round_keys: Array) -> Array:
 
 
 def _sbox_out(index: int, state: Array, round_keys: Array) -> Array:
-    return to_words(_SBOXES[np.arange(8), from_words(_sbox_in(index, state, round_keys))])
+    inputs = from_words(_sbox_in(index, state, round_keys))
+    return to_words(_SBOXES.take(inputs + np.arange(0, 512, 64, dtype=np.uint16)))
 
 
 def _round(index: int, state: Array, round_keys: Array) -> Array:

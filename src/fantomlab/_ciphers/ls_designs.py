@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from fantomlab._ciphers.cipher import Cipher, CipherStep
+from fantomlab._ciphers.ls_gates import fantomas_sbox, robin_sbox
 from fantomlab._core import Array, Bytes, as_bytes
 
 # The image of each bit of a row, bit 0 first.
@@ -21,40 +22,9 @@ ROBIN_LBOX = (
     *(0xE069, 0xD055, 0xB033, 0x700F, 0x0E69, 0x0D55, 0x0B33, 0x070F),
 )
 _STAR_CONSTANT_STEP = 2199
-
-
-def _fantomas_five_bit(a: Array, b: Array, c: Array, d: Array, e: Array) -> tuple[Array, ...]:
-    p = c ^ (a & b)
-    q = b ^ p
-    u = d ^ (a & e)
-    v = p ^ u
-    r = a ^ (q & u)
-    s = e ^ q
-    return r, q ^ (v & s) ^ r, v, u, s
-
-
-def _fantomas_sbox(x: Array) -> Array:
-    a, b, c, d, e = _fantomas_five_bit(*x[:5])
-    a, b, c = a ^ x[5], b ^ x[6], c ^ x[7]
-    high = (x[5] ^ (~x[6] & x[7]) ^ a, x[6] ^ (~x[7] & x[5]) ^ b, x[7] ^ (~x[5] & x[6]) ^ c)
-    return np.stack(_fantomas_five_bit(a, b, c, ~d, ~e) + high)
-
-
-def _robin_four_bit(p: Array, q: Array, r: Array, s: Array) -> Array:
-    u = (p & q) ^ r
-    w = (q | r) ^ s
-    return np.stack((u, (w & p) ^ q, w, (u & s) ^ p))
-
-
-def _robin_sbox(x: Array) -> Array:
-    low = x[:4] ^ _robin_four_bit(*x[4:])
-    high = x[4:] ^ _robin_four_bit(*low)
-    return np.concatenate((low ^ _robin_four_bit(*high), high))
-
-
 _FAMILIES = {
-    "fantomas": (12, _fantomas_sbox, FANTOMAS_LBOX),
-    "robin": (16, _robin_sbox, ROBIN_LBOX),
+    "fantomas": (12, fantomas_sbox, FANTOMAS_LBOX),
+    "robin": (16, robin_sbox, ROBIN_LBOX),
 }
 """Rounds, S-box and L-box. The variant NAME-star has denser round constants."""
 
@@ -106,20 +76,21 @@ class LsDesign(Cipher):
         self.rounds, self._sbox_gates, lbox_images = _FAMILIES[name.removesuffix("-star")]
         self._lbox = _linear_table(lbox_images)
         every_column = self.from_sbox_values(np.arange(256, dtype=np.uint8).reshape(16, 16))
-        substituted = self._sbox_gates(self._load(every_column))
+        substituted = self._substitute(self._load(every_column))
         self.sbox = self.to_sbox_values(self._store(substituted)).ravel()
         self.sbox.flags.writeable = False
         self._inverse_sbox = np.argsort(self.sbox).astype(np.uint8)
 
+        self._constants = np.array([self._constant(n + 1) for n in range(self.rounds)], np.uint16)
         inverse_lbox = np.argsort(self._lbox).astype(np.uint16)
         self._steps = steps = [CipherStep("round0.out", np.bitwise_xor, np.bitwise_xor)]
         for number in range(1, self.rounds + 1):
             stage = f"round{number}."
-            add_constant = partial(_add_constant, self._constant(number))
+            add_constant = partial(_add_constant, self._constants[number - 1, :, None])
             steps += [
                 CipherStep(stage + "sbox_in", add_constant, add_constant),
                 CipherStep(
-                    stage + "sbox_out", lambda s, _: self._sbox_gates(s), self._unsubstitute
+                    stage + "sbox_out", lambda s, _: self._substitute(s), self._unsubstitute
                 ),
                 CipherStep(
                     stage + "lbox_out",
@@ -138,13 +109,14 @@ class LsDesign(Cipher):
     def _key_from_last_round(self, round_keys: Bytes, rest: Bytes) -> Bytes:
         return round_keys
 
-    def _constant(self, number: int) -> Array:
+    def _constant(self, number: int) -> list[int]:
         if self.name.endswith("-star"):
             word = _STAR_CONSTANT_STEP * (number - 1) & 0xFFFF
-            return np.array([[(word << i | word >> 16 - i) & 0xFFFF] for i in range(8)], np.uint16)
-        rows = np.zeros((8, 1), np.uint16)
-        rows[0] = self._lbox[number]
-        return rows
+            return [(word << i | word >> 16 - i) & 0xFFFF for i in range(8)]
+        return [int(self._lbox[number])] + [0] * 7
+
+    def _substitute(self, state: Array) -> Array:
+        return np.array(self._sbox_gates(tuple(state)))
 
     def _unsubstitute(self, state: Array, _: Array) -> Array:
         columns = self.to_sbox_values(self._store(state))
@@ -163,5 +135,5 @@ class LsDesign(Cipher):
 def sbox_wires(cipher: LsDesign) -> Array:
     """(wires, 256) truth tables of the S-box's inputs and of all its gates."""
     seen: list[Array] = []
-    cipher._sbox_gates(np.array([_TruthTable(np.arange(256) >> bit & 1, seen) for bit in range(8)]))
+    cipher._sbox_gates(tuple(_TruthTable(np.arange(256) >> bit & 1, seen) for bit in range(8)))
     return np.array(seen)

@@ -23,6 +23,7 @@ from fantomlab._core import (
     check_flag,
     check_type,
     check_whole,
+    collect_at_exit,
     users_code,
 )
 
@@ -83,6 +84,7 @@ def load_cipher_file(path: Path) -> str:
     if not path.is_file():
         raise InputError(f"the cipher's file {path} does not exist")
     before = added_ciphers()
+    collect_at_exit()
     try:
         runpy.run_path(str(path))
     except Exception as error:

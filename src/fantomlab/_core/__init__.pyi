@@ -6,7 +6,14 @@ from .arrays import (
     as_array as as_array,
     as_bytes as as_bytes,
 )
-from .cache import cache_folder as cache_folder, cached as cached, fetch as fetch, store as store
+from .cache import (
+    cache_folder as cache_folder,
+    cached as cached,
+    fetch as fetch,
+    fetch_sealed as fetch_sealed,
+    store as store,
+    store_sealed as store_sealed,
+)
 from .checks import (
     check_choice as check_choice,
     check_flag as check_flag,
@@ -17,6 +24,7 @@ from .checks import (
     is_real as is_real,
     is_whole as is_whole,
 )
+from .collector import collect_at_exit as collect_at_exit, collect_seldom as collect_seldom
 from .errors import (
     FantomlabError as FantomlabError,
     InputError as InputError,
@@ -24,6 +32,8 @@ from .errors import (
     users_code as users_code,
 )
 from .files import (
+    GENERATED as GENERATED,
+    check_replaceable as check_replaceable,
     check_sarif_file as check_sarif_file,
     publish as publish,
     refuse_existing as refuse_existing,
@@ -48,6 +58,7 @@ from .memory import (
     has_room as has_room,
     require_memory as require_memory,
 )
+from .pages import paged_zeros as paged_zeros
 from .pickles import (
     RenamedAttributes as RenamedAttributes,
     register_former_modules as register_former_modules,

@@ -65,18 +65,31 @@ def store(name: str, content: bytes) -> Path:
         draft = path.with_name(f"{secrets.token_hex(16)}.draft")
         with _writing(path.parent):
             draft.write_bytes(content)
-            draft.replace(path)
+            try:
+                draft.replace(path)
+            except PermissionError:
+                # Windows replaces no open file: another process may have just stored and used it.
+                draft.unlink()
+                if fetch(name) != content:
+                    raise
         _prune(path.parent)
     return path
 
 
-def cached(name: str, build: Callable[[], bytes]) -> bytes:
-    """What `build` gave before under this name. An entry starts with its hash, to show damage."""
+def fetch_sealed(name: str) -> bytes | None:
+    """What `store_sealed` was given, unless it has been damaged."""
     sealed = fetch(name) or b""
-    if sealed[:32] == hashlib.sha256(sealed[32:]).digest():
-        return sealed[32:]
-    content = build()
+    return sealed[32:] if sealed[:32] == hashlib.sha256(sealed[32:]).digest() else None
+
+
+def store_sealed(name: str, content: bytes) -> None:
     store(name, hashlib.sha256(content).digest() + content)
+
+
+def cached(name: str, build: Callable[[], bytes]) -> bytes:
+    """What `build` gave before under this name."""
+    if (content := fetch_sealed(name)) is None:
+        store_sealed(name, content := build())
     return content
 
 

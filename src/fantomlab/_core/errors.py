@@ -1,6 +1,7 @@
 """The errors that the lab raises on purpose. The command line shows each as one line."""
 
 import importlib
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
@@ -32,7 +33,8 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
+        too_new = extra == "hardware" and sys.version_info >= (3, 13)
+        where = "install the lab under Python 3.11 or 3.12, and " if too_new else ""
         raise FantomlabError(
-            f"{module} cannot be imported ({error}); "
-            f'in the fantomlab checkout, run: pip install ".[{extra}]"'
+            f'{module} cannot be imported ({error}); {where}run: pip install "fantomlab[{extra}]"'
         ) from error

@@ -23,6 +23,8 @@ def now() -> datetime:
 
 
 class Note(NamedTuple):
+    """A dated note in a record."""
+
     date: datetime
     text: str
 

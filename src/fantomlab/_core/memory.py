@@ -1,5 +1,6 @@
 """Memory, and address space, which `ulimit -v` and batch systems limit."""
 
+import ctypes
 import mmap
 import os
 import sys
@@ -34,8 +35,13 @@ def check_room(size: int, user: str) -> None:
 def machine_memory() -> int:
     """In bytes: the computer's, or less in a container."""
     sizes = []
-    with suppress(AttributeError, ValueError, OSError):
-        sizes.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    if sys.platform == "win32":
+        kilobytes = ctypes.c_uint64()
+        if ctypes.windll.kernel32.GetPhysicallyInstalledSystemMemory(ctypes.byref(kilobytes)):
+            sizes.append(kilobytes.value << 10)
+    else:
+        with suppress(ValueError, OSError):
+            sizes.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
     for name in _CONTAINER_LIMITS:
         with suppress(ValueError, OSError):
             sizes.append(int(Path(name).read_text()))

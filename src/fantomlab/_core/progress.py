@@ -11,7 +11,7 @@ WORTH_A_WARNING = 120
 def progress_bar(
     shown: bool,
     description: str,
-    total: int,
+    total: int | None,
     *,
     initial: int = 0,
     unit: str = "traces",
@@ -23,7 +23,7 @@ def progress_bar(
         total=total,
         initial=initial,
         unit=f" {unit}",
-        unit_scale=total >= 1000,
+        unit_scale=(total or 0) >= 1000,
         leave=False,
         disable=None if shown and delay else not shown,
         mininterval=0.3,

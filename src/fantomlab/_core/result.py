@@ -18,6 +18,7 @@ else:
 RESULT_VERSION = 1
 ASSESSMENT_FILES = ("result.json", "report.html")
 """Those in an assessment's folder that state its verdict."""
+_PLAIN = (str, int, bool, type(None))
 
 
 class Verdict(StrEnum):
@@ -45,6 +46,8 @@ def render(view: str, *arguments: Any, **options: Any) -> Any:
 
 def plain(value: Any) -> Any:
     """`value` as strict JSON holds it: lists for arrays, hex for bytes, None for infinity."""
+    if type(value) in _PLAIN:
+        return value
     if hasattr(value, "to_json"):
         return value.to_json()
     if hasattr(value, "tolist"):

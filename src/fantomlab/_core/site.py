@@ -1,7 +1,10 @@
 """A place in a target's code."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from functools import lru_cache
+from itertools import starmap
 from pathlib import Path
 from typing import Any, Self
 
@@ -59,24 +62,24 @@ class Site:
     @classmethod
     def at(cls, site: "Site", **details: Any) -> Self:
         """A finding at `site`."""
-        place = {part.name: getattr(site, part.name) for part in fields(Site) if part.init}
-        return cls(**place, **details)
+        return cls(**_place_of(site), **details)
 
     @property
     def stack(self) -> tuple["Site", ...]:
         """This place and all that led to it, inlined or called, innermost first."""
-        places = []
-        for depth, call in enumerate((Site.at(self), *self.called_from)):
-            outer = self.called_from[depth:]
-            for index, place in enumerate((call, *call.callers)):
-                places.append(replace(place, callers=call.callers[index:], called_from=outer))
-        return tuple(places)
+        return tuple(starmap(_framed, self._frames()))
 
     @property
     def own(self) -> "Site":
         """The innermost place in the user's own code, or else this one."""
-        stack = self.stack
-        return next((place for place in stack if place.in_users_file), stack[0])
+        own = next((each for each in self._frames() if each[0].in_users_file), None)
+        return _framed(*(own or next(self._frames())))
+
+    def _frames(self) -> Iterator[tuple["Site", tuple["Site", ...], tuple["Site", ...]]]:
+        """Each place of the stack, with the `callers` and `called_from` that it has there."""
+        for depth, call in enumerate((self, *self.called_from)):
+            for index, place in enumerate((call, *call.callers)):
+                yield place, call.callers[index:], self.called_from[depth:]
 
     def brief(self) -> dict[str, Any]:
         """The place, for JSON."""
@@ -104,11 +107,9 @@ class Site:
         """FILE:LINE, from the current or the home folder if the file lies below one."""
         if not self.file:
             return f"{self.address:#010x}"
-        path = Path(self.file)
-        for folder, prefix in ((Path.cwd(), ""), (Path.home(), "~/")):
-            if path.is_relative_to(folder):
-                return f"{prefix}{path.relative_to(folder).as_posix()}:{self.line}"
-        return f"{path.as_posix()}:{self.line}"
+        # As text, since this is asked thousands of times and making a Path is slow.
+        here, home = os.getcwd(), os.path.expanduser("~")  # noqa: PTH109, PTH111
+        return f"{_shortened(self.file, here, home)}:{self.line}"
 
     def __str__(self) -> str:
         return ", inlined in ".join([self._name, *map(str, self.callers)])
@@ -140,3 +141,25 @@ class Site:
             return path.read_bytes() if path.stat().st_size <= _LARGEST_SOURCE else None
         except OSError:
             return None
+
+
+_FIELDS = [part.name for part in fields(Site) if part.init]
+
+
+def _place_of(site: Site) -> dict[str, Any]:
+    return {name: getattr(site, name) for name in _FIELDS}
+
+
+def _framed(place: Site, callers: tuple[Site, ...], called_from: tuple[Site, ...]) -> Site:
+    values = _place_of(place)
+    values.update(callers=callers, called_from=called_from)
+    return Site(**values)
+
+
+@lru_cache(1024)
+def _shortened(file: str, here: str, home: str) -> str:
+    path = Path(file)
+    for folder, prefix in ((here, ""), (home, "~/")):
+        if path.is_relative_to(folder):
+            return prefix + path.relative_to(folder).as_posix()
+    return path.as_posix()

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fantomlab._core import Array, Bytes, InputError, as_bytes, spans
-from fantomlab._datasets.source import INFO_NAMES, Info, Recorded, Source
+from fantomlab._datasets.source import BATCH_BYTES, INFO_NAMES, Info, Recorded, Source, rows_in
 from fantomlab._datasets.views.foreign import lazy
 from fantomlab._datasets.views.rows import LazyRows, Repeated
 
@@ -44,6 +44,13 @@ class Batch(Recorded, Info, _Arrays):
 
     other_fields: Mapping[str, Array] = field(default_factory=dict)
     """Those that a block cipher does not have."""
+
+    def __eq__(self, other: object) -> bool:
+        """Lists take one array as equal to itself. From Python 3.13 on, a dataclass does not."""
+        if other.__class__ is not self.__class__:
+            return NotImplemented
+        names = [part.name for part in dataclasses.fields(self)]
+        return [getattr(self, x) for x in names] == [getattr(other, x) for x in names]
 
     @classmethod
     def of(cls, arrays: Mapping[str, Any], info: Info | None = None) -> "Batch":
@@ -111,19 +118,45 @@ class Batch(Recorded, Info, _Arrays):
         }
 
 
-def join(batches: Iterable[Batch], most: int, info: Info) -> Batch:
-    """Batches of at most `most` traces in all, as one. Each is let go once it is copied."""
-    whole: dict[str, Array] = {}
-    count = 0
+def join(batches: Iterable[Batch], most: int, info: Info, room: Array | None = None) -> Batch:
+    """Batches of at most `most` traces in all, as one. Each is let go once it is copied.
+
+    The traces go into `room`, if they fit. Those that lie in their rows of it are not copied.
+    """
+    whole: dict[str, Array] = {} if room is None else {"traces": room}
+    count = widest = 0
     for batch in batches:
+        rows = slice(count, count + len(batch))
         for name, part in batch.arrays.items():
             if name not in whole:
-                whole[name] = np.zeros((most, *part.shape[1:]), part.dtype)
-            place = whole[name]
-            if name == "traces":
-                if (missing := part.shape[1] - place.shape[1]) > 0:
-                    place = whole[name] = np.pad(place, ((0, 0), (0, missing)))
-                place = place[:, : part.shape[1]]
-            place[count : count + len(batch)] = part
-        count += len(batch)
-    return Batch.of({name: array[:count] for name, array in whole.items()}, info)
+                # Unlike zeros, this asks for huge pages in any NumPy: a tenth of the time to fill.
+                whole[name] = np.empty((most, *part.shape[1:]), part.dtype)
+            if name != "traces":
+                whole[name][rows] = part
+                continue
+            widest = max(widest, part.shape[1])
+            if widest > whole[name].shape[1]:
+                earlier, whole[name] = whole[name], np.empty((most, widest), whole[name].dtype)
+                _put_padded(whole[name][:count], earlier[:count])
+                del earlier
+            _put_padded(whole[name][rows], part)
+        count = rows.stop
+    arrays = {name: array[:count] for name, array in whole.items()}
+    if room is not None:
+        arrays["traces"] = _closed_up(arrays["traces"], widest)
+    return Batch.of(arrays, info)
+
+
+def _put_padded(place: Array, traces: Array) -> None:
+    place[:, : traces.shape[1]] = traces  # NumPy does nothing if they are the same view
+    place[:, traces.shape[1] :] = 0
+
+
+def _closed_up(traces: Array, width: int) -> Array:
+    """The first `width` samples of each, contiguous, in the same memory."""
+    if width == traces.shape[1]:
+        return traces
+    closed = traces.reshape(-1)[: len(traces) * width].reshape(len(traces), width)
+    for rows in spans(len(traces), rows_in(BATCH_BYTES, traces[0].nbytes)):
+        closed[rows] = traces[rows, :width]
+    return closed

@@ -74,6 +74,12 @@ class Info:
         revision = self.model_revision or recorded_revision(self.source, self.provenance)
         object.__setattr__(self, "model_revision", revision if self.source == "emulated" else None)
 
+    @property
+    def _target(self) -> str | None:
+        """The name of the code that gave the traces, if they record it."""
+        image = noted(self.provenance, "image")
+        return str(image["target"]) if isinstance(image, Mapping) and "target" in image else None
+
 
 INFO_NAMES = tuple(part.name for part in dataclasses.fields(Info))
 

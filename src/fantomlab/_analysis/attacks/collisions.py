@@ -13,8 +13,7 @@ from itertools import combinations
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import linalg, special
-from scipy.sparse import csgraph
+from scipy import special
 
 from fantomlab._analysis.attacks.leakage_models import each_bit
 from fantomlab._analysis.sums.class_sums import ClassSums
@@ -72,6 +71,8 @@ class ValueMeans:
 
     def compute(self) -> tuple[MeanTraces, Floats]:
         """Also gives the (parts, samples) evidence at every sample."""
+        from scipy import linalg
+
         sums = self._sums
         sums.require_traces()
         (parts, seen, samples), total = sums.shape, sums.squares()
@@ -114,6 +115,8 @@ def _deviates(ratio: Floats, used: int, spare: int) -> Floats:
 
 def shared_values(counts: Floats) -> Floats:
     """(parts, parts, differences) how many inputs both S-boxes would have had."""
+    from scipy import linalg
+
     walsh = linalg.hadamard(counts.shape[1], np.float64)
     spectra = (counts > 0) @ walsh
     return np.asarray(np.rint((spectra[:, None] * spectra) @ walsh / len(walsh)))
@@ -125,6 +128,8 @@ def pair_scores(means: Floats, counts: Floats) -> Floats:
     A score is the sum, over all pairs of the two parts' places, of the squared correlation, less
     what chance gives. Pairs at which the S-boxes do different things add only noise.
     """
+    from scipy import linalg
+
     parts, values, _ = means.shape
     walsh, seen = linalg.hadamard(values, np.float64), np.count_nonzero(counts, axis=1)
     spectra, shared = walsh @ means, shared_values(counts)
@@ -223,6 +228,8 @@ def _agreeing_offsets(pairs: Floats) -> Array:
 
 def _largest_group(partners: Array, fewest: int) -> Array:
     """Any tree of pairs can be satisfied, so only pairs that close a triangle count."""
+    from scipy.sparse import csgraph
+
     while True:
         steps = partners.astype(int)
         kept = partners & (steps @ steps >= fewest - 1)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 
 import numpy as np
 
@@ -75,15 +75,24 @@ class ClassCorrelations(Correlations):
         self._sums = sums
         self._recent: tuple[int, Floats] = -1, np.zeros(0)
         self._scales: dict[int, Floats] = {}
+        self._counts: dict[int, tuple[Floats, Array]] = {}
         squares = sums.squares()
         self.spread = np.sqrt(squares / np.maximum(sums.moments.counts, 1))
         self._inverse_spread = 1 / np.sqrt(np.where(squares > 0, squares, np.inf))
 
     def curves(self, part: int, guesses: slice = EVERY) -> Iterator[Floats]:
-        return (self.of(part, each[guesses]) for each in self.predictions)
+        predictions, scales = self.predictions[:, guesses], self.scales(part)[:, guesses]
+        if predictions.shape[1] == 1:  # one pass over the sums serves all predictions
+            return (row[None] for row in self._scaled(part, predictions[:, 0], scales[:, 0]))
+        return map(partial(self._scaled, part), predictions, scales)
 
     def matches(self, part: int, weights: Floats) -> Floats:
-        filtered = self.deviations(part) @ weights.T
+        counts, _ = self.counts(part)
+        if counts.shape[1] == 1:
+            (sums, mean), scaled = self._sums.about_centre(part), (weights * self._inverse_spread).T
+            filtered = sums @ scaled - counts * (mean @ scaled)
+        else:
+            filtered = self.deviations(part) @ weights.T
         each = (self.predictions[..., : len(filtered)] @ filtered.T.copy()[..., None])[..., 0]
         return np.asarray((each * self.scales(part)[..., 0]).sum(axis=0))
 
@@ -110,14 +119,21 @@ class ClassCorrelations(Correlations):
 
     def of(self, part: int, predictions: Floats) -> Floats:
         """(..., values) predictions as (..., samples) correlations; 0 if either is constant."""
-        deviations = self.deviations(part)
-        flat = predictions.reshape(-1, predictions.shape[-1])[:, : len(deviations)]
-        scales, segments = self.inverse_spreads(part, flat)
-        if scales.shape[1] == 1:
-            result = (flat * scales) @ deviations
-        else:
-            result = flat @ deviations * scales[:, segments]
-        return np.asarray(result.reshape(*predictions.shape[:-1], -1))
+        flat = predictions.reshape(-1, predictions.shape[-1])
+        result = self._scaled(part, flat, self.inverse_spreads(part, flat)[0])
+        return result.reshape(*predictions.shape[:-1], -1)
+
+    def _scaled(self, part: int, predictions: Floats, scales: Floats) -> Floats:
+        """The correlations of (n, values) predictions, given their `inverse_spreads`."""
+        counts, segments = self.counts(part)
+        used = predictions[:, : len(counts)]
+        if counts.shape[1] > 1:
+            return np.asarray(used @ self.deviations(part) * scales[:, segments])
+        # Once the predictions have a mean of 0 over the traces, the sums need not.
+        centred = used - used @ counts / counts.sum()
+        result: Floats = (centred * scales) @ self._sums.about_centre(part)[0]
+        result *= self._inverse_spread
+        return result
 
     def deviations(self, part: int) -> Floats:
         """(values that occurred, samples) class sums of the standardised traces."""
@@ -135,21 +151,30 @@ class ClassCorrelations(Correlations):
 
     def counts(self, part: int) -> tuple[Floats, Array]:
         """(values, segments) trace counts, and the segment of each sample."""
-        return self._sums.counts(part)
+        if (found := self._counts.get(part)) is None:
+            found = self._sums.counts(part)
+            if found[0].shape[1] == 1:  # those of ragged traces may be as large as the sums
+                self._counts[part] = found
+        return found
 
     def inverse_spreads(self, part: int, predictions: Floats) -> tuple[Floats, Array]:
         """1 / sqrt(sum of squares) of predictions in each segment, and each sample's segment."""
-        counts, segments = self._sums.counts(part)
-        used = predictions[..., : len(counts)]
-        raw = used**2 @ counts
-        squares = raw - (used @ counts) ** 2 / counts.sum(axis=0)
-        return 1 / np.sqrt(np.where(squares > _ROUNDING * raw, squares, np.inf)), segments
+        counts, segments = self.counts(part)
+        return _inverse_spreads(predictions, counts), segments
 
     def scales(self, part: int) -> Floats:
         """(predictions, guesses, segments) `inverse_spreads` of all predictions."""
+        if self.counts(part)[0].shape[1] == 1:
+            return self._scales_of_parts[..., part, None]
         if part not in self._scales:
             self._scales[part] = self.inverse_spreads(part, self.predictions)[0]
         return self._scales[part]
+
+    @cached_property
+    def _scales_of_parts(self) -> Floats:
+        """If all traces have one length, one product serves all parts."""
+        counts = np.hstack([self.counts(part)[0] for part in range(self.parts)])
+        return _inverse_spreads(self.predictions, counts)
 
     def strengths(self, part: int) -> Floats:
         scales = self.scales(part)
@@ -157,7 +182,8 @@ class ClassCorrelations(Correlations):
             return super().strengths(part)
         from fantomlab._analysis.sums.xor_kernel import extremes
 
-        ends = extremes(self.deviations(part), self._spectra) * scales[..., 0]
+        (sums, mean), counts = self._sums.about_centre(part), self.counts(part)[0][:, 0].copy()
+        ends = extremes(sums, counts, mean, self._inverse_spread, self._spectra) * scales[..., 0]
         return np.asarray(np.minimum(self._on_declared_side(*ends), 1))
 
     @cached_property
@@ -174,6 +200,14 @@ class ClassCorrelations(Correlations):
         return np.ascontiguousarray(first @ signs[every[:, None] & every] / size)
 
 
+def _inverse_spreads(predictions: Floats, counts: Floats) -> Floats:
+    """Of (..., values) predictions, weighted by each column of `counts`."""
+    used = predictions[..., : len(counts)]
+    raw = used**2 @ counts
+    squares = raw - (used @ counts) ** 2 / counts.sum(axis=0)
+    return np.asarray(1 / np.sqrt(np.where(squares > _ROUNDING * raw, squares, np.inf)))
+
+
 def whitening(grams: Floats) -> Floats:
     """(guesses, k, k) maps that make predictions with these sums of products orthonormal."""
     strengths, directions = np.linalg.eigh(grams)
@@ -182,5 +216,10 @@ def whitening(grams: Floats) -> Floats:
 
 
 def strongest(curves: Iterable[Floats]) -> Floats:
-    """At each place, the value that lies farthest from zero."""
-    return reduce(lambda kept, new: np.where(np.abs(new) > np.abs(kept), new, kept), curves)
+    """At each place, the value that lies farthest from zero; the first of those that tie."""
+
+    def stronger(kept: Floats, new: Floats) -> Floats:
+        # Few distinct samples give real ties, and rounding must not choose their sign.
+        return np.where(np.abs(new) > np.abs(kept) * (1 + _ROUNDING), new, kept)
+
+    return reduce(stronger, curves)

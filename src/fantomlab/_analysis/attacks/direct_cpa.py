@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from fantomlab._analysis.attacks.correlations import EVERY, Correlations, whitening
 from fantomlab._analysis.attacks.cpa import Distinguisher, Guesses, rank_guesses
@@ -27,6 +26,8 @@ class Grouped:
         _, firsts, classes, sizes = np.unique(whole, True, True, True)
         self.rows, self.sizes, self._members = rows, np.ones(len(rows)), None
         if 2 * len(firsts) <= len(rows):
+            from scipy import sparse
+
             ones = np.ones(len(rows), np.float32)
             self._members = sparse.csr_array((ones, (classes, np.arange(len(rows)))))
             self.rows, self.sizes = rows[firsts], sizes.astype(np.float64)

@@ -69,15 +69,21 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Decision(Record):
+    """The verdict on some tests, and its evidence."""
+
     verdict: Verdict
+    """ "leak", "no-leak-found" or "inconclusive"."""
     reasons: list[str]
+    """Why, in words."""
     warnings: list[str]
     rule: str
     alpha: float
     tests: int
     """Points tested, over all samples, orders, pairs and tuples."""
     traces: tuple[int, int]
+    """In each group."""
     threshold: float
+    """The |t| above which a point leaks."""
     strongest: Point | None
     """The t-test point of largest finite |t|."""
     leaks: list[Point]

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 
 from fantomlab._analysis.sums.kernels import compiled
-from fantomlab._core import Array, Floats
+from fantomlab._core import Array, Floats, paged_zeros
 
 _UNIT = 16
 """Sums are whole sixteenths, so that the order of the blocks changes nothing."""
@@ -61,7 +61,7 @@ class DependenceTest:
 
     def __init__(self, capacity: int, cells: int, *, independent: bool = True) -> None:
         self._independent = independent
-        wide = (np.zeros((capacity, cells + 1), np.int32) for _ in range(2))
+        wide = (paged_zeros((capacity, cells + 1), np.int32) for _ in range(2))
         self._sums = _Sums(*wide, *(np.zeros(capacity, np.int64) for _ in range(4)))
 
     def update(self, block: int, counts: Array, runs: Array, witness: Array, sizes: Array) -> None:
@@ -70,8 +70,8 @@ class DependenceTest:
         `runs` (classes, rows) of them reached each row, and `counts` (classes, at least those
         rows, cells) had each event there. `witness` is the number of one in its class.
         """
-        logs, pairs = _tables(len(runs))
-        _add_block(self._sums, block, counts, runs, witness, sizes, logs, pairs, self._independent)
+        (logs, pairs), each = _tables(len(runs)), tuple(sizes.tolist())
+        _add_block(self._sums, block, counts, runs, witness, each, logs, pairs, self._independent)
 
     def merge(self, other: "DependenceTest", rows: Array) -> None:
         """The other's first rows are these `rows` here. Unless independent, this must be empty."""
@@ -119,18 +119,20 @@ def _tables(classes: int) -> tuple[Floats, Floats]:
 
 
 @compiled
-def _add_cell(
-    sums: _Sums, row: int, cell: int, g: float, classes: int, expected: float, summed: bool
-) -> None:
+def _freedom(classes: int, expected: float) -> int:
     """With few events expected in a class, G exceeds its degrees of freedom. They are raised."""
-    units = int(g * _UNIT + 0.5)
-    freedom = int((classes - 1) * (1 + 1 / max(expected, 1)) * _UNIT + 0.5)
-    kept = sums.freedom[row, cell]
+    return int((classes - 1) * (1 + 1 / max(expected, 1)) * _UNIT + 0.5)
+
+
+@compiled
+def _joined(g: int, freedom: int, new: float, its_freedom: int, summed: bool) -> tuple[int, int]:
+    """A cell's G and degrees of freedom, after one more block."""
+    units = int(new * _UNIT + 0.5)
     if summed:
-        sums.g[row, cell] += units
-        sums.freedom[row, cell] += freedom
-    elif not kept or units - freedom > sums.g[row, cell] - kept:
-        sums.g[row, cell], sums.freedom[row, cell] = units, freedom
+        return g + units, freedom + its_freedom
+    if not freedom or units - its_freedom > g - freedom:
+        return units, its_freedom
+    return int(g), int(freedom)
 
 
 @compiled
@@ -140,23 +142,28 @@ def _add_block(
     counts: Array,
     runs: Array,
     witness: Array,
-    sizes: Array,
+    sizes: tuple[int, ...],
     logs: Floats,
     pairs: Floats,
     summed: bool,
 ) -> None:
-    classes, cells = len(runs), counts.shape[2]
-    events, fit = np.empty(cells, np.uint32), np.empty(cells)
-    everyone = sizes.sum()
-    least_share = sizes.min() / max(everyone, 1)
-    for row in range(runs.shape[1]):
-        total = present = fullest = 0
+    """A tuple's length unrolls the loops over classes. Unsigned indices need no wrap-around."""
+    classes, cells = len(sizes), np.uint64(counts.shape[2])
+    events, varying = np.empty(cells, np.uint16), np.empty(cells, np.uint64)
+    all_g, all_freedom, everyone = sums.g, sums.freedom, sum(sizes)
+    least_share = min(sizes) / max(everyone, 1)
+    freedom_if_full = np.empty(len(logs), np.int64)
+    for rarer in range(len(logs)):
+        freedom_if_full[rarer] = _freedom(classes, rarer * (1 / classes))
+    for row in range(np.uint64(runs.shape[1])):
+        total = present = fullest = most = 0
         fewest = _MOST_RUNS
         for k in range(classes):
-            if runs[k, row]:
-                total, present = total + runs[k, row], present + 1
-                fewest = min(fewest, runs[k, row])
-                fullest = k if runs[k, row] > runs[fullest, row] else fullest
+            reached = runs[k, row]
+            if reached:
+                total, present, fewest = total + reached, present + 1, min(fewest, reached)
+            if reached > most:
+                fullest, most = k, reached
         if not total:
             continue
         peak = 0.0
@@ -165,30 +172,40 @@ def _add_block(
             for k in range(classes):
                 reach += pairs[sizes[k], runs[k, row]]
             peak = 2 * (reach - logs[total] - logs[everyone - total] + logs[everyone])
-            _add_cell(
-                sums, row, cells, peak, classes, min(total, everyone - total) * least_share, summed
-            )
+            freedom = _freedom(classes, min(total, everyone - total) * least_share)
+            kept = all_g[row, cells], all_freedom[row, cells]
+            all_g[row, cells], all_freedom[row, cells] = _joined(*kept, peak, freedom, summed)
 
-        events[:] = 0
-        for k in range(classes):
-            for cell in range(cells):
-                events[cell] += counts[k, row, cell]
-        varying = 0
+        any_varies, limit = False, np.uint16(total - 1)
         for cell in range(cells):
-            varying += 0 < events[cell] < total
-        if varying and present > 1:
-            fit[:] = 0
+            count = 0
             for k in range(classes):
-                likelihood = pairs[runs[k, row]]
-                for cell in range(cells):
-                    fit[cell] += likelihood[counts[k, row, cell]]
-            share = fewest / total
-            for cell in range(cells):
-                yes, no = events[cell], total - events[cell]
-                if yes and no:
-                    g = 2 * (fit[cell] - logs[yes] - logs[no] + logs[total])
-                    _add_cell(sums, row, cell, g, present, min(yes, no) * share, summed)
-                    peak = max(peak, g)
+                count += counts[k, row, cell]
+            events[cell] = count
+            any_varies |= bool(np.uint16(count - 1) < limit)  # 0 < count < total
+        found = np.uint64(0)
+        if any_varies and present > 1:
+            for cell in range(cells):  # without a branch, which the CPU would often guess wrong
+                varying[found] = cell
+                found += np.uint64(np.uint16(events[cell] - 1) < limit)
+
+        whole = logs[total]
+        for i in range(found):
+            cell, fit = varying[i], 0.0
+            yes = np.uint64(events[cell])
+            no = np.uint64(total) - yes
+            if total == classes * _MOST_RUNS:  # as nearly always
+                for k in range(classes):
+                    fit += pairs[_MOST_RUNS, counts[k, row, cell]]
+                freedom = freedom_if_full[min(yes, no)]
+            else:
+                for k in range(classes):
+                    fit += pairs[runs[k, row], counts[k, row, cell]]
+                freedom = _freedom(present, float(min(yes, no)) * (fewest / total))
+            g = 2 * (fit - logs[yes] - logs[no] + whole)
+            kept = all_g[row, cell], all_freedom[row, cell]
+            all_g[row, cell], all_freedom[row, cell] = _joined(*kept, g, freedom, summed)
+            peak = max(peak, g)
 
         sums.runs[row] += total
         sums.blocks[row] += 1
@@ -216,7 +233,9 @@ def _strongest(g: Array, freedom: Array, group: int) -> tuple[Array, Floats]:
     cells, scores = np.zeros(shape, np.int16), np.zeros(shape)
     for row in range(len(g)):
         for cell in range(g.shape[1]):
-            if g[row, cell] > freedom[row, cell]:
+            excess = float(g[row, cell] - freedom[row, cell])
+            # Nothing within two standard deviations reaches `_LEAST_SCORE`.
+            if excess * abs(excess) > 4 * 2 * _UNIT * freedom[row, cell]:
                 # Wilson and Hilferty: this cube root is nearly normal.
                 variance = 2 * _UNIT / (9 * freedom[row, cell])
                 score = (np.cbrt(g[row, cell] / freedom[row, cell]) - 1 + variance) / variance**0.5

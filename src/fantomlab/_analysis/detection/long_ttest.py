@@ -10,10 +10,11 @@ from fantomlab._analysis.detection.evidence import (
     Evidence,
     Limits,
     SingleTestResult,
+    TraceSummary,
     TwoClassTest,
     no_samples,
 )
-from fantomlab._analysis.detection.ttest import compare
+from fantomlab._analysis.detection.ttest import TTest, compare
 from fantomlab._analysis.sums.moments import Moments
 from fantomlab._core import Array, spans
 
@@ -73,6 +74,14 @@ class LongTTest(TwoClassTest[list[Array]]):
             self._touched[number] |= touched
         return self._sums
 
+    def _add_sums(self, powers: Array, clipped: Array, seen: TraceSummary) -> None:
+        blocks = spans(len(clipped), _BLOCK)
+        self._widen(len(blocks))
+        for block, sums, touched in zip(blocks, self._sums, self._touched, strict=False):
+            sums[..., : block.stop - block.start] += powers[..., block]
+            touched[: block.stop - block.start] |= clipped[block]
+        self._summary = self._summary.merged(seen)
+
     def _widen(self, blocks: int) -> None:
         for _ in range(len(self._sums), blocks):
             self._sums.append(np.zeros((2, 2, _BLOCK), np.int64))
@@ -85,7 +94,7 @@ class LongTTest(TwoClassTest[list[Array]]):
         t, score = np.empty(len(samples), kind), np.empty(len(samples), kind)
         constant, stuck = np.zeros((2, len(samples)), bool)
         for block, sums in zip(spans(len(samples), _BLOCK), self._sums, strict=True):
-            first, second = map(_moments, self._summary.counts(samples[block]), sums)
+            first, second = map(Moments.of_exact_sums, self._summary.counts(samples[block]), sums)
             part = compare(first, second, block.start, self._summary, (_CODES.min, _CODES.max))
             t[block], score[block] = part.t[0], part._score[0]
             constant[part.constant] = stuck[part._stuck] = True
@@ -105,9 +114,14 @@ class LongTTest(TwoClassTest[list[Array]]):
         return LongTTestResult(t=t[None], start=start, _evidence=evidence)
 
 
-def _moments(counts: Array, sums: Array) -> Moments:
-    plain, squares = sums[:, : len(counts)]
-    centre = np.rint(plain / np.maximum(counts, 1)).astype(np.int64)
-    centred = plain - counts * centre
-    powers = np.array([counts, centred, squares - centre * (plain + centred)], np.float64)
-    return Moments(centre.astype(np.float64), powers)
+def add_sums(
+    test: TTest | LongTTest, powers: Array, clipped: Array, groups: Array, lengths: Array
+) -> None:
+    """Update a test of order 1 as with int16 traces, of which only the sums are known.
+
+    `powers` are as a `LongTTest` keeps them, and `clipped` marks the samples that touched the
+    test's limits. Both begin at sample 0, and end with the window or the longest trace.
+    """
+    start = test.window[0] if test.window else 0
+    seen = TraceSummary.of(lengths, [np.flatnonzero(groups == g) for g in (0, 1)], no_samples())
+    test._add_sums(powers[..., start:], clipped[start:], seen)

@@ -21,8 +21,6 @@ from fantomlab._core import Array, Floats, InputError, check_whole, in_threads, 
 
 DEFAULT_MEMORY = 512 << 20
 _BYTES_PER_TILE = 2 * (2 * TILE) ** 2 * 8
-_DEVIATIONS_PER_PASS = 1 << 22
-_MOST_ROWS_PER_PASS = 4096
 _STRONGEST_KEPT = 100_000
 
 
@@ -70,10 +68,12 @@ class PairTTest(TwoClassTest[list[PairSums]]):
     that fit, each of which must see all traces.
 
     Where the traces can be read twice, give `means`: the (2, width) means that a `TTest` found in
-    the same window of the same traces. That halves time and memory, for traces of equal length.
+    the same window of the same traces. That halves memory, and the time of float traces. The
+    traces must be of equal length.
 
-    The matrix products use the threads of NumPy's BLAS; `threads` governs the rest. Batches of
-    1,000 traces or more are fastest.
+    Integer traces of up to about 12 bits are multiplied exactly, and fastest, on x86 with AVX2.
+    Other products use the threads of NumPy's BLAS; `threads` governs the rest. Batches of 1,000
+    traces or more are fastest.
     """
 
     _settings = ("window", "max_distance", "means", "limits", "tiles")
@@ -143,7 +143,7 @@ class PairTTest(TwoClassTest[list[PairSums]]):
         self._half_updated = True
         for group, sums in enumerate(self._sums):
             sums.centre = fill_centre(sums.centre, sums.centred_to, batch, rows[group])
-            self._add(sums, batch, rows[group])
+            sums.add(batch, rows[group], self.tiles, self.threads)
         self._half_updated = False
         return self._sums
 
@@ -201,38 +201,6 @@ class PairTTest(TwoClassTest[list[PairSums]]):
             covered=start + np.flatnonzero(covered),
         )
         return PairResult(start=start, width=width, _tiles=results, _evidence=evidence)
-
-    def _add(self, sums: PairSums, batch: Traces, rows: Array) -> None:
-        from fantomlab._analysis.sums import kernels
-
-        strips = sorted({first for tile in self.tiles for first in tile})
-        height = min(max(_DEVIATIONS_PER_PASS // (len(strips) * TILE), 1), _MOST_ROWS_PER_PASS)
-        buffers = {
-            first: np.empty((min(height, len(rows)), 2, min(TILE, self._width - first)))
-            for first in strips
-        }
-        rows = rows[np.argsort(batch.lengths[rows], kind="stable")]
-        for span in spans(len(rows), height):
-            block = rows[span]
-            lengths, firsts = np.unique(batch.lengths[block], return_index=True)
-            for length, top, end in zip(lengths, firsts, [*firsts[1:], len(block)], strict=True):
-                totals = sums.by_length.setdefault(int(length), np.zeros((3, self._width)))
-                totals[0, :length] += end - top
-                for first, buffer in buffers.items():
-                    columns = slice(first, first + TILE)
-                    size, at = int(np.clip(length - first, 0, TILE)), self._start + first
-                    added = np.zeros(buffer.shape[1:])
-                    kernels.deviations_and_squares(
-                        *kernels.readable(batch.whole, block[top:end], at, at + size),
-                        np.full(end - top, size),
-                        sums.centre[columns],
-                        buffer[top:end],
-                        added,
-                    )
-                    totals[1:, columns] += added
-            for tile in self.tiles:
-                with np.errstate(over="ignore", invalid="ignore"):
-                    sums.multiply(tile, *(buffers[first][: len(block)] for first in tile))
 
 
 class _Strongest:

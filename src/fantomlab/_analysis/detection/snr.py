@@ -40,6 +40,7 @@ class SnrResult(Modelled):
     """(variables,) the squares between the classes, over the freedom within, at each peak."""
     _step: float = 0.0
     """The distance between the converter's codes."""
+    _target: str | None = None
 
     _figure = "plot_snr"
     _json = "source labels traces warnings sample_numbers"

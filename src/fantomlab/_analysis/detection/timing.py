@@ -115,8 +115,12 @@ def _finite_sizes(t: Floats) -> Floats:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class TimingResult(Result):
+    """Whether the timings of two classes differ."""
+
     verdict: Verdict
+    """ "leak", "no-leak-found" or "inconclusive"."""
     reason: str
+    """Why, in words."""
     constant: bool
     """Whether every timing was the same."""
     counter_fault: bool
@@ -295,7 +299,8 @@ class TimingTest:
         self._values, self._counts = union, merged
         total = int(merged.sum())
         if total >= self._checkpoint:
-            t = compare_histograms(union, merged, self.alpha).t
+            # A campaign passes these checkpoints anew in each stretch, mostly at one value.
+            t = compare_histograms(union, merged, self.alpha).t if len(union) > 1 else np.zeros(1)
             self._history.append((total, float(_finite_sizes(t).max())))
             while self._checkpoint <= total:
                 self._checkpoint = int(self._checkpoint * _CHECKPOINT_GROWTH)

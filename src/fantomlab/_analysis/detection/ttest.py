@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -115,6 +115,15 @@ class TTest(TwoClassTest[list[Moments]]):
             kind = np.iinfo(batch.whole.dtype)
             self._type_limits |= {kind.min, kind.max} - {0}
         return sums
+
+    def _add_sums(self, powers: Array, clipped: Array, seen: TraceSummary) -> None:
+        samples = (self.window[0] if self.window else 0) + np.arange(len(clipped))
+        sums = list(map(Moments.of_exact_sums, seen.counts(samples), powers))
+        if any(self.traces):
+            sums = list(map(Moments.merged, self._sums, sums))
+        summary = self._summary.merged(replace(seen, clipped=samples[clipped]))
+        self._type_limits |= {np.iinfo(np.int16).min, np.iinfo(np.int16).max}
+        self._sums, self._summary = sums, summary
 
     def _merged(self, other: Self) -> list[Moments]:
         self._type_limits |= other._type_limits

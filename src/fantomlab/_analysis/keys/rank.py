@@ -23,7 +23,9 @@ class KeyRank:
     """The best key has rank 1. The bounds hold however ties are broken."""
 
     lower: int
+    """The rank is at least this."""
     upper: int
+    """The rank is at most this."""
     tied: bool
     """Whether some part of the key shares its score with another guess."""
 

@@ -7,9 +7,10 @@ from scipy import special
 
 from fantomlab._analysis.checks import Traces
 from fantomlab._analysis.screening.subset import Subset, lots
-from fantomlab._core import Array
+from fantomlab._core import Array, in_threads, spans
 
 _MOST_KEPT = 1 << 20
+_SAMPLES_PER_TASK = 1 << 23
 _COMPARED = 128
 _FEWEST_SAMPLES, _FEWEST_DIFFERENCES = 4, 8
 _CHANCE, _MARGIN = 1e-7, 4
@@ -36,15 +37,21 @@ class Fingerprints:
         self._halvings = 0
         self.subset = Subset()
 
-    def update(self, batch: Traces, groups: Array, rows: Array) -> None:
+    def update(self, batch: Traces, groups: Array, rows: Array, threads: int | None) -> None:
         """`batch` must hold whole traces: the fewer samples, the more are equal by chance."""
         from fantomlab._analysis.screening.hash_kernels import hash_traces
         from fantomlab._analysis.sums.kernels import readable
 
         self.subset.update(batch, groups, rows)
-        array, places, _ = readable(batch.whole, np.arange(len(batch)), 0, batch.width)
         factors, hashes = _factors(batch.width), np.empty(len(batch), np.uint64)
-        hash_traces(array.view(f"u{array.itemsize}"), places, batch.lengths, factors, hashes)
+
+        def hash_span(span: slice) -> None:
+            array, places, _ = readable(batch.whole, np.r_[span], 0, batch.width)
+            words = array.view(f"u{array.itemsize}")
+            hash_traces(words, places, batch.lengths[span], factors, hashes[span])
+
+        tasks = spans(len(batch), max(_SAMPLES_PER_TASK // max(batch.width, 1), 4))
+        list(in_threads(hash_span, tasks, threads, len(batch) * batch.width))
         long = batch.lengths >= _FEWEST_SAMPLES
         self._add([(lots(hashes[long]), rows[long], groups[long].astype(np.uint8))])
 

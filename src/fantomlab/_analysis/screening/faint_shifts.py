@@ -1,7 +1,6 @@
 """Finds a shifted pattern that is too faint to show in one trace, by learning it from many."""
 
 import numpy as np
-from scipy import fft, ndimage
 
 from fantomlab._core import Array, Floats
 
@@ -18,6 +17,8 @@ def faint_shifts(table: Array) -> slice | None:
     """The samples in which these traces share a pattern, each trace at a place of its own."""
     if len(table) < _FEWEST_TRACES:
         return None
+    from scipy import ndimage
+
     variance = table.var(axis=0, dtype=np.float64)
     for width in sorted({min(width, len(variance)) for width in _WIDTHS}):
         # A pattern that moves raises the variance where it lies.
@@ -61,6 +62,8 @@ def _has_moving_pattern(table: Floats) -> bool:
 
 def _learn(table: Array) -> Array:
     """The mean of the traces, each where it fits that mean best. It is twice as long as they."""
+    from scipy import fft
+
     length = fft.next_fast_len(2 * table.shape[1], real=True)
     spectra, padded = _spectra(table, length), np.pad(table, ((0, 0), (0, length - table.shape[1])))
     turned = np.lib.stride_tricks.sliding_window_view(np.hstack([padded, padded]), length, axis=1)
@@ -76,9 +79,13 @@ def _learn(table: Array) -> Array:
 
 
 def _spectra(table: Array, length: int) -> Array:
+    from scipy import fft
+
     return np.asarray(fft.rfft(table, length))
 
 
 def _matches(spectra: Array, pattern: Array) -> Array:
     """(traces, lags) the product of each trace with the pattern."""
+    from scipy import fft
+
     return np.asarray(fft.irfft(spectra * fft.rfft(pattern).conj(), len(pattern)))

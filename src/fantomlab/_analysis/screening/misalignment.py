@@ -41,7 +41,8 @@ def misalignment(traces: dict[int, Array], start: int = 0) -> str | None:
                 f"the traces are misaligned: in samples {start + first}:{start + stop}, "
                 f"{len(found.rows)} of the {len(rows)} compared ({listing(found.rows, 4)}) match "
                 f"trace {found.reference} only when shifted, by up to {abs(found.shifts).max()} "
-                "samples; mend the trigger, or align them with preprocess(data, [Align()])"
+                "samples; mend the trigger, or align them: tvla and the attacks take --align, "
+                "and Python has preprocess(data, [Align()])"
             )
     if length >= _SHORTEST and (part := faint_shifts(np.array(list(traces.values())))):
         return (

@@ -88,7 +88,8 @@ class Screen:
         if self.limits or not self.simulated:
             self._extend(*extremes(batch, self.threads))
         if not self.noise_free:
-            self._fingerprints.update(check_traces(traces, lengths, None, 0), groups, rows)
+            whole = check_traces(traces, lengths, None, 0)
+            self._fingerprints.update(whole, groups, rows, self.threads)
         self._subset.update(batch, groups, rows)
         self._follow(GroupOrder.of(groups, rows))
 

@@ -66,7 +66,7 @@ class ClassSums:
     def update(
         self, traces: ArrayLike, labels: ArrayLike, lengths: ArrayLike | None, name: str, limit: int
     ) -> None:
-        from fantomlab._analysis.sums.integer_kernels import MOST_ROWS
+        from fantomlab._analysis.sums.integer_kernels import most_rows
 
         require_whole(self._half_updated, "statistic")
         batch = check_traces(traces, lengths, self.window, self.traces)
@@ -80,7 +80,7 @@ class ClassSums:
         self._grow(classes.shape[1], int(classes.max()) + 1, batch.width)
         self._half_updated = True
         self._centre = centre
-        for rows in spans(len(batch), MOST_ROWS if exact else _FLOAT_ROWS_PER_PASS):
+        for rows in spans(len(batch), most_rows(batch.whole) if exact else _FLOAT_ROWS_PER_PASS):
             if exact:
                 moments = moments.merged(self._add_integers(batch, rows, classes[rows]))
             else:
@@ -129,13 +129,17 @@ class ClassSums:
         counts = np.cumsum(rows[::-1], axis=0)[::-1].T.astype(np.float64)
         return counts, np.searchsorted(lengths, np.arange(self.shape[2]), side="right")
 
+    def about_centre(self, variable: int) -> tuple[Floats, Floats]:
+        """(classes, samples) sums of x - centre, not to be changed, and the mean of x - centre."""
+        return self._sums[variable], (self.moments.centre - self._centre) + self.moments.offset
+
     def deviations(self, variable: int) -> Floats:
         """(classes, samples) sums of x minus the mean of all traces."""
         counts, segments = self.counts(variable)
-        mean = (self.moments.centre - self._centre) + self.moments.offset
+        sums, mean = self.about_centre(variable)
         sizes = counts if counts.shape[1] == 1 else counts[:, segments]
         expected: Floats = sizes * mean
-        return np.subtract(self._sums[variable], expected, out=expected)
+        return np.subtract(sums, expected, out=expected)
 
     def squares(self) -> Floats:
         """(samples,) sum of squares about the mean of all traces."""
@@ -143,10 +147,12 @@ class ClassSums:
 
     def squares_between(self, variable: int) -> Floats:
         """(samples,) the part of `squares` that the class means explain."""
+        from fantomlab._analysis.sums.kernels import squares_between
+
         counts, segments = self.counts(variable)
-        weights, deviations = 1 / np.maximum(counts, 1), self.deviations(variable)
         if counts.shape[1] == 1:
-            return np.asarray(np.einsum("c,cs,cs->s", weights[:, 0], deviations, deviations))
+            return squares_between(*self.about_centre(variable), counts[:, 0].copy())
+        weights, deviations = 1 / np.maximum(counts, 1), self.deviations(variable)
         return np.asarray(np.einsum("cs,cs,cs->s", weights[:, segments], deviations, deviations))
 
     def _count(self, length: int, counts: Array) -> None:

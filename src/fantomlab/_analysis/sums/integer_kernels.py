@@ -1,31 +1,54 @@
 """Exact sums of 8- and 16-bit traces of equal length, in 32-bit lanes. Import this lazily.
 
 A sum of squares needs more than 32 bits, so it is kept twice: modulo 2^32, and as the sum of
-the squares' upper halves. Together they give it exactly, for up to `MOST_ROWS` traces.
+the squares' upper halves. Together they give it exactly, for up to `most_rows` traces.
+
+The processor cannot guess which rows come next, so the loops ask for them ahead of time.
 """
 
 import numpy as np
 
 from fantomlab._analysis.sums.kernels import compiled
-from fantomlab._analysis.sums.lanes import LANES, add, copy, high_half, load, square, store
+from fantomlab._analysis.sums.lanes import (
+    AVX512,
+    CACHE_LINE,
+    LANES,
+    add,
+    aligned,
+    copy,
+    high_half,
+    load,
+    prefetch,
+    square,
+    store,
+)
 from fantomlab._core import Array, Floats
 
 MOST_ROWS = 7 * 4096  # under 2^15
-PACKED_ROWS = 4096  # x LANES samples stay in a core's own cache
-_STREAMS = 12
-_CACHE_LINE = 64
+PACKED_ROWS = 4096
+_TILE = 2 * LANES if AVX512 else LANES
+"""So many samples of `PACKED_ROWS` stay in a core's own cache, which is larger beside AVX-512."""
+_STREAMS = 8
+_ROWS_AHEAD = 8
+_CELLS_AHEAD = 6
+
+
+def most_rows(traces: Array) -> int:
+    """`MOST_ROWS` suits all. Only uint16 needs so few, and arrays that are copied to be read."""
+    in_place = traces.flags.c_contiguous and traces.flags.aligned
+    return 1 << 16 if in_place and traces.dtype in (np.int8, np.uint8, np.int16) else MOST_ROWS
 
 
 class StreamedSums:
-    """Sums over up to `MOST_ROWS` traces, read in long runs. Needs `LANES` samples or more."""
+    """Sums over up to `most_rows` traces, read in long runs. Needs `LANES` samples or more."""
 
     def __init__(self, traces: Array, start: int, width: int) -> None:
         self._traces, self._start, self._width, self._count = traces, start, width, 0
         self._firsts = np.minimum(np.arange(0, width, LANES), width - LANES)  # the last overlaps
-        self._totals = _aligned((len(self._firsts), 3, LANES), np.dtype(np.int32))
+        self._totals = aligned((len(self._firsts), 3, LANES), np.dtype(np.int32))
 
     def add(self, rows: Array) -> None:
-        _add_columns(self._traces, self._offsets(rows), self._firsts, self._totals)
+        _add_columns(self._traces, self._offsets(rows), len(rows), self._firsts, self._totals)
 
     def add_classes(self, rows: Array, ends: Array, centre: Floats, sums: Floats, at: int) -> None:
         """Also add the sum of x - centre over rows[ends[c - 1] : ends[c]] to sums[c, at:]."""
@@ -44,18 +67,18 @@ class StreamedSums:
 
 
 class PackedClassSums:
-    """Class sums over a few hundred columns of up to `MOST_ROWS` traces.
+    """Class sums over a few hundred columns of up to `most_rows` traces.
 
     Each block of rows is copied into narrow tiles, which every variable then reads from cache.
     """
 
     def __init__(self, traces: Array, start: int, width: int, cells: int) -> None:
         self._traces, self._start, self._width = traces, start, width
-        tiles = -(-width // LANES)
+        tiles = -(-width // _TILE)
         # The odd row keeps the tiles out of each other's cache sets.
-        self._tiles = _aligned((tiles, min(len(traces), PACKED_ROWS) + 1, LANES), traces.dtype)
-        self._partial = _aligned((tiles, cells, LANES), np.dtype(np.int32))
-        self._totals = np.zeros((tiles, 3, LANES), np.int32)
+        self._tiles = aligned((tiles, min(len(traces), PACKED_ROWS) + 1, _TILE), traces.dtype)
+        self._partial = aligned((tiles, cells, _TILE), np.dtype(np.int32))
+        self._totals = np.zeros((tiles * _TILE // LANES, 3, LANES), np.int32)
 
     def add(self, rows: slice, order: Array, ends: Array) -> None:
         """Cell c holds the rows order[ends[c - 1] : ends[c]], counted from `rows.start`."""
@@ -80,23 +103,19 @@ def _centred(sums: Array, count: int, centre: Floats) -> Floats:
     return np.array([centred, squares - middle * (plain + centred)], np.float64)
 
 
-def _aligned(shape: tuple[int, ...], kind: np.dtype[np.generic]) -> Array:
-    size = int(np.prod(shape)) * kind.itemsize
-    memory = np.full(size + _CACHE_LINE, 0, np.uint8)
-    skip = -memory.ctypes.data % _CACHE_LINE
-    return memory[skip : skip + size].view(kind).reshape(shape)
-
-
 @compiled
-def _add_columns(traces: Array, offsets: Array, firsts: Array, totals: Array) -> None:
-    for top in range(0, len(offsets), _STREAMS):
-        group = offsets[top : top + _STREAMS]
+def _add_columns(traces: Array, offsets: Array, count: int, firsts: Array, totals: Array) -> None:
+    """Of the first `count` offsets. The others come next."""
+    last = np.uint64(len(offsets) - 1)
+    for top in range(0, count, _STREAMS):
+        size = np.uint64(min(_STREAMS, count - top))
         for chunk in range(len(firsts)):
             first, at = firsts[chunk], 3 * LANES * chunk
             plain, wrapped = load(totals, at), load(totals, at + LANES)
             upper = load(totals, at + 2 * LANES)
-            for offset in group:
-                values = load(traces, offset + first)
+            for row in range(np.uint64(top), np.uint64(top) + size):
+                prefetch(traces, offsets[min(row + size, last)] + first)
+                values = load(traces, offsets[row] + first)
                 squares = square(values)
                 plain, wrapped = add(plain, values), add(wrapped, squares)
                 upper = add(upper, high_half(squares))
@@ -120,7 +139,7 @@ def _add_classes(
     top = 0
     for label in range(len(ends)):
         if ends[label] > top:
-            _add_columns(traces, offsets[top : ends[label]], firsts, totals)
+            _add_columns(traces, offsets[top:], ends[label] - top, firsts, totals)
             for chunk in range(len(firsts)):
                 store(now, firsts[chunk], load(totals, 3 * LANES * chunk))
             count, target = ends[label] - top, sums[label, column:]
@@ -131,13 +150,15 @@ def _add_classes(
 
 @compiled
 def _pack(traces: Array, start: int, width: int, tiles: Array) -> None:
-    whole = width // LANES
+    whole = width // LANES * LANES
     for row in range(len(traces)):
         first = row * traces.shape[1] + start
-        for tile in range(whole):
-            copy(traces, first + tile * LANES, tiles, (tile * tiles.shape[1] + row) * LANES)
-        for lane in range(width - whole * LANES):
-            tiles[whole, row, lane] = traces[row, start + whole * LANES + lane]
+        for j in range(0, width + LANES, LANES):
+            prefetch(traces, first + _ROWS_AHEAD * traces.shape[1] + min(j, width - 1))
+        for j in range(0, whole, LANES):
+            copy(traces, first + j, tiles, (j // _TILE * tiles.shape[1] + row) * _TILE + j % _TILE)
+        for j in range(whole, width):
+            tiles[j // _TILE, row, j % _TILE] = traces[row, start + j]
 
 
 @compiled
@@ -145,32 +166,46 @@ def _add_cells(
     tiles: Array, rows: int, order: Array, ends: Array, partial: Array, totals: Array
 ) -> None:
     for index in range(len(tiles)):
-        tile, sums, total = tiles[index], partial[index], totals[index]
-        plain, wrapped, upper = load(total, 0), load(total, LANES), load(total, 2 * LANES)
-        for row in range(rows):
-            values = load(tile, row * LANES)
-            squares = square(values)
-            plain, wrapped = add(plain, values), add(wrapped, squares)
-            upper = add(upper, high_half(squares))
-        store(total, 0, plain)
-        store(total, LANES, wrapped)
-        store(total, 2 * LANES, upper)
+        tile, sums = tiles[index], partial[index]
+        for column in range(0, _TILE, LANES):
+            at = 3 * (index * _TILE + column)
+            plain, wrapped = load(totals, at), load(totals, at + LANES)
+            upper = load(totals, at + 2 * LANES)
+            for row in range(rows):
+                prefetch(tile, (row + 4 * _ROWS_AHEAD) * _TILE + column)
+                values = load(tile, row * _TILE + column)
+                squares = square(values)
+                plain, wrapped = add(plain, values), add(wrapped, squares)
+                upper = add(upper, high_half(squares))
+            store(totals, at, plain)
+            store(totals, at + LANES, wrapped)
+            store(totals, at + 2 * LANES, upper)
         first = np.uint64(0)
         for cell in range(len(ends)):
-            end = np.uint64(ends[cell])
-            lanes = load(sums, cell * LANES)
+            end, at = np.uint64(ends[cell]), cell * _TILE
+            for line in range(0, _TILE, CACHE_LINE // 4):
+                prefetch(sums, at + _CELLS_AHEAD * _TILE + line)
+            # In a tile of `LANES` samples these two are the same, and the compiler keeps one.
+            left, right = load(sums, at), load(sums, at + _TILE - LANES)
             for place in range(first, end):
-                lanes = add(lanes, load(tile, order[place] * LANES))
-            store(sums, cell * LANES, lanes)
+                left = add(left, load(tile, order[place] * _TILE))
+                right = add(right, load(tile, order[place] * _TILE + _TILE - LANES))
+            store(sums, at, left)
+            store(sums, at + _TILE - LANES, right)
             first = end
 
 
 @compiled
 def _flush(partial: Array, counts: Array, centre: Array, sums: Array, column: int) -> None:
     for cell in range(len(counts)):
-        if counts[cell]:
+        count = counts[cell]
+        if count:
             for tile in range(len(partial)):
-                middle = centre[tile * LANES : (tile + 1) * LANES]
-                source, target = partial[tile, cell], sums[cell, column + tile * LANES :]
-                for lane in range(np.uint64(len(middle))):
-                    target[lane] += source[lane] - counts[cell] * middle[lane]
+                first = tile * _TILE
+                for line in range(0, _TILE, CACHE_LINE // 8):
+                    prefetch(sums, (cell + 2) * sums.shape[1] + column + first + line)
+                for line in range(0, _TILE, CACHE_LINE // 4):
+                    prefetch(partial, (tile * len(counts) + cell + 2) * _TILE + line)
+                for lane in range(np.uint64(min(_TILE, len(centre) - first))):
+                    deviation = partial[tile, cell, lane] - count * centre[np.uint64(first) + lane]
+                    sums[cell, np.uint64(column + first) + lane] += deviation

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fantomlab._core import Array, cached_kernel
+from fantomlab._core import Array, Floats, cached_kernel
 
 _Kernel = TypeVar("_Kernel", bound=Callable[..., Any])
 
@@ -174,6 +174,18 @@ def add_class_sums(
             for j in range(width):
                 total[j] += traces[rows[i], offset + np.uint64(j)] - centre[j]
         first = ends[label]
+
+
+@compiled
+def squares_between(sums: Floats, mean: Floats, counts: Floats) -> Floats:
+    """The sum over the classes of (sum - count * mean)^2 / count, at each sample."""
+    total = np.zeros(len(mean))
+    for label in range(len(sums)):
+        count, weight = counts[label], 1 / max(counts[label], 1)
+        for j in range(np.uint64(len(mean))):
+            deviation = sums[label, j] - count * mean[j]
+            total[j] += weight * deviation * deviation
+    return total
 
 
 @compiled

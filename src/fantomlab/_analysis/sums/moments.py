@@ -69,6 +69,15 @@ class Moments:
     def empty(cls, order: int) -> "Moments":
         return cls(np.zeros(0), np.zeros((2 * order + 1, 0)))
 
+    @classmethod
+    def of_exact_sums(cls, counts: Array, sums: Array) -> "Moments":
+        """From the int64 sums of the samples and of their squares, which may go on for longer."""
+        plain, squares = sums[:, : len(counts)]
+        centre = np.rint(plain / np.maximum(counts, 1)).astype(np.int64)
+        centred = plain - counts * centre
+        powers = np.array([counts, centred, squares - centre * (plain + centred)], np.float64)
+        return cls(centre.astype(np.float64), powers)
+
     @property
     def counts(self) -> Floats:
         return np.asarray(self.sums[0])

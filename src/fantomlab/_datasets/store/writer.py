@@ -10,11 +10,12 @@ import logging
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
+from uuid import uuid4
 
 import filelock
 import msgspec
@@ -24,6 +25,7 @@ from fantomlab._core import (
     Array,
     FantomlabError,
     InputError,
+    ordered_map,
     publish,
     refuse_existing,
     staging_folder,
@@ -45,6 +47,8 @@ from fantomlab._datasets.store.layout import (
 
 _COMMIT_BYTES = 64 << 20
 _COMMIT_SECONDS = 1.0
+_CHUNKS_AT_ONCE = 4
+"""In a large commit, so that their waits for the disk overlap."""
 # Zarr readers warn of unknown files in a group, but ignore them in an array's folder.
 _LOCK = Path("lengths", "writer.lock")
 _SCRATCH = Path("lengths", "writer.scratch")
@@ -266,6 +270,28 @@ class DatasetWriter:
             ) from error
 
     def _write_chunks(self, layout: dict[str, ChunkedArray]) -> None:
+        def draft(placed: tuple[Path, Array]) -> tuple[Path, Path]:
+            path, chunk = placed
+            # Never the same name twice: after Ctrl-C, a thread may write on into the next commit.
+            scratch = self.path / f"{_SCRATCH}-{uuid4().hex}"
+            _write_durably(scratch, bytes_of(chunk), checksum(chunk))
+            return scratch, path
+
+        threads = _CHUNKS_AT_ONCE if 2 * self._state.pending_bytes >= _COMMIT_BYTES else 1
+        drafts = ordered_map(draft, self._chunks(layout), threads, _CHUNKS_AT_ONCE - 1)
+        try:
+            with closing(drafts):  # type: ignore[type-var]
+                for scratch, path in drafts:
+                    _replace(scratch, path)
+        except BaseException:
+            self._drop_scratch()
+            raise
+
+    def _drop_scratch(self) -> None:
+        for scratch in list(self.path.glob(f"{_SCRATCH}*")):
+            scratch.unlink()
+
+    def _chunks(self, layout: dict[str, ChunkedArray]) -> Iterator[tuple[Path, Array]]:
         state = self._state
         committed = state.header.committed
         for name, array in layout.items():
@@ -273,8 +299,7 @@ class DatasetWriter:
             parts = [rows[name] for rows in state.pending]
             if committed % array.rows:
                 parts.insert(0, self._last_rows(name, committed % array.rows))
-            for path, chunk in chunks_of(array, parts, committed // array.rows):
-                _put(self.path, path, bytes_of(chunk), checksum(chunk))
+            yield from chunks_of(array, parts, committed // array.rows)
 
     def _last_rows(self, name: str, count: int) -> Array:
         stop = self._state.header.committed
@@ -291,6 +316,7 @@ class DatasetWriter:
     def _drop_uncommitted(self) -> None:
         """Remove what an interrupted commit left, so that plain Zarr readers never meet it."""
         header, layout = self._state.header, self._state.layout
+        self._drop_scratch()
         for name in (folder.name for folder in self.path.iterdir() if folder.is_dir()):
             if name not in layout:
                 (self.path / name / METADATA).unlink(missing_ok=True)
@@ -311,13 +337,17 @@ class DatasetWriter:
         return rows <= 0
 
 
-def _put(dataset: Path, path: Path, *parts: bytes | memoryview) -> None:
+def _write_durably(path: Path, *parts: bytes | memoryview) -> None:
+    with path.open("wb") as file:
+        file.writelines(parts)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _put(dataset: Path, path: Path, content: bytes) -> None:
     scratch = dataset / _SCRATCH
     try:
-        with scratch.open("wb") as file:
-            file.writelines(parts)
-            file.flush()
-            os.fsync(file.fileno())
+        _write_durably(scratch, content)
         _replace(scratch, path)
     except OSError:
         scratch.unlink(missing_ok=True)
