@@ -7,7 +7,8 @@
 
 enum rng_state { RNG_ABSENT, RNG_OK, RNG_FAILED };
 
-/* Writing `high` or `low` to `port` moves the trigger pin. measure.S relies on this layout. */
+/* Writing `high` to `port` raises the trigger, and writing zero there must move no pin. `low` goes
+ * to the address that the board's description gives. measure.S relies on this layout. */
 struct trigger {
     volatile uint32_t *port;
     uint32_t high, low;
@@ -28,7 +29,7 @@ uint32_t hal_elapsed_cycles(uint32_t systick);
 /* Sets *word only if the result is RNG_OK. */
 enum rng_state hal_random(uint32_t *word);
 
-/* The status and data registers of the STM32F4, the only board that has an RNG. */
+/* The status and data registers on a board that has an RNG. */
 #define HAL_RNG ((const volatile struct rng_registers *)0x50060804)
 
 #endif

@@ -1,8 +1,9 @@
 /* Common to all STM32 families. The including file defines RCC_CR, RCC_CFGR, GPIOA and HSI_HZ. */
-#include "hal/hal.h"
 
-#define REGISTER(address) (*(volatile uint32_t *)(address))
-#define BIT(n) (1u << (n))
+/* About 20 ms: far longer than any clock or the RNG takes, and over before the host speaks. */
+enum { PATIENCE = 20000 };
+
+#include "hal/registers.h"
 
 #define GPIOA_MODER REGISTER(GPIOA + 0x00)
 #define GPIOA_OSPEEDR REGISTER(GPIOA + 0x08)
@@ -10,33 +11,13 @@
 #define GPIOA_BSRR REGISTER(GPIOA + 0x18)
 #define GPIOA_AFRH REGISTER(GPIOA + 0x24)
 
-#define SYSTICK_CONTROL REGISTER(0xE000E010)
-#define SYSTICK_RELOAD REGISTER(0xE000E014)
-
-enum { SYSTICK_ENABLE = BIT(0), CORE_CLOCK = BIT(2), COUNTFLAG = BIT(16), SYSTICK_TOP = 0xFFFFFF };
 enum { HSEON = BIT(16), HSERDY = BIT(17), HSEBYP = BIT(18) };
 enum { SW_MASK = 3, SW_HSE = 1, SWS_MASK = 3 << 2, SWS_HSE = 1 << 2 };
 enum { MODE_OUTPUT = 1, MODE_ALTERNATE = 2, SPEED_HIGH = 3, PULL_UP = 1 };
 enum { RE = BIT(2), TE = BIT(3), RXNE = BIT(5), TXE = BIT(7) };
 enum { TX_PIN = 9, RX_PIN = 10 };
 
-/* About 20 ms: far longer than any clock or the RNG takes, and over before the host speaks. */
-enum { PATIENCE = 20000 };
-
 const struct trigger hal_trigger = {&GPIOA_BSRR, BIT(TRIGGER_PIN), BIT(TRIGGER_PIN + 16)};
-
-static void modify(volatile uint32_t *reg, uint32_t mask, uint32_t value)
-{
-    *reg = (*reg & ~mask) | value;
-}
-
-static bool wait_for(volatile uint32_t *reg, uint32_t mask, uint32_t value)
-{
-    for (unsigned tries = 0; tries < PATIENCE; tries++)
-        if ((*reg & mask) == value)
-            return true;
-    return false;
-}
 
 static void enable_clock(volatile uint32_t *reg, uint32_t bit)
 {
@@ -57,16 +38,8 @@ static void select_external_clock(void)
     }
 }
 
-static void start_cycle_counter(void)
-{
-    SYSTICK_RELOAD = SYSTICK_TOP;
-    SYSTICK_CONTROL = SYSTICK_ENABLE | CORE_CLOCK;
-}
-
-uint32_t hal_elapsed_cycles(uint32_t systick)
-{
-    return SYSTICK_CONTROL & COUNTFLAG ? UINT32_MAX : -systick & SYSTICK_TOP;
-}
+/* Here, since the order of functions decides the bytes of flash, which stored data relies on. */
+#include "hal/systick.h"
 
 static uint32_t baud_divider(void)
 {

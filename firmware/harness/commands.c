@@ -1,4 +1,4 @@
-/* What the host can ask for. The same in both protocols; docs/firmware.md has the table. */
+/* What the host can ask for. The same in both protocols; docs/reference/harness.md has the table. */
 #include <string.h>
 
 #include "hal/hal.h"

@@ -148,7 +148,7 @@ harness_start:
     str     r5, [r5]                /* The word must not meet the target's last store on the bus. */
     str     r0, [r5]
 #endif
-    str     r6, [r4]
+    str     r6, [r4, #FALL_OFFSET]  /* Some chips clear pins in a register of their own. */
     ldr     r0, [r7]
 
     ldr     r1, [sp, #FRAME]

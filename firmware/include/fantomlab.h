@@ -45,8 +45,13 @@ void target_setup(const uint8_t *key);
 #endif
 
 /* Marks the start of a round with a symbol, which costs no instruction. A round is counted each
- * time the next instruction runs, so that one must not be the head of an inner loop. */
+ * time the next instruction runs, so that one must not be the head of an inner loop.
+ * The host gets only the barrier: on macOS such a symbol would start a function of its own. */
+#ifdef __thumb__
 #define ROUND_MARK() __asm__ volatile("fantomlab_round_%=:" ::: "memory")
+#else
+#define ROUND_MARK() __asm__ volatile("" ::: "memory")
+#endif
 
 /* From here on, secret tracking takes these bytes to be secret, or public. Each is a branch over
  * four bytes that only the emulator reads, so it changes no data, on a board or on the host. */

@@ -1,4 +1,4 @@
-/* The library interface of every variant of Fantomas and Robin. docs/variants.md has an example.
+/* The library interface of every variant of Fantomas and Robin. See docs/reference/host-ciphers.md.
  *
  * Compile one variant's file. It gives Fantomas, or with -DLS_ROBIN Robin; -DLS_STAR selects the
  * dense round constants. Its functions are named target_..., or with -DLS_PREFIX=name name_..., so

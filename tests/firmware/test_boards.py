@@ -24,6 +24,7 @@ F3 = {
 EXPECTED = {
     "stm32f3": F3,
     "stm32f0": F3 | {"function": 1, "pin": 7, "dividers": {"2.1": 33, "1.1": 195, "internal": 35}},
+    "stm32f071": F3 | {"function": 1},
     "stm32f4": {
         "cr": 0x40023800,
         "cfgr": 0x40023808,

@@ -244,7 +244,7 @@ def vectors(stack, entry=FLASH_BASE + 9):
         ("a.hex", b"hello\n", "line 1 is not"),
         ("a.hex", b":00000001FF\n", "no code"),
         ("a.hex", b":0100000001FF\n:00000001FF\n", "checksum"),
-        ("a.hex", b":0100000001FE\n:00000001FF\n", "outside an STM32's flash"),
+        ("a.hex", b":0100000001FE\n:00000001FF\n", "outside a board's flash"),
         ("a.hex", vectors(RAM_BASE + 0x400, 0), "no vector table"),
         ("a.hex", vectors(RAM_BASE + 0x20000), "try board stm32f4"),
     ],

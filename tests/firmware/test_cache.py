@@ -82,3 +82,18 @@ def test_so_does_zigs_own(tmp_path, monkeypatch):
     monkeypatch.delenv("ZIG_GLOBAL_CACHE_DIR", raising=False)
     with pytest.raises(FantomlabError, match="set FANTOMLAB_CACHE"):
         fantomlab.timing("fantomas/ct", board="host", progress=False)
+
+
+@pytest.mark.parametrize("theirs", [b"ours", b"damaged"])
+def test_an_entry_that_windows_holds_open_serves_if_it_is_the_same(monkeypatch, theirs):
+    def beaten_to_it(draft, path):
+        path.write_bytes(theirs)
+        raise PermissionError(13, "Access is denied")
+
+    monkeypatch.setattr("pathlib.Path.replace", beaten_to_it)
+    if theirs == b"ours":
+        assert store(name(1), b"ours").read_bytes() == b"ours"
+    else:
+        with pytest.raises(FantomlabError, match="Access is denied"):
+            store(name(1), b"ours")
+    assert [path.name for path in cache_folder().iterdir()] == [name(1)]

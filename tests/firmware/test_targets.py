@@ -1,5 +1,7 @@
 """Targets in the harness, with warnings as errors. tests/variants covers the other variants."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 import unicorn
@@ -9,8 +11,8 @@ from fantomlab._options.setup import OPT_LEVELS
 from fantomlab._target.boards import BOARDS
 from fantomlab.ciphers import get_cipher
 from support.scope_targets import boot, random_job, run
+from support.variants import pairs
 
-both_toolchains = pytest.mark.parametrize("toolchain", ["zig", "gcc"])
 ROUNDS = {"fantomas": 12, "aes128": 10}
 TARGETS = ["aes128/bytewise", "fantomas/ct", "fantomas/masked", "fantomas/table"]
 
@@ -28,18 +30,18 @@ def check(image):
     assert len(marks) == 3 * ROUNDS[image.cipher]
 
 
-@both_toolchains
-@pytest.mark.parametrize("board", BOARDS)
-@pytest.mark.parametrize("target", TARGETS)
-def test_on_every_board(target, board, toolchain, needs):
+@pytest.mark.parametrize(
+    ("build", "target"), pairs(product(["zig", "gcc"], BOARDS), TARGETS), ids=str
+)
+def test_on_every_board(build, target, needs):
+    toolchain, board = build
     protocol = "1.1" if target.endswith("/ct") else "2.1"
     check(
         load_target(target, board=board, toolchain=needs(toolchain), protocol=protocol, strict=True)
     )
 
 
-@both_toolchains
-@pytest.mark.parametrize("target", ["aes128/bytewise", "fantomas/ct", "fantomas/masked"])
+@pytest.mark.parametrize(("target", "toolchain"), pairs(TARGETS[:3], ["zig", "gcc"]))
 def test_at_every_level(target, toolchain, needs):
     for opt in OPT_LEVELS:
         check(load_target(target, toolchain=needs(toolchain), opt=opt, strict=True))

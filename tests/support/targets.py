@@ -46,9 +46,9 @@ def need_toolchain(toolchain):
         require_program("arm-none-eabi-gcc")
 
 
-def build_foreign(folder, *flags):
+def build_foreign(folder, *flags, flash=0x0800_0000):
     """The ELF and HEX of stock_style.c, built without the lab."""
-    (folder / "board.ld").write_text(_SCRIPT)
+    (folder / "board.ld").write_text(_SCRIPT.replace("0x08000000", hex(flash)))
     elf, intel_hex = folder / "stock.elf", folder / "stock.hex"
     zig = [sys.executable, "-m", "ziglang"]
     options = ["-target", "thumb-freestanding-eabi", "-mcpu=cortex_m4", "-Os", "-g"]

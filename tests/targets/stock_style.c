@@ -1,6 +1,7 @@
 /* Whole firmware for an STM32F303 with none of the lab's code, in the manner of stock
  * ChipWhisperer images: it greets, speaks SimpleSerial 1.1 (or 2.1), waits for the UART's enable
- * acknowledgements, polls with a time-out, drives LEDs, and clears its trigger through BRR. */
+ * acknowledgements, polls with a time-out, drives LEDs, and clears its trigger through BRR.
+ * With -DSAM4S it is for that chip. */
 #include <stdint.h>
 
 #define REG(address) (*(volatile uint32_t *)(address))
@@ -12,17 +13,46 @@
 static uint8_t key[16], block[16];
 static uint32_t ticks;
 
+#ifdef SAM4S
+#define PMC 0x400E0400
+#define UART0 0x400E0600
+#define PIOA 0x400E0E00
+
+static void put(char c)
+{
+    while (!(REG(UART0 + 0x14) & 1 << 1)) {}
+    REG(UART0 + 0x1c) = (uint8_t)c;
+}
+
+static char get(void)
+{
+    while (!(REG(UART0 + 0x14) & 1)) {}
+    return (char)REG(UART0 + 0x18);
+}
+
+/* It sets the pin up again each time. */
+static inline __attribute__((always_inline)) void trigger(int high)
+{
+    REG(PIOA + (high ? 0x30 : 0x34)) = 1 << 7;
+    REG(PIOA + 0x10) = 1 << 7;
+    REG(PIOA) = 1 << 7;
+}
+
+static void set_up(void)
+{
+    REG(PMC + 0x20) |= 0x37 << 16 | 1 << 24 | 1 << 1;
+    while (!(REG(PMC + 0x68) & 1 << 16)) {}
+    REG(PMC + 0x30) = 1;
+    while (!(REG(PMC + 0x68) & 1 << 3)) {}
+}
+
+#define LED_ON() (REG(PIOA + 0x30) = 1 << 15)
+#else
 static void put(char c)
 {
     while (!(REG(UART + 0x1c) & 1 << 7)) {}
     REG(UART + 0x28) = (uint8_t)c;
     while (!(REG(UART + 0x1c) & 1 << 6)) {}
-}
-
-static void print(const char *text)
-{
-    while (*text)
-        put(*text++);
 }
 
 static char get(void)
@@ -34,6 +64,33 @@ static char get(void)
             start = ticks;
         }
     return (char)REG(UART + 0x24);
+}
+
+static inline __attribute__((always_inline)) void trigger(int high)
+{
+    REG(GPIOA + (high ? 0x18 : 0x28)) = 1 << 12;
+}
+
+static void set_up(void)
+{
+    REG(RCC) |= 5 << 16;
+    while (!(REG(RCC) & 1 << 17)) {}
+    REG(0x42420060) = 1; /* PLLON, through the bit band */
+    while (!(REG(RCC) & 1 << 25)) {}
+    REG(RCC + 4) = 1;
+    while ((REG(RCC + 4) & 12) != 4) {}
+    REG(UART + 0x0c) = 192;
+    REG(UART) = 13;
+    while ((REG(UART + 0x1c) & 3 << 21) != 3 << 21) {}
+}
+
+#define LED_ON() (REG(GPIOC + 0x18) = 1 << 13)
+#endif
+
+static void print(const char *text)
+{
+    while (*text)
+        put(*text++);
 }
 
 #ifdef VERSION_2
@@ -126,29 +183,21 @@ static __attribute__((noinline)) void encrypt(void)
 
 void reset(void)
 {
-    REG(RCC) |= 5 << 16;
-    while (!(REG(RCC) & 1 << 17)) {}
-    REG(0x42420060) = 1; /* PLLON, through the bit band */
-    while (!(REG(RCC) & 1 << 25)) {}
-    REG(RCC + 4) = 1;
-    while ((REG(RCC + 4) & 12) != 4) {}
-    REG(UART + 0x0c) = 192;
-    REG(UART) = 13;
-    while ((REG(UART + 0x1c) & 3 << 21) != 3 << 21) {}
-    REG(GPIOA + 0x28) = 1 << 12;
+    set_up();
+    trigger(0);
     print("hello\n");
     for (;;) {
         char command = receive();
         if (command != 'k' && command != 'p' && command != 'v')
             continue;
         if (command == 'p') {
-            REG(GPIOC + 0x18) = 1 << 13;
+            LED_ON();
 #ifndef NO_TRIGGER
-            REG(GPIOA + 0x18) = 1 << 12;
+            trigger(1);
 #endif
             encrypt();
 #ifndef STUCK_TRIGGER
-            REG(GPIOA + 0x28) = 1 << 12;
+            trigger(0);
 #endif
         }
         answer(command);

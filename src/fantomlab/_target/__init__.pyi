@@ -1,4 +1,9 @@
-from .argument import Argument as Argument, Constant as Constant, Role as Role
+from .argument import (
+    Argument as Argument,
+    Constant as Constant,
+    Role as Role,
+    dense_copy as dense_copy,
+)
 from .attributes import (
     COMPILE_FOR_CORTEX_M as COMPILE_FOR_CORTEX_M,
     Architecture as Architecture,
@@ -8,10 +13,8 @@ from .attributes import (
 )
 from .boards import (
     BOARDS as BOARDS,
-    CCM_BASE as CCM_BASE,
     CORES as CORES,
     DEFAULT_BOARD as DEFAULT_BOARD,
-    FLASH_BASE as FLASH_BASE,
     GENERATORS as GENERATORS,
     GENERIC as GENERIC,
     HOST as HOST,
@@ -20,7 +23,10 @@ from .boards import (
     MOST_SHARES as MOST_SHARES,
     RAM_BASE as RAM_BASE,
     Board as Board,
+    Bootloader as Bootloader,
     CycleRules as CycleRules,
+    board_names as board_names,
+    built_in_board as built_in_board,
     get_board as get_board,
 )
 from .declaration import (
@@ -40,6 +46,7 @@ from .descriptor import (
     unstamped as unstamped,
     with_setup as with_setup,
 )
+from .dwarf import SourceMap as SourceMap
 from .formats import (
     Executable as Executable,
     opened_elf as opened_elf,

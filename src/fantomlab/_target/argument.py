@@ -155,15 +155,16 @@ class Argument:
 
     def split(self, values: Bytes, masks: Bytes) -> Bytes:
         """(calls, shares, size), from values and the other shares, (calls, shares - 1, size)."""
-        shares: Bytes = np.concatenate([values[:, None], masks], axis=1)
+        shares = np.empty((len(values), self.shares, self.size), np.uint8)
+        copy_rows(shares[:, 1:], masks)
         if self.modulus and self.shares > 1:
             first = self._residues(values)
             for index in range(1, self.shares):
                 first = self._wrapped(first - self._residues(shares[:, index]))
-            shares[:, 0] = self._stored(first)
-        else:
-            for index in range(1, self.shares):
-                shares[:, 0] ^= masks[:, index - 1]
+            values = self._stored(first)
+        elif self.shares > 1:
+            values = dense_copy(values) ^ xor_shares(masks)
+        copy_rows(shares[:, 0], values)
         return shares
 
     def join(self, shares: Bytes) -> Bytes:
@@ -198,7 +199,22 @@ class Argument:
 
 
 def xor_shares(shares: Bytes) -> Bytes:
-    value = shares[:, 0].copy()
+    value = dense_copy(shares[:, 0])
     for index in range(1, shares.shape[1]):  # several times as fast as a reduction
-        value ^= shares[:, index]
+        value ^= dense_copy(shares[:, index])
     return value
+
+
+def copy_rows(target: Array, source: Array) -> None:
+    """`target[...] = source`, with each row as one item: NumPy is slow to loop over short ones."""
+    alike = (source.shape, source.dtype) == (target.shape, target.dtype)
+    if alike and source.size and source.strides[-1] == target.strides[-1] == source.itemsize:
+        row = f"V{source.shape[-1] * source.itemsize}"
+        target, source = target.view(row), source.view(row)
+    target[...] = source
+
+
+def dense_copy(rows: Array) -> Array:
+    copy = np.empty(rows.shape, rows.dtype)
+    copy_rows(copy, rows)
+    return copy

@@ -6,8 +6,8 @@ import struct
 from dataclasses import dataclass, replace
 
 from fantomlab._core import InputError
-from fantomlab._target.boards import FLASH_BASE
 from fantomlab._target.declaration import declaration_of, signature_of
+from fantomlab._target.formats import Executable
 from fantomlab._target.signature import Setup, Signature, block_cipher
 
 VERSION = 2
@@ -41,8 +41,9 @@ class Descriptor:
     protocol: str
 
 
-def read_descriptor(flash: bytes) -> Descriptor | None:
+def read_descriptor(program: Executable) -> Descriptor | None:
     """None for a foreign image."""
+    flash = program.flash
     start = flash.find(_MAGIC)
     if start < 0:
         return None
@@ -63,15 +64,15 @@ def read_descriptor(flash: bytes) -> Descriptor | None:
     if version == 1:
         signature, entry = block_cipher(block, key, tweak, shares), None
     else:
-        signature, entry = _read_signature(flash, start + _STAMP.size)
+        signature, entry = _read_signature(program, start + _STAMP.size)
     texts = [label.rstrip(b"\0").decode("utf-8", "ignore") for label in labels]
     return Descriptor(signature, job, output, limit, entry, build_id, *texts)
 
 
-def _read_signature(flash: bytes, position: int) -> tuple[Signature, int]:
+def _read_signature(program: Executable, position: int) -> tuple[Signature, int]:
     try:
-        entry, address, size = _SINCE_VERSION_2.unpack_from(flash, position)
-        stored = json.loads(flash[address - FLASH_BASE :][:size])
+        entry, address, size = _SINCE_VERSION_2.unpack_from(program.flash, position)
+        stored = json.loads(program.flash[address - program.base :][:size])
         if "block_cipher" in stored:
             return with_setup(block_cipher(*map(int, stored["block_cipher"]))), entry & ~1
         if signature := signature_of(stored):

@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from elftools.elf.constants import SH_FLAGS
@@ -14,31 +15,37 @@ from fantomlab._target.boards import BOARDS, FLASH_BASE, RAM_BASE
 
 _ROUND_MARK = "fantomlab_round_"
 _THUMB_BIT = 1
-_LARGEST_FLASH = max(board.flash_size for board in BOARDS.values())
 
 
 @dataclass(frozen=True)
 class Executable:
     flash: bytes
+    base: int
+    """The address of that."""
     symbols: dict[str, int] = field(default_factory=dict)
     round_marks: frozenset[int] = frozenset()
     bss_end: int = RAM_BASE
 
 
-def _assemble(pieces: list[tuple[int, bytes]]) -> bytes:
+def _assemble(pieces: list[tuple[int, bytes]]) -> tuple[bytes, int]:
+    """The contents of flash, and its address on the boards for which they can be."""
     pieces = [(address, data) for address, data in pieces if data]
     if not pieces:
         raise InputError("it holds no code")
+    fitting = memories = [board.flash for board in BOARDS.values()]
     for address, data in pieces:
-        if not FLASH_BASE <= address <= FLASH_BASE + _LARGEST_FLASH - len(data):
+        fitting = [each for each in fitting if each.start <= address <= each.stop - len(data)]
+        if not fitting:
+            bases = " or ".join(dict.fromkeys(f"{each.start:#010x}" for each in memories))
             raise InputError(
-                f"it loads {len(data)} bytes at {address:#010x}, outside an STM32's flash; "
-                f"link it at {FLASH_BASE:#010x}, or name a function of it with --call"
+                f"it loads {len(data)} bytes at {address:#010x}, outside a board's flash; "
+                f"link it at {bases}, or name a function of it with --call"
             )
-    flash = bytearray(b"\xff" * (max(address + len(data) for address, data in pieces) - FLASH_BASE))
+    base = fitting[0].start
+    flash = bytearray(b"\xff" * (max(address + len(data) for address, data in pieces) - base))
     for address, data in pieces:
-        flash[address - FLASH_BASE : address - FLASH_BASE + len(data)] = data
-    return bytes(flash)
+        flash[address - base : address - base + len(data)] = data
+    return bytes(flash), base
 
 
 @contextmanager
@@ -59,11 +66,12 @@ def opened_elf(content: bytes) -> Iterator[Any]:
         raise InputError(f"it is not a readable ELF file ({error})") from error
 
 
+@lru_cache(maxsize=4)
 def read_elf(content: bytes) -> Executable:
     with opened_elf(content) as elf:
         bss = elf.get_section_by_name(".bss")
         bss_end = bss["sh_addr"] + bss["sh_size"] if bss is not None else RAM_BASE
-        return Executable(_assemble(list(_loaded(elf, content))), *read_symbols(elf), bss_end)
+        return Executable(*_assemble(list(_loaded(elf, content))), *read_symbols(elf), bss_end)
 
 
 def read_symbols(elf: Any) -> tuple[dict[str, int], frozenset[int]]:
@@ -117,7 +125,7 @@ def read_hex(content: bytes) -> Executable:
         if kind == bincopy.IHEX_DATA:
             pieces.append((base + address, data))
         elif kind == bincopy.IHEX_END_OF_FILE:
-            return Executable(_assemble(pieces))
+            return Executable(*_assemble(pieces))
         elif kind == bincopy.IHEX_EXTENDED_SEGMENT_ADDRESS:
             base = int.from_bytes(data) << 4
         elif kind == bincopy.IHEX_EXTENDED_LINEAR_ADDRESS:
@@ -127,9 +135,9 @@ def read_hex(content: bytes) -> Executable:
     raise InputError("it is cut short: the Intel HEX end record is missing")
 
 
-def write_hex(flash: bytes) -> bytes:
+def write_hex(flash: bytes, base: int = FLASH_BASE) -> bytes:
     import bincopy
 
     image = bincopy.BinFile()
-    image.add_binary(flash, FLASH_BASE)
+    image.add_binary(flash, base)
     return str(image.as_ihex(number_of_data_bytes=16)).encode()

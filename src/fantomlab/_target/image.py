@@ -74,7 +74,7 @@ class Image(Target):
         """Intel HEX of exactly `flash`, as the programmer wants it."""
         if self.entry is not None:
             raise InputError(f"{self.name} is a call into an ELF file, and no firmware for a board")
-        return store(f"{self.sha256[:32]}.hex", write_hex(self.flash))
+        return store(f"{self.sha256[:32]}.hex", write_hex(self.flash, self.board.flash.start))
 
     @cached_property
     def has_parity_instruction(self) -> bool:

@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from fantomlab._core import Bytes, InputError, current_call, read_text
+from fantomlab._core import Bytes, InputError, collect_at_exit, current_call, read_text
 from fantomlab._target.argument import Argument, Role
 
 _PARAMETERS = ("public", "secret", "group")
@@ -231,6 +231,7 @@ def _load(path: Path, source: str, name: str) -> Any:
     module = ModuleType(f"fantomlab_inputs_{hashlib.sha256(source.encode()).hexdigest()[:16]}")
     module.__file__ = file = str(path.absolute())
     sys.modules[module.__name__] = module
+    collect_at_exit()
     with _running(path.name, file):
         sys.path.insert(0, folder := str(path.absolute().parent))
         try:

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from fantomlab._core import Bytes, InputError
-from fantomlab._target.argument import Argument, Constant, Role, xor_shares
+from fantomlab._target.argument import Argument, Constant, Role, copy_rows, xor_shares
 from fantomlab._target.input_function import InputFunction
 
 SEED_SIZE = 16
@@ -91,7 +91,7 @@ class Signature:
     def inputs(self) -> list[Argument]:
         return self.with_role(Role.SECRET, Role.PUBLIC, Role.RANDOM)
 
-    @property
+    @cached_property
     def outputs(self) -> list[Argument]:
         """An input that is changed in place is one too, under its `output_name`."""
         return [
@@ -166,9 +166,9 @@ class Signature:
             shares, shape = calls.buffers[argument.name], (count, argument.shares, argument.size)
             if shares.shape != shape:
                 raise InputError(f"{argument.name} must have shape {shape}, not {shares.shape}")
-            jobs[:, self.places[argument.name]] = argument.to_memory(shares)
+            copy_rows(jobs[:, self.places[argument.name]], argument.to_memory(shares))
         if calls.masks_on and self.with_role(Role.RANDOM):
-            jobs[:, -_WORD:] = 0xFF
+            jobs.view(np.int32)[:, -1] = -1
         return jobs
 
     def unpack(self, answers: Bytes | bytes) -> Shares:

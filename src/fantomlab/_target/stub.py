@@ -9,13 +9,13 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from fantomlab._target.argument import Argument, Constant
+from fantomlab._target.boards import Board
 from fantomlab._target.layout import PAGE
 from fantomlab._target.signature import Parameter, Signature
 
 STACK_SIZE = 1 << 20
 NOT_PASSED, NOT_PASSED_STEP = 0xAAA0_0000, 0x1_0000
 """In place of argument n, which the signature lacks, a function finds an address n steps on."""
-_TRIGGER_PORT = 0x4002_0018  # GPIOA_BSRR of the STM32F4, and so of board generic
 _CODE_SIZE = 0x8000
 _SPARE_PARAMETERS = 4
 _PORT, _SPARE, _LOW, _CONSTANTS, _CALLEE = 4, 5, 6, 7, 12
@@ -50,8 +50,8 @@ class _Assembler:
     def move(self, target: int, source: int) -> None:
         self.emit(_MOV | target >> 3 << 7 | source << 3 | target & 7)
 
-    def access(self, opcode: int, register: int, base: int) -> None:
-        self.emit(opcode | base << 3 | register)
+    def access(self, opcode: int, register: int, base: int, offset: int = 0) -> None:
+        self.emit(opcode | offset // 4 << 6 | base << 3 | register)
 
     def copy(self, source: int, target: int, size: int) -> None:
         for register, value in enumerate((source, target, source + size)):
@@ -78,7 +78,7 @@ class _Assembler:
 
 
 def make_stub(
-    signature: Signature, addresses: Mapping[str, int], base: int, trigger_pin: int, *, fpu: bool
+    signature: Signature, addresses: Mapping[str, int], base: int, board: Board, *, fpu: bool
 ) -> Stub:
     """`addresses` are those of the signature's functions."""
     job = base + _CODE_SIZE
@@ -132,11 +132,8 @@ def make_stub(
     if setup and fpu:
         out.emit(0xF380, 0x8C00)  # msr APSR_nzcvqg, r0
     prepare(signature.entry, signature.parameters, stack_top)
-    for register, value in {
-        _PORT: _TRIGGER_PORT,
-        _LOW: 1 << trigger_pin + 16,
-        _SPARE: 1 << trigger_pin,
-    }.items():
+    rise, fall = board.trigger_rise, board.trigger_fall
+    for register, value in {_PORT: rise.address, _LOW: fall.value, _SPARE: rise.value}.items():
         out.constant(register, value)
     out.access(_STR, _SPARE, _PORT)
     call(signature.parameters, in_window=True)
@@ -145,7 +142,7 @@ def make_stub(
         # The word must not meet the function's last store on the bus.
         out.access(_STR, _SPARE, _SPARE)
         out.access(_STR, 0, _SPARE)
-    out.access(_STR, _LOW, _PORT)
+    out.access(_STR, _LOW, _PORT, fall.address - rise.address)
     out.emit(*[0xE7FE] * (2 - len(out.code) % 2))  # b .
 
     code = range(base, base + 2 * len(out.code))

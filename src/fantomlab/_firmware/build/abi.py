@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from fantomlab._core import InputError
 from fantomlab._firmware.build.objects import ObjectFile
+from fantomlab._firmware.build.recipe import Recipe
 from fantomlab._isa import Disassembler
 from fantomlab._target import CORES, architecture_of
 
-NEEDS_FPU = "uses the FPU's registers; pass --hard-float (hard_float in Python or a plan)"
+_PASS_HARD_FLOAT = "pass --hard-float (hard_float in Python or a plan)"
 
 # Values of the build attributes in the Addenda to the ABI for the Arm Architecture.
 _FLOATS_IN_FPU = 1
@@ -35,15 +36,25 @@ def check_core(file: ObjectFile, core: str) -> None:
         )
 
 
-def check_floats(file: ObjectFile, *, hard_float: bool) -> None:
+def needs_fpu(name: str, recipe: Recipe) -> str:
+    return f"{name} uses the FPU's registers; {_lack_of_fpu(recipe) or _PASS_HARD_FLOAT}"
+
+
+def _lack_of_fpu(recipe: Recipe) -> str | None:
+    """What to say where --hard-float would be refused."""
+    if recipe.core != "m4":
+        return f"a Cortex-{recipe.core.upper()} has no FPU"
+    return f"{recipe.board.name} has no FPU" if recipe.board.lacks_fpu else None
+
+
+def check_floats(file: ObjectFile, recipe: Recipe) -> None:
+    hard_float, lack = recipe.toolchain.hard_float, _lack_of_fpu(recipe)
     convention = file.attributes.get("TAG_ABI_VFP_ARGS", 0)
     # Only compilers state a model. Assembly fits either convention.
     is_soft = not convention and "TAG_ABI_FP_NUMBER_MODEL" in file.attributes and bool(file.code)
     if convention == _FLOATS_IN_FPU and not hard_float:
-        raise InputError(
-            f"{file.name} is built with -mfloat-abi=hard; pass --hard-float "
-            "(hard_float in Python or a plan)"
-        )
+        cure = f"{lack}, so build it with -mfloat-abi=soft" if lack else _PASS_HARD_FLOAT
+        raise InputError(f"{file.name} is built with -mfloat-abi=hard; {cure}")
     if is_soft and hard_float:
         raise InputError(
             f"{file.name} is not built with -mfloat-abi=hard; leave --hard-float out, or build it "
@@ -51,11 +62,12 @@ def check_floats(file: ObjectFile, *, hard_float: bool) -> None:
         )
     if not hard_float and _uses_fpu(file):
         if is_soft:
+            other = f"since {lack}" if lack else "or with -mfloat-abi=hard and pass --hard-float"
             raise InputError(
                 f"{file.name} uses the FPU under -mfloat-abi=softfp; build it with "
-                "-mfloat-abi=soft, or with -mfloat-abi=hard and pass --hard-float"
+                f"-mfloat-abi=soft, {other}"
             )
-        raise InputError(f"{file.name} {NEEDS_FPU}")
+        raise InputError(needs_fpu(file.name, recipe))
 
 
 def _uses_fpu(file: ObjectFile) -> bool:

@@ -5,13 +5,15 @@ Left to themselves, the assemblers disagree about macros, and clang's misnumbers
 
 import os
 import re
-from collections.abc import Callable, Iterator
+import string
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from fantomlab._firmware.build.search import file_name, unquoted
 
 _MARKER = re.compile(r'# (\d+) "(.*)"[ \d]*')
 _INCLUDE = re.compile(r'\s*\.include\s+"([^"\\]*)"\s*(?:(?:@|//).*|/\*.*\*/\s*)?', re.IGNORECASE)
+_PLAIN = frozenset((string.ascii_letters + string.digits + "/._-+ ").encode())
 _OWN_LINES = re.compile(r"^\s*\.loc\s+\d", re.MULTILINE)
 # The least that leads a reader to the table of lines: one unit of DWARF 4, in assembly language.
 _UNIT = """
@@ -42,8 +44,11 @@ def with_lines(expanded: str, find: Callable[[str], list[Path]]) -> str:
         f".loc {numbers.setdefault(file, len(numbers) + 1)} {line}\n{text}\n"
         for file, line, text in _lines(expanded, "", find, ())
     ]
-    names = (f'.file {number} "{_escaped(file)}"\n' for file, number in numbers.items())
-    return "".join([_UNIT, *names, *body])
+    return "".join([_UNIT, *(f"{each}\n" for each in file_directives(numbers)), *body])
+
+
+def file_directives(numbers: Mapping[str, int]) -> list[str]:
+    return [f'.file {number} "{escaped(file)}"' for file, number in numbers.items()]
 
 
 def _lines(
@@ -65,5 +70,5 @@ def _lines(
             yield file, number, line
 
 
-def _escaped(name: str) -> str:
-    return "".join(f"\\{byte:03o}" for byte in os.fsencode(name))
+def escaped(name: str) -> str:
+    return "".join(chr(x) if x in _PLAIN else f"\\{x:03o}" for x in os.fsencode(name))

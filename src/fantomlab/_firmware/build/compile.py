@@ -80,6 +80,16 @@ def compile_image(recipe: Recipe) -> Path:
     raise InputError(f"the files of {recipe.name} keep changing while they are compiled")
 
 
+def compile_objects(recipe: Recipe) -> list[ObjectFile]:
+    """Those of the target itself, without the harness."""
+    try:
+        return list(_objects(recipe, _inputs(recipe)))
+    except ToolError as error:
+        raise InputError(explain_compiling(recipe, error)) from None
+    except EditedError:
+        raise InputError(f"the files of {recipe.name} changed while they were compiled") from None
+
+
 def _cached_image(recipe: Recipe) -> Path:
     inputs = []
     if recipe.reads_users_files:
@@ -91,7 +101,8 @@ def _cached_image(recipe: Recipe) -> Path:
         name = f"{cache_key(recipe, digests, folders=IN_EVERY_IMAGE)}.elf"
     else:
         # A generated source has its contents in its name.
-        name = f"{cache_key(recipe, _expand_own(recipe, cache_key()))}.elf"
+        firmware = cache_key()
+        name = f"{cache_key(recipe, firmware, _expand_own(recipe, firmware), folders=())}.elf"
     elf = fetch(name)
     if elf is None or not _is_intact(elf):
         elf = _link(recipe, inputs or _inputs(recipe))
@@ -106,7 +117,7 @@ def _expand_own(recipe: Recipe, firmware_key: str) -> str:
 
 def _is_intact(elf: bytes) -> bool:
     try:
-        return read_descriptor(read_elf(elf).flash) is not None
+        return read_descriptor(read_elf(elf)) is not None
     except InputError:
         return False
 
@@ -148,7 +159,7 @@ def _objects(recipe: Recipe, inputs: Sequence[_Input]) -> dict[ObjectFile, str |
     for file, text in objects.items():
         if text is None or (recipe.cflags and file.frames is not None):
             check_core(file, recipe.core)
-        check_floats(file, hard_float=recipe.toolchain.hard_float)
+        check_floats(file, recipe)
         if any(section["sh_type"] == "SHT_INIT_ARRAY" for section in file.loaded.values()):
             logging.getLogger(__name__).warning(
                 "%s has constructors, which never run; call them from a set-up function", file.name

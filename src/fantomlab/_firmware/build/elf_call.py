@@ -43,10 +43,11 @@ def calling_image(
     core: str | None,
     cipher: str | None,
 ) -> Image:
-    """The file gives the memory. The board is generic, unless it is the STM32F4."""
-    if board.name == "stm32f0":
+    """The file gives the memory. The board is generic, unless it has an RNG as that does."""
+    generic = get_board(GENERIC)
+    if board.core != generic.core:
         core = core or board.core
-    board = board if board.has_rng else get_board(GENERIC)
+    board = board if board.has_rng else generic
     with opened_elf(content) as elf:
         layout, attributes = read_layout(elf), read_attributes(elf)
         if profile := other_profile(attributes):
@@ -61,7 +62,7 @@ def calling_image(
     core = _choose_core(path.name, architecture, core, board)
     variables = range(layout.ram[0].start, layout.ram[-1].stop) if layout.ram else range(0)
     base = _free_base(layout, variables)
-    stub = make_stub(signature, addresses, base, board.trigger_pin, fpu=core == "m4")
+    stub = make_stub(signature, addresses, base, board, fpu=core == "m4")
     # The file may be one of ours, whose harness does not run now.
     if {"harness_job", "random_word"} <= symbols.keys():
         _log.warning("%s was built for another call, so random_word gives only zeros", path.name)

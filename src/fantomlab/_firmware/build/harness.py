@@ -1,6 +1,7 @@
 """The lab's part of an image: the harness, set up for one signature, and the linker's script."""
 
 import re
+import tempfile
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -23,6 +24,7 @@ _MOST_SCRUBBED = 128 << 10
 """Of a stack without a bound: all the RAM of any real board, but not the generic one's."""
 _LARGEST_HEAP = 128 << 10
 _IN_EVERY_LIBC = re.compile(r"mem(cpy|move|set|cmp)|strlen|__aeabi_\w+|random_word|harness_rng")
+_MEMORY_ROUTINES = ("libc/string.c", "libc/aeabi.c")
 _STEPS_A_POOL = 32
 _OUR_NAMES = re.compile(r"reset|random_word|(hal|simpleserial|hash_drbg)_\w+")
 _USUAL_SECTIONS = re.compile(r"\.(text|rodata|data|bss)(\..*)?|\.extensions")
@@ -107,14 +109,14 @@ def compile_harness(
     # Each file gets only the settings that it reads, so that images share more objects.
     text = signature_text(signature)
     described = harness | ({"SIGNATURE_SIZE": len(text)} if text else {})
+    fall = {"FALL_OFFSET": recipe.board.trigger_fall.address - recipe.board.trigger_rise.address}
     settings = {
         "harness/commands.c": harness,
         "harness/descriptor.c": described,
-        "harness/measure.S": described | _call_macros(signature),
+        "harness/measure.S": described | _call_macros(signature) | fall,
         "harness/random.c": harness,
         "harness/startup.c": harness,
-        "libc/string.c": {},
-        "libc/aeabi.c": {},
+        **{source: {} for source in _MEMORY_ROUTINES},
         f"hal/{recipe.board.name}.c": {
             "BAUD": BAUD[recipe.protocol],
             "CLOCK_HZ": recipe.board.clock_hz,
@@ -134,6 +136,13 @@ def compile_harness(
         return _compile_support(recipe, source, macros, scratch)
 
     return list(ordered_map(compile_one, settings, 4))
+
+
+def memory_routines(recipe: Recipe) -> list[ObjectFile]:
+    """`memcpy` and its kin, as every image has them."""
+    with tempfile.TemporaryDirectory() as folder:
+        names = [_compile_support(recipe, x, {}, Path(folder)) for x in _MEMORY_ROUTINES]
+        return [ObjectFile(name, Path(folder, name).read_bytes()) for name in names]
 
 
 def _compile_support(recipe: Recipe, source: str, macros: dict[str, Any], scratch: Path) -> str:

@@ -22,8 +22,11 @@ from fantomlab._catalogue import (
     shipped_sources,
 )
 from fantomlab._core import InputError, check_known, check_type, note_files
-from fantomlab._firmware.build.compile import compile_image
+from fantomlab._firmware.assembly.lifting import lift
+from fantomlab._firmware.assembly.listing import Listing
+from fantomlab._firmware.build.compile import compile_image, compile_objects
 from fantomlab._firmware.build.elf_call import calling_image
+from fantomlab._firmware.build.harness import memory_routines
 from fantomlab._firmware.build.recipe import (
     DEFAULT_SHARES,
     PREBUILT_SUFFIXES,
@@ -37,7 +40,6 @@ from fantomlab._target import (
     BOARDS,
     CORES,
     DEFAULT_BOARD,
-    FLASH_BASE,
     GENERATORS,
     MOST_SHARES,
     STOCK_SIGNATURE,
@@ -46,6 +48,7 @@ from fantomlab._target import (
     Executable,
     Image,
     Signature,
+    board_names,
     declaration_of,
     get_board,
     read_descriptor,
@@ -83,8 +86,11 @@ def load_target(
     hardware = get_board(board)
     if generator.startswith("rng") and not hardware.has_rng:
         raise InputError(
-            f"generator {generator} is the STM32F4's, and {board} has none; choose stm32f4"
+            f"generator {generator} needs an RNG, and {board} has none; "
+            f"choose {board_names(lambda each: each.has_rng)}"
         )
+    if build["hard_float"] and hardware.lacks_fpu:
+        raise InputError(f"hard_float needs an FPU, and {board} has none; leave it out")
     if name in host_only_sources():
         raise InputError(f"{name} is for a 64-bit processor, not for {board}; choose board host")
 
@@ -108,8 +114,34 @@ def load_target(
             return _read_call(source.path, signature, hardware, core, cipher or None)
         return _read_image(source.path, hardware, core, shares, cipher or None)
 
-    core = core or hardware.core
-    recipe = Recipe(
+    recipe = replace(_recipe(name, source, build), cipher=cipher, strict=strict)
+    image = _read_image(compile_image(recipe), hardware, recipe.core, None, cipher)
+    details = {"target": name, "version": recipe.toolchain.version, "flags": recipe.target_flags}
+    if generator != GENERATORS[0]:
+        details["generator"] = generator
+    return replace(image, name=name, provenance=image.provenance | details)
+
+
+def load_listing(target: str, **options: Unpack[BuildOptions]) -> Listing:
+    """The code and data that `load_target` has built an image from, as assembly."""
+    build = settle(BuildOptions, options)
+    core = build["core"] or get_board(build["board"]).core
+    name, source = find_source(target, build["shares"], core, str(build["generator"]))
+    if source.path.suffix.lower() not in _SOURCE_SUFFIXES:
+        raise InputError(
+            f"{name} is already linked, so nothing can be put between its instructions; "
+            "name its .c, .S, .o or .a files"
+        )
+    recipe = _recipe(name, source, build)
+    if core == "m0":  # which has no table branch, so that the compilers compute addresses
+        recipe = replace(recipe, defines=(*recipe.defines, "-fno-jump-tables"))
+    return lift(compile_objects(recipe), core, memory_routines(recipe))
+
+
+def _recipe(name: str, source: SourceFile, build: BuildOptions) -> Recipe:
+    board = get_board(build["board"])
+    core = build["core"] or board.core
+    return Recipe(
         source=source.path,
         sources=tuple(map(_find_further_source, build["sources"])),
         include=tuple(map(_find_folder, build["include"])),
@@ -117,21 +149,15 @@ def load_target(
         cflags=tuple(anchored_flags(build["cflags"], Path.cwd())),
         signature=signature_of(build),
         name=name,
-        cipher=cipher,
-        board=hardware,
+        cipher=None,
+        board=board,
         core=core,
-        shares=shares,
-        toolchain=find_toolchain(toolchain, core, hard_float=build["hard_float"]),
-        opt=opt,
+        shares=build["shares"],
+        toolchain=find_toolchain(build["toolchain"], core, hard_float=build["hard_float"]),
+        opt=str(build["opt"]),
         protocol=build["protocol"],
-        generator=generator,
-        strict=strict,
+        generator=str(build["generator"]),
     )
-    image = _read_image(compile_image(recipe), hardware, core, None, cipher)
-    details = {"target": name, "version": recipe.toolchain.version, "flags": recipe.target_flags}
-    if generator != GENERATORS[0]:
-        details["generator"] = generator
-    return replace(image, name=name, provenance=image.provenance | details)
 
 
 def target_name(target: Any) -> str:
@@ -232,16 +258,19 @@ def _read_image(
     )
     try:
         program = read_elf(content) if is_elf else read_hex(content)
-        descriptor = read_descriptor(program.flash)
+        descriptor = read_descriptor(program)
         if descriptor:
             if board.name not in (DEFAULT_BOARD, descriptor.board):
                 raise InputError(f"it is built for {descriptor.board}, not {board.name}")
             board = get_board(descriptor.board)
             if core and CORES.index(core) < CORES.index(descriptor.core):
                 raise InputError(f"it is built for core {descriptor.core}, not {core}")
-        if problem := _misfit(program.flash, board):
-            others = [other.name for other in BOARDS.values() if not _misfit(program.flash, other)]
-            advice = f"try board {others[0]}" if others else "name a function of it with --call"
+        if problem := _misfit(program, board):
+            others = [other for other in BOARDS.values() if not _misfit(program, other)]
+            others.sort(key=lambda other: (not other.is_real, other.core != board.core))
+            advice = (
+                f"try board {others[0].name}" if others else "name a function of it with --call"
+            )
             raise InputError(f"{problem}; {advice}")
         built_shares = descriptor.signature.shares if descriptor else 1
         if shares not in (None, built_shares):
@@ -299,13 +328,16 @@ def _with_harness(image: Image, program: Executable, descriptor: Descriptor) -> 
     )
 
 
-def _misfit(flash: bytes, board: Board) -> str | None:
+def _misfit(program: Executable, board: Board) -> str | None:
     """Why the board cannot boot this, if it cannot."""
+    flash, base = program.flash, program.base
+    if base != board.flash.start:
+        return f"it is linked at {base:#010x}, where {board.name} has no flash"
     if len(flash) > board.flash_size:
         return f"its {len(flash)} bytes exceed the {board.flash_size >> 10} KB of {board.name}"
     stack, entry = struct.unpack_from("<II", flash.ljust(8, b"\0"))
-    if not (entry & 1 and FLASH_BASE <= entry < FLASH_BASE + len(flash)):
-        return f"it has no vector table at {FLASH_BASE:#010x} (the reset vector is {entry:#010x})"
+    if not (entry & 1 and base <= entry < base + len(flash)):
+        return f"it has no vector table at {base:#010x} (the reset vector is {entry:#010x})"
     if not any(stack - 1 in region for region in board.ram):
         return f"its stack starts at {stack:#010x}, outside the RAM of {board.name}"
     return None

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from fantomlab._core import InputError
-from fantomlab._firmware.build.abi import NEEDS_FPU
+from fantomlab._firmware.build.abi import needs_fpu
 from fantomlab._firmware.build.recipe import Recipe
 from fantomlab._firmware.build.toolchains import ToolError, find_toolchain
 from fantomlab._firmware.build.units import Unit, UnitError
-from fantomlab._target import BOARDS, GENERIC, Board
+from fantomlab._target import BOARDS, Board
 
 _FPU_REFUSED = re.compile(
     r"instruction requires:.*(fp registers|VFP)|(processor|FPU) does not support .*`v[a-z]"
@@ -40,10 +40,11 @@ def first_error(output: str) -> str:
 
 
 def larger_board(board: Board) -> str:
-    larger = sorted(
-        (x for x in BOARDS.values() if x.ram_size > board.ram_size), key=lambda x: x.ram_size
-    )
-    names = [f"{x.name} (emulator only)" if x.name == GENERIC else x.name for x in larger]
+    names = [
+        x.name if x.is_real else f"{x.name} (emulator only)"
+        for x in sorted(BOARDS.values(), key=lambda x: x.ram_size)
+        if x.ram_size > board.ram_size and x.flash_size > board.flash_size
+    ]
     return f"a larger board: --board {' or '.join(names)}" if names else "smaller buffers"
 
 
@@ -56,11 +57,11 @@ def explain_compiling(recipe: Recipe, error: ToolError) -> str:
     if _MISSING_HEADER.search(first_error(output)):
         return f"{text}; name its folder with -I (include in Python or a plan)"
     cures = []
-    needs_fpu = bool(_FPU_REFUSED.search(output)) and not recipe.toolchain.hard_float
-    if needs_fpu:
-        cures.append(f"{error.unit.source.name} {NEEDS_FPU}")
+    uses_fpu = bool(_FPU_REFUSED.search(output)) and not recipe.toolchain.hard_float
+    if uses_fpu:
+        cures.append(needs_fpu(error.unit.source.name, recipe))
     if recipe.toolchain.name == "zig":
-        cures += _try_gcc(error.unit, hard_float=needs_fpu or recipe.toolchain.hard_float)
+        cures += _try_gcc(error.unit, hard_float=uses_fpu or recipe.toolchain.hard_float)
     return "; ".join([text, *cures])
 
 

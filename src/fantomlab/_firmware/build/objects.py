@@ -4,6 +4,7 @@ import io
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from elftools.elf.constants import SH_FLAGS
@@ -14,6 +15,7 @@ from fantomlab._target import read_attributes
 
 _ARCHIVE = b"!<arch>\n"
 _MEMBER = struct.Struct("16s32x10s2x")
+_SYMBOL = struct.Struct("<3I2BH")
 _LOCAL, _WEAK = 0, 2
 _FUNCTION = 2
 
@@ -26,6 +28,11 @@ class Symbol(NamedTuple):
     """0 if it is undefined."""
     binding: int
     is_function: bool
+    size: int
+
+    @property
+    def is_weak(self) -> bool:
+        return self.binding == _WEAK
 
     @property
     def is_global(self) -> bool:
@@ -72,11 +79,11 @@ class ObjectFile:
         # Unpacked here, since pyelftools would take seconds for an archive.
         for table in self._of_type("SHT_SYMTAB"):
             names = self.sections[table["sh_link"]].data()
-            for start, value, _, info, _, section in struct.iter_unpack("<3I2BH", table.data()):
+            for start, value, size, info, _, section in _SYMBOL.iter_unpack(table.data()):
                 name = names[start : names.index(0, start)].decode("utf-8", "replace")
                 is_function = info & 15 == _FUNCTION
                 address = value & ~1 if is_function else value
-                self.symbols.append(Symbol(name, address, section, info >> 4, is_function))
+                self.symbols.append(Symbol(name, address, section, info >> 4, is_function, size))
         self.references = [
             Reference(table["sh_info"], address, info & 0xFF, self.symbols[info >> 8])
             for table in self._of_type("SHT_REL")
@@ -102,16 +109,39 @@ class ObjectFile:
             if each.binding not in (_LOCAL, _WEAK) and not each.section
         ]
 
-    @property
-    def loaded(self) -> dict[int, Any]:
+    @cached_property
+    def allocated(self) -> dict[int, Any]:
         """The sections that may end up in memory, by number."""
         return {
             number: section
             for number, section in enumerate(self.sections)
-            if section["sh_flags"] & SH_FLAGS.SHF_ALLOC and section["sh_size"]
+            if section["sh_flags"] & SH_FLAGS.SHF_ALLOC
         }
 
     @property
+    def loaded(self) -> dict[int, Any]:
+        """Those that are not empty."""
+        return {number: each for number, each in self.allocated.items() if each["sh_size"]}
+
+    def placed(self) -> tuple[bytes, dict[int, int]]:
+        """A copy whose symbols have distinct addresses, as after linking; and those of sections.
+
+        Its debug information then tells the sections apart.
+        """
+        sizes = [section["sh_size"] + 4 & ~3 for section in self.allocated.values()]
+        starts = dict(zip(self.allocated, accumulate(sizes, initial=4), strict=False))
+        content = bytearray(self.content)
+        for table in self._of_type("SHT_SYMTAB"):
+            for at in range(
+                table["sh_offset"], table["sh_offset"] + table["sh_size"], _SYMBOL.size
+            ):
+                name, value, *others, section = _SYMBOL.unpack_from(content, at)
+                _SYMBOL.pack_into(
+                    content, at, name, value + starts.get(section, 0), *others, section
+                )
+        return bytes(content), starts
+
+    @cached_property
     def code(self) -> dict[int, bytes]:
         """By the number of its section."""
         return {

@@ -1,8 +1,9 @@
 """All that decides an image, but for the contents of its files."""
 
 import hashlib
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -80,7 +81,16 @@ def cache_key(*inputs: object, folders: Iterable[str] = (".",)) -> str:
     digest = hashlib.sha256(repr((inputs, source_digest("_firmware", "_target"))).encode())
     firmware = resource("firmware")
     for folder in folders:
-        for path in sorted((firmware / folder).rglob("*")):
-            if path.is_file():
-                digest.update(bytes(path.relative_to(firmware)) + path.read_bytes())
+        for name, content in _files_below(firmware / folder, folder):
+            digest.update(os.fsencode(name) + content)
     return digest.hexdigest()[:32]
+
+
+def _files_below(folder: str | Path, name: str) -> Iterator[tuple[str, bytes]]:
+    """Without pathlib, which would take most of the time to load a cached image."""
+    for entry in sorted(os.scandir(folder), key=lambda each: each.name):
+        if entry.is_dir(follow_symlinks=False):
+            yield from _files_below(entry.path, f"{name}/{entry.name}")
+        elif entry.is_file():
+            with open(entry, "rb", buffering=0) as file:  # noqa: PTH123
+                yield f"{name}/{entry.name}", file.read()
