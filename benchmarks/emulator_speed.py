@@ -1,6 +1,6 @@
-"""Traces per second of the emulated bench, beside bare Unicorn and rainbow, and its memory.
+"""Traces per second of `simulate`, beside bare Unicorn and rainbow, and the memory of `record`.
 
-    python benchmarks/emulator_speed.py
+    python benchmarks/emulator_speed.py [--speed]
 
 All three run the same `fantomas/table` image. Needs the `benchmarks` extra.
 """
@@ -19,14 +19,13 @@ from rainbow import HammingWeight, TraceConfig
 from rainbow.generics import rainbow_cortexm
 from unicorn import arm_const
 
-from fantomlab._capture.campaign import Campaign
-from fantomlab._capture.schedule import Schedule
-from fantomlab._capture.setup import load_image, open_emulator
+import fantomlab
+from fantomlab._capture.setup import load_image
 from fantomlab._target.boards import FLASH_BASE, RAM_BASE
 from fantomlab._target.image import Image
 from fantomlab.ciphers import get_cipher
 
-ROUNDS = 7
+TARGET, TRACES, ROUNDS = "fantomas/table", 200_000, 7
 OUTPUT, INPUT, KEY, STACK = RAM_BASE, RAM_BASE + 16, RAM_BASE + 32, RAM_BASE + 0x8000
 RETURN = FLASH_BASE + 0x3FF00
 ARGUMENTS = {
@@ -88,13 +87,24 @@ def rainbow(image: Image) -> Contender:
     return calls(device.emu, image, 20, take_trace)
 
 
-def fantomlab(image: Image, noise: float, threads: int) -> Contender:
-    """The whole campaign loop: drawing inputs, emulating, and checking every ciphertext."""
-    campaign = Campaign(open_emulator(image, {"noise": noise}), Schedule.create(image, seed=1))
-    return lambda: sum(
-        len(batch)
-        for batch in campaign.read(range(200_000 * threads), campaign.batch_size, threads)
+def simulate(noise: float, threads: int) -> Contender:
+    """The whole public call: loading, booting, emulating, and checking every ciphertext."""
+    plaintexts = np.random.default_rng(1).integers(0, 256, (TRACES, 16), np.uint8)
+    options: dict[str, Any] = {"noise": noise, "threads": threads}
+    return lambda: len(fantomlab.simulate(TARGET, plaintexts, bytes(16), **options))
+
+
+def first_call() -> float:
+    """The seconds of a fresh process's first `simulate`, with all of it but the imports."""
+    program = (
+        "import time, numpy as np, fantomlab\n"
+        f"blocks = np.random.default_rng(1).integers(0, 256, ({TRACES}, 16), np.uint8)\n"
+        "fantomlab.simulate('fantomas/ct', blocks[:1], bytes(16))\n"
+        "start = time.perf_counter()\n"
+        f"fantomlab.simulate('{TARGET}', blocks, bytes(16), noise=0)\n"
+        "print(time.perf_counter() - start)"
     )
+    return float(subprocess.check_output([sys.executable, "-c", program]))
 
 
 def peak_memory(target: str, traces: int) -> tuple[int, float]:
@@ -111,18 +121,19 @@ def peak_memory(target: str, traces: int) -> tuple[int, float]:
 
 
 def main() -> None:
-    image = load_image("fantomas/table", {})
+    image = load_image(TARGET, {})
     contenders = {
         "Unicorn, no hook, no trace": bare_unicorn(image),
         "rainbow, register weights": rainbow(image),
-        "fantomlab, no noise, 2 threads": fantomlab(image, 0, 2),
-        "fantomlab, Gaussian noise, 2 threads": fantomlab(image, 4.5, 2),
-        "fantomlab, no noise, 1 thread": fantomlab(image, 0, 1),
-        "fantomlab, Gaussian noise, 1 thread": fantomlab(image, 4.5, 1),
+        "`simulate`, no noise, 2 threads": simulate(0, 2),
+        "`simulate`, Gaussian noise, 2 threads": simulate(4.5, 2),
+        "`simulate`, no noise, 1 thread": simulate(0, 1),
+        "`simulate`, Gaussian noise, 1 thread": simulate(4.5, 1),
     }
     rates = dict.fromkeys(contenders, 0.0)
+    # Each twice in a row: a virtual machine may be slow to get back memory that it has just freed.
     for _ in range(ROUNDS):
-        for name, run in contenders.items():
+        for name, run in [each for each in contenders.items() for _ in range(2)]:
             start = time.perf_counter()
             count = run()
             rates[name] = max(rates[name], count / (time.perf_counter() - start))
@@ -130,6 +141,7 @@ def main() -> None:
     print("| Engine | Traces/s | Times Unicorn | Times rainbow |\n|---|--:|--:|--:|")
     for name, rate in rates.items():
         print(f"| {name} | {rate:,.0f} | {rate / plain:.3g} | {rate / hooked:,.0f} |")
+    print(f"\nThe first call of a process: {TRACES / first_call() / plain:.3g} times Unicorn")
     if "--speed" in sys.argv:
         return
 
@@ -138,7 +150,7 @@ def main() -> None:
         long_target = Path(folder, "long.c")
         long_target.write_text(LONG_TARGET)
         for target, counts in {
-            "fantomas/table": (100_000, 1_000_000),
+            TARGET: (100_000, 1_000_000),
             str(long_target): (2_000, 10_000),
         }.items():
             for traces in counts:

@@ -12,7 +12,7 @@ from fantomlab._firmware.build import load
 from fantomlab.ciphers import get_cipher
 from support import require_program
 from support.targets import TARGETS, blocks, build_foreign, need_toolchain, write_target
-from support.variants import EVERYTHING
+from support.variants import EVERYTHING, pairs
 
 
 def assert_engines_agree(target, count, compared, **options):
@@ -44,6 +44,7 @@ def no_silent_fallback(caplog, request):
 
 
 SHIPPED = [*shipped_sources(), "fantomas/hardened"]
+SAMPLE = [name for name in SHIPPED if "fantomas/" in name][::-2]
 F0 = {"board": "stm32f0", "toolchain": "gcc"}
 CACHED = {"board": "stm32f4", "core": "m3", "wait_states": 5, "data_cache": True}
 
@@ -55,7 +56,7 @@ CACHED = {"board": "stm32f4", "core": "m3", "wait_states": 5, "data_cache": True
         ("fantomas/ct", F0),
         ("fantomas/preload", CACHED),
         # The other LS-designs are the same sources with other constants.
-        *[(name, {}) for name in SHIPPED if EVERYTHING or "fantomas/" in name],
+        *[(name, {}) for name in (SHIPPED if EVERYTHING else SAMPLE)],
         ("robin-star/compact", {}),
         ("aes128/bytewise", CACHED),
     ],
@@ -87,9 +88,9 @@ if EVERYTHING:
     BUILDS.append(("zig", "m3"))
 
 
-@pytest.mark.parametrize(("toolchain", "core"), BUILDS)
-@pytest.mark.parametrize("opt", ["0", "1", "2", "3", "s"])
-def test_everyday_c_at_every_level(on_the_host, toolchain, core, opt):
+@pytest.mark.parametrize(("build", "opt"), pairs(BUILDS, "0123s"), ids=str)
+def test_everyday_c_at_every_level(on_the_host, build, opt):
+    toolchain, core = build
     need_toolchain(toolchain)
     options = {"toolchain": toolchain, "core": core, "opt": opt}
     batch = assert_engines_agree(TARGETS / "everyday.c", 300, 3, **options)

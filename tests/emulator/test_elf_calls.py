@@ -269,7 +269,7 @@ def test_no_real_board_takes_it(app):
 
 
 def test_firmware_without_a_uart_is_told_of_call(tmp_path, app):
-    with pytest.raises(InputError, match=r"outside an STM32's flash.*--call"):
+    with pytest.raises(InputError, match=r"outside a board's flash.*--call"):
         load_target(app)
     source = (
         "void reset(void) { for (;;); }\n"

@@ -8,7 +8,8 @@ from fantomlab._emulator.batch.engine import BatchEngine
 from fantomlab._emulator.unicorn.engine import ReferenceEngine
 from fantomlab._firmware import load_target
 from fantomlab._isa import PIPELINE_TERMS, Term, Timing
-from support.targets import write_target
+from support.native import Watch
+from support.targets import build_foreign, write_target
 from support.thumb import EVERY_WORD, launch, random_jobs, random_program
 
 
@@ -48,6 +49,41 @@ def test_counts_equal_those_of_the_recorded_words(seed, count):
     for number in (1, 0):
         engine.tally([jobs], tally, number)
         assert from_tally(engine, tally, number) == expected
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_compiled_code_gives_the_same_counts(monkeypatch, seed):
+    watch, rng = Watch(monkeypatch), np.random.default_rng(seed)
+    setup, jobs = launch(random_program(rng, "m3", 10), "m3"), random_jobs(rng, 9)
+    engine, tally = BatchEngine(setup), Tally(Term, 1, 4096)
+    for rows in ([0, 0], [0, 0, 0], range(9), range(9)):
+        engine.tally([jobs[rows]], tally, 0)
+        expected = from_words(ReferenceEngine(setup).observe(jobs[rows], EVERY_WORD))
+        assert from_tally(engine, tally) == expected
+    assert watch.compiled_tiles >= 2
+
+
+def test_compiled_code_counts_lanes_that_have_looped_unequally(monkeypatch, tmp_path):
+    body = """for (unsigned pass = 0; pass < 2; pass++)
+        for (unsigned i = 0; i <= (in[pass] & 3u); i++)
+            *(volatile uint8_t *)out += in[4 + i] ^ key[pass];"""
+    image = load_target(write_target(tmp_path, body), opt="s")
+    watch, machine = Watch(monkeypatch), Machine(image, Timing(image.core))
+    calls, tally = image.signature.trial_calls(70), Tally(PIPELINE_TERMS, 1, 4000)
+    for _ in range(2):
+        machine.tally([calls], tally, 0)
+        assert from_tally(machine, tally) == from_words(machine.observe(calls))
+    assert watch.compiled_tiles
+
+
+def test_compiled_code_counts_nothing_before_the_trigger(monkeypatch, tmp_path):
+    image = load_target(build_foreign(tmp_path)[1])
+    watch, machine = Watch(monkeypatch), Machine(image, Timing(image.core))
+    calls, tally = image.signature.trial_calls(40), Tally(PIPELINE_TERMS, 1, 60_000)
+    for _ in range(2):
+        machine.tally([calls], tally, 0)
+    assert from_tally(machine, tally) == from_words(machine.observe(calls))
+    assert watch.compiled_tiles
 
 
 def test_parts_share_the_rows_out_and_a_full_table_says_so():

@@ -92,15 +92,18 @@ def matched_inputs(
 
 def _run(campaign: Campaign, values: Mapping[str, Bytes], count: int, threads: int | None) -> Batch:
     def acquire(span: range) -> Batch:
-        rows = {name: each[span.start : span.stop] for name, each in values.items()}
-        return campaign.acquire(campaign.schedule.share(span, rows))
+        rows = slice(span.start, span.stop)
+        stimuli = campaign.schedule.share(span, {name: each[rows] for name, each in values.items()})
+        return campaign.acquire(stimuli, None if room is None else room[rows])
 
+    room = None
     if isinstance(bench := campaign.bench, EmulatedBench):
         what = f"{count:,} traces of {bench.samples:,} samples"
         size = bench.trace_bytes * (count + min(count, bench.batch_size))
         require_memory(size, what, "simulate fewer at a time, or `record` them to disk")
+        room = np.empty((count, bench.samples), np.int16)
     batches = campaign.in_order(acquire, range(count), campaign.batch_size, threads)
-    whole = join(batches, count, campaign.info)
+    whole = join(batches, count, campaign.info, room)
     return replace(whole, doubts=tuple(campaign.doubts(whole.lengths, whole.fields["cycles"])))
 
 

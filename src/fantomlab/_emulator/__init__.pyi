@@ -1,9 +1,18 @@
 from .batch.counter import CountingEngine as CountingEngine, Usage as Usage
-from .batch.engine import Statics as Statics
 from .batch.simd import WIDTH as WIDTH
+from .batch.tile import Statics as Statics
 from .boot import Boot as Boot
-from .engine import Buffers as Buffers, Cycle as Cycle, Launch as Launch
-from .faults import EmulationError as EmulationError, UnsupportedError as UnsupportedError
+from .engine import (
+    Buffers as Buffers,
+    Cycle as Cycle,
+    Launch as Launch,
+    SummedExecution as SummedExecution,
+)
+from .faults import (
+    EmulationError as EmulationError,
+    NotSummableError as NotSummableError,
+    UnsupportedError as UnsupportedError,
+)
 from .leakage.axis import SampleAxis as SampleAxis
 from .leakage.calibration import (
     MOST_PHASES as MOST_PHASES,
@@ -30,7 +39,11 @@ from .leakage.sample_map import Region as Region, SampleMap as SampleMap
 from .leakage.sensor import Sensor as Sensor, ShapedSensor as ShapedSensor
 from .lowering.microcode import LANES as LANES
 from .machine import Machine as Machine
-from .observation import MAX_OBSERVED_BYTES as MAX_OBSERVED_BYTES, TableFullError as TableFullError
+from .observation import (
+    MAX_OBSERVED_BYTES as MAX_OBSERVED_BYTES,
+    Observation as Observation,
+    TableFullError as TableFullError,
+)
 from .tally import (
     CELL_NAMES as CELL_NAMES,
     CELLS as CELLS,

@@ -96,9 +96,10 @@ class Boot:
 
 
 def _never_polls(image: Image, error: EmulationError, limit: int | None) -> str:
+    uart = image.board.registers.uart.name
     if error.fault is not Fault.ENDLESS:
-        return f"{error}. It never polled its UART (USART1). {_USE_CALL}"
+        return f"{error}. It never polled its UART ({uart}). {_USE_CALL}"
     return (
-        f"{image.name} never polls its UART (USART1 of the {image.board.name}): {limit:,} "
+        f"{image.name} never polls its UART ({uart} of the {image.board.name}): {limit:,} "
         f"instructions after reset (max_cycles) it is in {image.locate(error.address)}. {_USE_CALL}"
     )

@@ -71,9 +71,21 @@ class Execution:
     outputs: Bytes
 
 
+@dataclass(frozen=True)
+class SummedExecution:
+    """The same for two classes of jobs, with exact sums in place of the traces."""
+
+    powers: Array
+    """(class, the samples and their squares, cycle) int64"""
+    clipped: Array
+    """For each cycle, whether a sample was at a limit of the ADC."""
+    cycles: Array
+    outputs: Bytes
+
+
 class Engine(Protocol):
-    def run(self, jobs: Bytes, weights: Weights) -> Execution:
-        """Run each row of `jobs`."""
+    def run(self, jobs: Bytes, weights: Weights, room: Array | None = None) -> Execution:
+        """Run each row of `jobs`. The traces may come to lie in `room`: contiguous int16."""
 
     def observe(self, jobs: Bytes, selection: Selection) -> Observation:
         """Run each row of `jobs`, and keep the words behind the samples."""

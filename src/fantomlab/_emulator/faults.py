@@ -69,6 +69,10 @@ class UnsupportedError(Exception):
     """The batch engine cannot run this; the reference engine can."""
 
 
+class NotSummableError(Exception):
+    """These calls cannot be summed as they run. Their traces can still be made."""
+
+
 def fault_error(
     image: Image, fault: Fault, address: int, detail: int = 0, caller: int | None = None
 ) -> EmulationError:
@@ -76,6 +80,8 @@ def fault_error(
     message = _MESSAGES[fault]
     if fault is Fault.ENDLESS and not detail:
         message = "endless loop: it repeats with the same registers and memory"
+    if fault is Fault.FPU_OFF and image.board.lacks_fpu:
+        message = "use of the FPU, which the {board} lacks"
     what = message.format(
         detail=detail,
         board=image.board.name if image.entry is None else "ELF file",
@@ -99,8 +105,8 @@ def _advice(image: Image, fault: Fault, detail: int) -> str | None:
         return (
             f"that is a call of A32 code, as in a library for another core: {COMPILE_FOR_CORTEX_M}"
         )
-    if fault is Fault.STACK and image.entry is None and image.board.name != GENERIC:
-        return "board generic has megabytes of stack (--board generic)"
+    if fault is Fault.STACK and image.entry is None and image.board.is_real:
+        return f"board {GENERIC} has megabytes of stack (--board {GENERIC})"
     if fault in (Fault.READ, Fault.WRITE) and PERIPHERALS <= detail < _END_OF_PERIPHERALS:
         return "if that is a peripheral, the emulator lacks it"
     if fault in _BAD_ADDRESSES and not image.signature.is_block_cipher:

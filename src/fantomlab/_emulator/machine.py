@@ -7,11 +7,15 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
+import numpy as np
+
 from fantomlab._core import Array, Bytes, FantomlabError, InputError, duration
-from fantomlab._emulator.batch.engine import BatchEngine, Statics
+from fantomlab._emulator.batch.engine import BatchEngine
+from fantomlab._emulator.batch.kernel_noise import Adc
+from fantomlab._emulator.batch.tile import Statics
 from fantomlab._emulator.boot import Boot
-from fantomlab._emulator.engine import Cycle, Engine, Execution, Launch
-from fantomlab._emulator.faults import EmulationError, Fault, UnsupportedError
+from fantomlab._emulator.engine import Cycle, Engine, Execution, Launch, SummedExecution
+from fantomlab._emulator.faults import EmulationError, Fault, NotSummableError, UnsupportedError
 from fantomlab._emulator.leakage.model import Weights, model_weights
 from fantomlab._emulator.observation import MAX_OBSERVED_BYTES, Observation, Selection
 from fantomlab._emulator.tally import Tally
@@ -112,8 +116,34 @@ class Machine:
         jobs = self.image.signature.pack(calls)
         return jobs if self.image.has_harness else stock_request(self.protocol, jobs)
 
-    def run(self, calls: Calls, weights: Weights) -> Execution:
-        return self._on_engine(lambda engine: engine.run(self.jobs(calls), weights), calls)
+    def run(self, calls: Calls, weights: Weights, room: Array | None = None) -> Execution:
+        return self._on_engine(lambda engine: engine.run(self.jobs(calls), weights, room), calls)
+
+    def run_start(self, calls: Calls, weights: Weights, cycles: int) -> Array:
+        """(calls, cycles) the first samples of `run`. What comes later may not be executed."""
+
+        def start(engine: Engine) -> Array:
+            if isinstance(engine, BatchEngine):
+                return engine.run_start(self.jobs(calls), weights, cycles)
+            traces = engine.run(self.jobs(calls), weights).traces[:, :cycles]
+            return np.pad(traces, ((0, 0), (0, cycles - traces.shape[1])))
+
+        return self._on_engine(start, calls)
+
+    def sum_classes(
+        self, calls: Calls, weights: Weights, groups: Array, adc: Adc, stop: int
+    ) -> SummedExecution:
+        """Sum what `adc` makes of the samples before `stop`, for the calls of groups 0 and 1.
+
+        Raises `NotSummableError` if only the reference engine can run the code.
+        """
+
+        def work(engine: Engine) -> SummedExecution:
+            if not isinstance(engine, BatchEngine):
+                raise NotSummableError
+            return engine.sum_classes(self.jobs(calls), weights, groups, adc, stop)
+
+        return self._on_engine(work, calls)
 
     def observe(
         self,

@@ -5,20 +5,17 @@ from collections.abc import Iterable
 import numpy as np
 
 from fantomlab._core import Array
-from fantomlab._target import Board, Image
+from fantomlab._target import BOARDS, Board, Image
 
 PERIPHERALS, AHB2, CORE_PERIPHERALS = 0x40000000, 0x50000000, 0xE0000000
-CLOCK_TREE, CLOCK_TREE_SIZE = 0x40021000, 0x3000
-"""The clock and flash controllers of every board."""
 BIT_BAND, BIT_BAND_SIZE = 0x42000000, 0x600000
 """Each word here stands for one bit of the registers from PERIPHERALS. ST's HAL uses them."""
 PERIPHERAL_WINDOWS = (
-    (PERIPHERALS, 0x30000),  # APB1, APB2, AHB1
+    *sorted({(x.start, len(x)) for board in BOARDS.values() for x in board.registers.windows}),
     (BIT_BAND, BIT_BAND_SIZE),
-    (0x48000000, 0x2000),  # GPIO of the F0 and F3
-    (AHB2, 0x61000),  # ADC of the F3; USB and RNG of the F4
     (CORE_PERIPHERALS, 0x43000),  # with the counters
 )
+"""(base, size) of those of all boards, so that the kernels have them as constants."""
 
 
 def ram_regions(board: Board) -> list[tuple[int, int]]:

@@ -43,7 +43,8 @@ class Path(Sequence[Cycle]):
     def __getitem__(self, cycle: int | slice) -> "Cycle | Path":
         if isinstance(cycle, slice):
             return Path(self.instructions, self.entries[cycle], self.on_ram_bus[cycle])
-        return self._cycles[int(self.entries[cycle])]
+        entry = self.entries.item(cycle)
+        return Cycle(self.instructions[entry >> 1], not entry & 1)
 
     def __iter__(self) -> Iterator[Cycle]:
         for some in spans(len(self), CYCLES_AT_ONCE):

@@ -1,7 +1,6 @@
-"""Just enough of an STM32's clock tree, UART, GPIO, RNG and counters to run polled firmware."""
+"""Just enough of a chip's clock tree, UART, GPIO, RNG and counters to run polled firmware."""
 
 from collections import deque
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,11 +8,8 @@ from fantomlab._core import Array, Bytes
 from fantomlab._emulator.memory_map import BIT_BAND, BIT_BAND_SIZE, PERIPHERALS
 from fantomlab._emulator.splitmix import LOW_64, STEP, mix
 from fantomlab._isa import WORD
-from fantomlab._target import GENERIC, SEED_SIZE, Board
+from fantomlab._target import SEED_SIZE, Board
 
-GPIO_ODR, GPIO_BSRR, GPIO_BRR = 0x14, 0x18, 0x28
-UART_RXNE = 1 << 5
-UART_READY = 1 << 6 | 1 << 7 | 1 << 21 | 1 << 22  # TC, TXE and both enable acknowledgements
 IDLE_POLLS = 64
 """This many status reads in a row, with nothing to receive, mean that the firmware waits."""
 
@@ -25,39 +21,6 @@ PRIVILEGED_FPU_ACCESS = 0x5 << 20
 
 _CYCCNT, _SYSTICK_RELOAD, SYSTICK_VALUE = 0xE0001004, 0xE000E014, 0xE000E018
 _MAX_LOGGED_WRITES = 10_000
-
-
-@dataclass(frozen=True, kw_only=True)
-class RegisterMap:
-    rcc_cr: int
-    rcc_cfgr: int
-    gpio_a: int
-    uart_status: int
-    uart_receive: int
-    uart_transmit: int
-    uart_clear: int
-    """Written to clear error flags."""
-
-
-_F3 = RegisterMap(
-    rcc_cr=0x40021000,
-    rcc_cfgr=0x40021004,
-    gpio_a=0x48000000,
-    uart_status=0x4001381C,
-    uart_receive=0x40013824,
-    uart_transmit=0x40013828,
-    uart_clear=0x40013820,
-)
-_F4 = RegisterMap(
-    rcc_cr=0x40023800,
-    rcc_cfgr=0x40023808,
-    gpio_a=0x40020000,
-    uart_status=0x40011000,
-    uart_receive=0x40011004,
-    uart_transmit=0x40011004,
-    uart_clear=0x40011000,
-)
-REGISTER_MAPS = {"stm32f0": _F3, "stm32f3": _F3, "stm32f4": _F4, GENERIC: _F4}
 
 
 def rng_runs(board: Board, registers: dict[int, int]) -> bool:
@@ -84,8 +47,9 @@ class Peripherals:
     """Registers by word address. Those with no behaviour here read back what was written."""
 
     def __init__(self, board: Board, rng_period: int = 0) -> None:
-        self.map = REGISTER_MAPS[board.name]
-        self.registers = {self.map.rcc_cr: 0x83}
+        self._map = board.registers
+        self._gpio, self._uart = self._map.gpio, self._map.uart
+        self.registers = dict(self._map.after_reset)
         self.writes: list[tuple[int, int]] = []
         self.received: deque[int] = deque()
         self.transmitted = bytearray()
@@ -105,9 +69,7 @@ class Peripherals:
 
     @property
     def trigger(self) -> bool:
-        return bool(
-            self.registers.get(self.map.gpio_a + GPIO_ODR, 0) >> self._board.trigger_pin & 1
-        )
+        return bool(self.registers.get(self._gpio.output, 0) >> self._board.trigger_pin & 1)
 
     def read(self, address: int) -> int:
         self.last_read = self._value(address) & WORD
@@ -117,20 +79,17 @@ class Peripherals:
         if alias := _bit_band(address):
             return self._value(alias[0]) >> alias[1] & 1
         stored = self.registers.get(address, 0)
-        if address == self.map.uart_status:
+        uart = self._uart
+        if address == uart.status:
             self.uart_polled = True
             if self.received:
-                return UART_READY | UART_RXNE
+                return uart.ready | uart.pending
             self.idle_polls += 1
-            return UART_READY
-        if address == self.map.uart_receive:
+            return uart.ready
+        if address == uart.receive:
             return self.received.popleft() if self.received else 0
-        if address == self.map.rcc_cr:
-            # Each oscillator's ready bit sits above its enable bit.
-            enables = 1 | (1 << 16 | 1 << 24 if self.clock_present else 0)
-            return stored & ~(2 | 1 << 17 | 1 << 25) | (stored & enables) << 1
-        if address == self.map.rcc_cfgr:
-            return stored & ~0xC | ((stored & 3) << 2 if self.clock_present else 0)
+        if address in self._map.clock_tree:
+            return self._with_ready_flags(address, stored)
         if address in (RNG_SR, RNG_DR):
             running = self.rng_alive and rng_runs(self._board, self.registers)
             return self._read_rng(address) if running else 0
@@ -139,6 +98,15 @@ class Peripherals:
         if address == SYSTICK_VALUE:
             return (stored - self.cycles) % (self.registers.get(_SYSTICK_RELOAD, 0) + 1)
         return stored
+
+    def _with_ready_flags(self, address: int, value: int) -> int:
+        for flags in self._map.ready_flags:
+            if flags.register == address:
+                ready = value << flags.above if flags.above else WORD
+                value &= ~flags.mask
+                if self.clock_present or not flags.need_scope:
+                    value |= ready & flags.mask
+        return value
 
     def _read_rng(self, address: int) -> int:
         """Time stands still while the trigger is low, so a word is always ready then."""
@@ -159,17 +127,20 @@ class Peripherals:
         """Write the bits of `value` that `mask` selects."""
         if alias := _bit_band(address):
             address, value, mask = alias[0], (value & 1) << alias[1], 1 << alias[1]
-        if address == self.map.uart_transmit:
+        if address == self._uart.transmit:
             self.transmitted.append(value & 0xFF)
             self.idle_polls = 0
             return
         if len(self.writes) < _MAX_LOGGED_WRITES:
             self.writes.append((address, value))
-        output = self.map.gpio_a + GPIO_ODR
-        if address == self.map.gpio_a + GPIO_BSRR:
-            address, mask = output, (value | value >> 16) & 0xFFFF
-        elif address == self.map.gpio_a + GPIO_BRR:
-            address, mask, value = output, value & 0xFFFF, 0
+        gpio = self._gpio
+        pins = 0xFFFF if gpio.set_has_clear_half else WORD
+        if address == gpio.set:
+            address, mask = gpio.output, (value | (value & ~pins) >> 16) & pins
+        elif address == gpio.clear:
+            address, mask, value = gpio.output, value & pins, 0
+        elif address == CPACR and self._board.lacks_fpu:
+            value = 0
         elif address == _CYCCNT:
             value -= self.cycles
         elif address == SYSTICK_VALUE:

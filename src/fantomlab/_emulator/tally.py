@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from fantomlab._core import Array
+from fantomlab._core import Array, paged_zeros
 from fantomlab._emulator.batch.kernel_words import WordTable
 from fantomlab._emulator.observation import ROW, Selection
 from fantomlab._isa import Term
@@ -36,7 +36,7 @@ class Tally:
     ) -> None:
         self.part, self.parts = part, parts
         self._table = WordTable.empty(Selection(tuple(terms), None, 0), capacity, 0)
-        self.counts = np.zeros((classes, capacity, CELLS), np.uint8)
+        self.counts = paged_zeros((classes, capacity, CELLS), np.uint8)
         self.runs = np.zeros((classes, capacity), np.uint8)
         """How many calls reached the row."""
         self.witness = np.zeros((classes, capacity), np.uint8)

@@ -43,7 +43,13 @@ from .registers import (
     register_index as register_index,
 )
 from .special import may_read_q as may_read_q
-from .table import MNEMONICS as MNEMONICS, OPCODES as OPCODES, Form as Form, Kind as Kind
+from .table import (
+    MNEMONICS as MNEMONICS,
+    OPCODES as OPCODES,
+    UNLISTED as UNLISTED,
+    Form as Form,
+    Kind as Kind,
+)
 from .timing import (
     CACHE_LINE_BITS as CACHE_LINE_BITS,
     CACHE_LINES as CACHE_LINES,

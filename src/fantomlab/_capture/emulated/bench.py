@@ -29,12 +29,13 @@ from fantomlab._emulator import (
     SampleMap,
     Sensor,
     ShapedSensor,
+    SummedExecution,
     calibration_table,
     model_weights,
 )
 from fantomlab._isa import Term, Timing
 from fantomlab._options import EmulatorOptions
-from fantomlab._target import Calls, Image, Shares
+from fantomlab._target import Calls, Image, Shares, board_names
 
 CALIBRATED = "calibration"
 """The `model` in the settings of traces that a calibration predicts."""
@@ -61,11 +62,16 @@ def _tables(image: Image) -> range:
 
 
 def timing_model(image: Image, options: EmulatorOptions, revision: int = MODEL_REVISION) -> Timing:
-    if image.board.name != "stm32f4":
-        if options["wait_states"]:
-            raise InputError("wait_states and data_cache model the STM32F4: choose board stm32f4")
-        if options["rng_period"] is not None:
-            raise InputError("rng_period models the STM32F4's RNG: choose board stm32f4")
+    if options["wait_states"] and not image.board.has_flash_cache:
+        raise InputError(
+            f"wait_states and data_cache are not modelled on {image.board.name}: "
+            f"choose board {board_names(lambda each: each.has_flash_cache)}"
+        )
+    if options["rng_period"] is not None and not image.board.has_rng:
+        raise InputError(
+            f"rng_period models an RNG, and {image.board.name} has none: "
+            f"choose board {board_names(lambda each: each.has_rng)}"
+        )
     timing, period = Timing.of(image, manuals=revision == FIRST_REVISION), options["rng_period"]
     return replace(
         timing,
@@ -154,8 +160,9 @@ class EmulatedBench:
         if not self.probe.is_plain:
             self.trace_bytes += 2 * longest * len(self.probe.groups)
         arguments = image.signature.job_size + image.signature.output_size
+        self.argument_bytes = _COPIES_OF_ARGUMENTS * arguments
         if arguments > _SMALL_ARGUMENTS:
-            self.trace_bytes += _COPIES_OF_ARGUMENTS * arguments
+            self.trace_bytes += self.argument_bytes
         self.batch_size = self._fitting_batch()
 
     def _longest_call(self) -> int:
@@ -203,8 +210,10 @@ class EmulatedBench:
             weights = dict(self.probe.weights)
         return {"bench": "emulator", **settings, "weights": weights, "core": self.image.core}
 
-    def acquire(self, stimuli: Stimuli) -> Acquisition:
-        execution, *others = (self.machine.run(stimuli, x.weights) for x in self.probe.groups)
+    def acquire(self, stimuli: Stimuli, room: Array | None = None) -> Acquisition:
+        first, *later = self.probe.groups
+        execution = self.machine.run(stimuli, first.weights, room)
+        others = [self.machine.run(stimuli, group.weights) for group in later]
         where = execution.cycles, stimuli.noise_seed, stimuli.first
         if isinstance(self._sensor, Sensor):
             traces, lengths = self._sensor.measure(execution.traces, *where)
@@ -217,6 +226,24 @@ class EmulatedBench:
             cycles=execution.cycles,
             outputs=self.image.signature.unpack(execution.outputs),
         )
+
+    @property
+    def can_sum(self) -> bool:
+        """Whether each sample is one cycle's, so that the engine can sum it as it is made."""
+        plain = isinstance(self._sensor, Sensor) and not self._sensor.copies
+        return plain and self.machine.is_batch
+
+    def sum_classes(self, stimuli: Stimuli, stop: int) -> SummedExecution:
+        """Of the traces that `acquire` would give, up to sample `stop`."""
+        assert isinstance(self._sensor, Sensor)
+        assert stimuli.groups is not None
+        adc = self._sensor.adc(stimuli.noise_seed, stimuli.first, len(stimuli))
+        return self.machine.sum_classes(
+            stimuli, self.probe.groups[0].weights, stimuli.groups, adc, stop
+        )
+
+    def provenance(self) -> dict[str, Any]:
+        return {"samples_per_cycle": self.axis.samples_per_cycle, "model_revision": self.revision}
 
     def doubts(self) -> list[str]:
         """Why the traces so far may miss a leak."""

@@ -93,6 +93,7 @@ class EmulatedScope:
         """There is nothing to disconnect."""
 
     def arm(self) -> None:
+        """Wait for the next trigger."""
         self._board.run()
         self._board.windows.clear()
         self._values = None
@@ -111,6 +112,7 @@ class EmulatedScope:
         return False
 
     def get_last_trace(self, as_int: bool = False) -> Array:
+        """The samples of the last capture; with `as_int`, as the ADC's codes."""
         if self._values is None:
             raise FantomlabError("there is no trace: arm, send a block, and then capture")
         return _codes((self._values + 0.5) * _LEVELS) if as_int else self._values

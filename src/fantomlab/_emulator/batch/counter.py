@@ -6,13 +6,14 @@ import numpy as np
 
 from fantomlab._core import Bytes
 from fantomlab._emulator.batch.counter_kernel import CounterSlot, count
-from fantomlab._emulator.batch.engine import failure, start_rows
+from fantomlab._emulator.batch.engine import failure
+from fantomlab._emulator.batch.tile import start_rows
 from fantomlab._emulator.engine import Buffers, Launch
 from fantomlab._emulator.lowering import microcode as rows
 from fantomlab._emulator.lowering.microcode import Status
 from fantomlab._emulator.lowering.program import Program
 from fantomlab._emulator.memory_map import offset_in, region_table, whole_flash
-from fantomlab._emulator.peripherals import GPIO_BSRR, REGISTER_MAPS, rng_runs, rng_states
+from fantomlab._emulator.peripherals import rng_runs, rng_states
 
 
 class Usage(NamedTuple):
@@ -42,8 +43,10 @@ class CountingEngine:
         for slot, value in {
             CounterSlot.MAX_CYCLES: launch.max_cycles,
             CounterSlot.FLASH_BASE: board.flash.start,
-            CounterSlot.TRIGGER_PORT: REGISTER_MAPS[board.name].gpio_a + GPIO_BSRR,
-            CounterSlot.TRIGGER_BIT: 1 << board.trigger_pin,
+            CounterSlot.RISE_ADDRESS: board.trigger_rise.address,
+            CounterSlot.RISE_VALUE: board.trigger_rise.value,
+            CounterSlot.FALL_ADDRESS: board.trigger_fall.address,
+            CounterSlot.FALL_VALUE: board.trigger_fall.value,
             CounterSlot.RNG_RUNNING: rng_runs(board, launch.snapshot.peripherals),
             CounterSlot.RNG_PERIOD: launch.timing.rng_period,
             CounterSlot.GENERATOR: image.symbols.get("random_word", -1),

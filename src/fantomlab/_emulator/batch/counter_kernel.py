@@ -38,24 +38,26 @@ class CounterSlot(IntEnum):
     # Set by the caller.
     MAX_CYCLES = 0
     FLASH_BASE = 1
-    TRIGGER_PORT = 2
-    TRIGGER_BIT = 3
-    RNG_RUNNING = 4
-    RNG_PERIOD = 5
-    GENERATOR = 6  # the address of random_word
-    TARGET_END = 7
-    STACK_FLOOR = 8
-    STACK_TOP = 9
+    RISE_ADDRESS = 2  # of the trigger
+    RISE_VALUE = 3
+    FALL_ADDRESS = 4
+    FALL_VALUE = 5
+    RNG_RUNNING = 6
+    RNG_PERIOD = 7
+    GENERATOR = 8  # the address of random_word
+    TARGET_END = 9
+    STACK_FLOOR = 10
+    STACK_TOP = 11
     # Kept by the kernel.
-    LOWEST_STORE = 10  # from the floor up
-    CYCLES = 11
-    RNG_READS = 12
-    GENERATOR_CALLS = 13
-    GENERATOR_CYCLES = 14
-    GENERATOR_SINCE = 15  # zero outside the generator
-    TRIGGERED = 16
-    INSTRUCTION = 17
-    DETAIL = 18
+    LOWEST_STORE = 12  # from the floor up
+    CYCLES = 13
+    RNG_READS = 14
+    GENERATOR_CALLS = 15
+    GENERATOR_CYCLES = 16
+    GENERATOR_SINCE = 17  # zero outside the generator
+    TRIGGERED = 18
+    INSTRUCTION = 19
+    DETAIL = 20
 
 
 @helper
@@ -119,7 +121,8 @@ def count(
     """
     cycles, instruction = slots[CounterSlot.CYCLES.value], slots[CounterSlot.INSTRUCTION.value]
     flash_base, floor = slots[CounterSlot.FLASH_BASE.value], slots[CounterSlot.STACK_FLOOR.value]
-    port, pin = slots[CounterSlot.TRIGGER_PORT.value], slots[CounterSlot.TRIGGER_BIT.value]
+    port, pin = slots[CounterSlot.RISE_ADDRESS.value], slots[CounterSlot.RISE_VALUE.value]
+    fall, low = slots[CounterSlot.FALL_ADDRESS.value], slots[CounterSlot.FALL_VALUE.value]
     rng_period = slots[CounterSlot.RNG_PERIOD.value]
     position = detail = 0  # `code` starts with a jump
     while True:
@@ -194,7 +197,7 @@ def count(
                 ram[as_index(word)] = ram[as_index(word)] & ~work[as_index(extra)] | b
                 if floor <= a < slots[CounterSlot.LOWEST_STORE.value]:
                     slots[CounterSlot.LOWEST_STORE.value] = a
-            elif a == port and b == pin << 16:
+            elif a == fall and b == low:
                 status = Status.DONE.value
                 break
             elif a == port and b == pin:

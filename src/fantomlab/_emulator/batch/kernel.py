@@ -12,8 +12,9 @@ from fantomlab._emulator.batch.kernel_memory import (
     store_words,
     word_for_ram_bus,
 )
+from fantomlab._emulator.batch.kernel_native import call_segment, look_at, tally_segment, varies
 from fantomlab._emulator.batch.kernel_tally import tally_in_step, tally_words
-from fantomlab._emulator.batch.kernel_trace import emit_partial, emit_shared, flush
+from fantomlab._emulator.batch.kernel_trace import Sink, emit_partial, emit_shared, finish, flush
 from fantomlab._emulator.batch.kernel_words import (
     WordTable,
     begin_instruction,
@@ -59,16 +60,21 @@ from fantomlab._emulator.lowering.microcode import (
     FLAG_V,
     FLAG_Z,
     IMMEDIATE,
-    LENGTH,
     NEXT_PC,
     RECORDING,
     SAMPLE,
+    SEGMENT_CYCLES,
     Op,
+    Seen,
     Slot,
     Status,
 )
+from fantomlab._emulator.native.compiler import Segments
+from fantomlab._emulator.native.hot_code import TileProfile
 from fantomlab._isa import Term
 
+_APART, _ALL_RECORD, _NONE_RECORDS = range(3)
+"""Unless they are apart, all lanes are active."""
 _JUMPS_BETWEEN_LIMIT_CHECKS = 256
 _PREFETCH_DISTANCE = 48
 """Unrolled code, such as Keccak's, lowers to megabytes."""
@@ -149,11 +155,15 @@ def _any_active(work: Array, width: int, row: int) -> bool:
 
 
 @helper
-def _all_record(work: Array, width: int) -> bool:
-    missing = splat(0)
+def _pace(work: Array, width: int) -> int:
+    asleep = recording = not_recording = splat(0)
     for i in range(0, width, WIDTH):
-        missing = missing | complement(load(work, ACTIVE + i) & load(work, RECORDING + i))
-    return not any_set(missing)
+        asleep = asleep | complement(load(work, ACTIVE + i))
+        recording = recording | load(work, RECORDING + i)
+        not_recording = not_recording | complement(load(work, RECORDING + i))
+    if any_set(asleep) or (any_set(recording) and any_set(not_recording)):
+        return as_int64(_APART)
+    return as_int64(_ALL_RECORD if any_set(recording) else _NONE_RECORDS)
 
 
 @helper
@@ -200,26 +210,58 @@ def execute(
     work: Array,
     slots: Array,
     memory: Memory,
-    traces: Array,
+    sink: Sink,
     path: Array,
     table: WordTable,
+    segments: Segments,
+    profile: TileProfile,
 ) -> int:
     """Run every lane from its NEXT_PC until it finishes. Returns a `Status` or a `Fault`.
 
     `entries` gives, for each halfword of code, where its instruction starts in `code`, or -1.
     `path` receives, for each recorded cycle of lane 0, twice its instruction's number, plus one
     if that was skipped, and perhaps `ON_RAM_BUS`. `table` receives the words of its terms, or
-    their counts, while OBSERVING.
+    their counts, while OBSERVING. Where all lanes are together, `segments` run in place of their
+    micro-operations, or else `profile` is filled.
     """
     width, remaining = slots[Slot.WIDTH.value], slots[Slot.MAX_CYCLES.value]
     position = jumps = 0  # `code` starts with a jump
-    others_wait = shared = in_step = False
+    pace, others_wait = as_int64(_APART), False
+    in_step = follows_on = False
     observing = watching = slots[Slot.OBSERVING.value] != 0
     while True:
         at = as_index(position)
+        together = pace != _APART and not slots[Slot.EVENT.value]
+        if together and position < len(segments.functions) and segments.functions[at]:
+            if slots[Slot.BUFFERED.value] >= BUFFERED_CYCLES - SEGMENT_CYCLES:
+                flush(work, slots, sink)
+            buffered, instruction = slots[Slot.BUFFERED.value], slots[Slot.INSTRUCTION.value]
+            position = call_segment(
+                segments.functions[at], work, slots, memory.flash, memory.initial_ram, memory.filled
+            )
+            if position < 0:
+                slots[Slot.DETAIL.value] = at
+                return Status.REFUSED.value
+            remaining -= slots[Slot.BUFFERED.value] - buffered
+            if pace == _NONE_RECORDS:
+                slots[Slot.BUFFERED.value] = buffered
+                in_step = observing and begin_instruction(work, slots, table.reached)
+            elif observing:
+                slots[Slot.INSTRUCTION.value], first = instruction, segments.first_use[at]
+                fits, in_step = tally_segment(work, slots, table, segments.uses, first, in_step)
+                if not fits:
+                    return Status.TABLE_FULL.value
+            continue
+
         op, target, a = code[at, 0], code[at, 1], code[at, 2]
         b, immediate, extra = code[at, 3], code[at, 4], code[at, 5]
         position += 1
+        profiled = together and len(profile.seen) > 0
+        if profiled:
+            profile.seen[at] |= look_at(work, slots, op, a, b, extra)
+            profile.seen[at] |= 0 if follows_on else Seen.ENTERED.value
+            profile.runs[at] += 1
+        follows_on = profiled and op != Op.JUMP
         prefetch(code, (position + _PREFETCH_DISTANCE) * code.shape[1])
         # Without a branch, which the CPU would often guess wrong.
         store(work, CONSTANT, splat(immediate))
@@ -236,7 +278,7 @@ def execute(
         if watching and (op == Op.LATCH or op == Op.WEIGH) and table.terms[extra]:
             if not slots[Slot.PARTS.value]:
                 fits = note_words(work, slots, table, extra, a, target, b, step)
-            elif shared and in_step:
+            elif pace == _ALL_RECORD and in_step:
                 fits = tally_in_step(work, slots, table, extra, a, target, b, step)
             else:
                 fits = tally_words(work, slots, table, extra, a, target, b, step)
@@ -267,13 +309,13 @@ def execute(
                 bits = load(work, b + (i & step)) & load(work, ACTIVE + i)
                 store(work, SAMPLE + i, load(work, SAMPLE + i) + weigh(bits, weight))
         elif op == Op.CYCLE:
-            if shared:
+            if pace == _ALL_RECORD:
                 remaining -= 1
                 emit_shared(work, slots)
             else:
                 emit_partial(work, slots)
             if slots[Slot.BUFFERED.value] == BUFFERED_CYCLES:
-                flush(work, slots, traces)
+                flush(work, slots, sink)
             logged = slots[Slot.PATH_LENGTH.value]
             if logged < len(path) and work[ACTIVE] & work[RECORDING]:
                 path[logged] = (
@@ -291,13 +333,13 @@ def execute(
                     alive = complement(load(work, FINISHED + i))
                     store(work, ALIVE + i, alive)
                     store(work, ACTIVE + i, load(work, ACTIVE + i) & alive)
-                shared = _all_record(work, width)
+                pace = _pace(work, width)
                 if not _any_active(work, width, ALIVE):
                     position = 0
                     continue
             if others_wait and immediate:
                 others_wait = _join(work, width, immediate)
-                shared = _all_record(work, width)
+                pace = _pace(work, width)
             if observing:
                 in_step = begin_instruction(work, slots, table.reached)
         elif op == Op.ADD_FLAGS:
@@ -310,21 +352,23 @@ def execute(
                 status = store_words(work, slots, memory, target, a, b, extra)
             if status:
                 return status
+            if profiled:
+                profile.seen[at] |= 1 << slots[Slot.WHERE.value]
             if slots[Slot.EVENT.value]:
-                shared = _all_record(work, width)
+                pace = _pace(work, width)
         elif op == Op.NARROW:
             if _any_active(work, width, a):
                 for i in range(0, width, WIDTH):
                     active = load(work, ACTIVE + i)
                     store(work, target + i, active)
                     store(work, ACTIVE + i, active & complement(equal(load(work, a + i), 0)))
-                shared = shared and _all_record(work, width)
+                pace = _pace(work, width)
             else:
                 position += extra
         elif op == Op.WIDEN:
             for i in range(0, width, WIDTH):
                 store(work, ACTIVE + i, load(work, a + i))
-            shared = _all_record(work, width)
+            pace = _pace(work, width)
         elif op == Op.CHECK:
             if _any_active(work, width, a):
                 for lane in range(width):
@@ -332,23 +376,22 @@ def execute(
                         slots[Slot.DETAIL.value] = work[b + (lane & step)]
                 return int(extra)
         else:
-            address = _next_address(work, width)
+            as_one = pace != _APART and not varies(work, width, as_int64(NEXT_PC))
+            address = as_int64(work[NEXT_PC]) if as_one else _next_address(work, width)
             jumps += 1
-            due = address < 0 or jumps % _JUMPS_BETWEEN_LIMIT_CHECKS == 0
+            due = address < 0 or remaining < 0 or jumps % _JUMPS_BETWEEN_LIMIT_CHECKS == 0
             if due and _over_limit(work, width, remaining):
                 slots[Slot.DETAIL.value] = slots[Slot.MAX_CYCLES.value]
                 return Fault.ENDLESS.value
             if address < 0:
                 break
-            others_wait = _join(work, width, address)
-            shared = _all_record(work, width)
+            if not as_one:
+                others_wait = _join(work, width, address)
+                pace = _pace(work, width)
             position = find_entry(memory.code_regions, entries, address)
             if position < 0:
                 slots[Slot.DETAIL.value] = address
                 return Status.NOT_LOWERED.value
 
-    flush(work, slots, traces)
-    for lane in range(slots[Slot.JOBS.value]):
-        for cycle in range(work[LENGTH + lane], traces.shape[1]):
-            traces[lane, cycle] = 0
+    finish(work, slots, sink)
     return Status.DONE.value

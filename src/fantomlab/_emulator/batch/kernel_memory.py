@@ -46,30 +46,17 @@ from fantomlab._emulator.lowering.microcode import (
     Status,
     Where,
 )
-from fantomlab._emulator.memory_map import (
-    AHB2,
-    BIT_BAND,
-    BIT_BAND_SIZE,
-    CLOCK_TREE,
-    CLOCK_TREE_SIZE,
-    PERIPHERAL_WINDOWS,
-)
+from fantomlab._emulator.memory_map import AHB2, BIT_BAND, BIT_BAND_SIZE, PERIPHERAL_WINDOWS
 from fantomlab._emulator.peripherals import (
     CPACR,
-    GPIO_BRR,
-    GPIO_BSRR,
-    GPIO_ODR,
     IDLE_POLLS,
     PRIVILEGED_FPU_ACCESS,
     RNG_DR,
     RNG_SR,
     SYSTICK_VALUE,
-    UART_READY,
-    UART_RXNE,
 )
 from fantomlab._emulator.splitmix import STEP, mix
 
-_GPIO_PORT_SIZE, _GPIO_PORTS = 0x400, 8
 _mix = helper(mix)
 
 
@@ -123,6 +110,13 @@ def find_entry(code_regions: Array, entries: Array, address: int) -> int:
     return as_int64(entries[offset >> 1]) if address & 1 and offset >= 0 else -1
 
 
+@inlined
+def _fill(work: Array, width: int, initial: Array, filled: Array, word: int) -> None:
+    filled[word] = 1
+    for i in range(0, width, WIDTH):
+        store(work, RAM + word * STRIDE + i, splat(initial[word]))
+
+
 @helper
 def _ram_row(
     work: Array, slots: Array, regions: Array, initial: Array, filled: Array, address: int
@@ -131,12 +125,35 @@ def _ram_row(
     word = find_offset(regions, address) >> 2
     if word < 0:
         return -1
-    row: int = RAM + word * STRIDE
     if not filled[word]:
-        filled[word] = 1
-        for i in range(0, slots[Slot.WIDTH.value], WIDTH):
-            store(work, row + i, splat(initial[word]))
-    return row
+        _fill(work, slots[Slot.WIDTH.value], initial, filled, word)
+    return as_int64(RAM + word * STRIDE)
+
+
+@helper
+def _find_cells(work: Array, slots: Array, memory: Memory, addresses: int, cells: int) -> bool:
+    """Put the index of each lane's word in the row `cells`, if all lie in one region of RAM.
+
+    A lane that is not active gets that of the region's first word. An index fits a lane,
+    since no image has more than 32 MB of RAM.
+    """
+    width, regions, before = slots[Slot.WIDTH.value], memory.ram_regions, 0
+    for region in range(len(regions)):
+        outside = splat(0)
+        for i in range(0, width, WIDTH):
+            offsets = load(work, addresses + i) - regions[region, 0] & load(work, ACTIVE + i)
+            outside = outside | complement(below(offsets, regions[region, 1]))
+            store(work, cells + i, offsets + before >> 2)
+        if not any_set(outside):
+            for lane in range(width):
+                word = as_index(work[as_index(cells + lane)])
+                if not memory.filled[word]:
+                    _fill(work, width, memory.initial_ram, memory.filled, as_int64(word))
+                work[as_index(cells + lane)] = RAM + as_int64(word) * STRIDE + lane
+            slots[Slot.WHERE.value] = Where.RAM.value
+            return True
+        before += regions[region, 1]
+    return False
 
 
 @helper
@@ -187,12 +204,12 @@ def _read_peripheral(work: Array, slots: Array, memory: Memory, lane: int, addre
     pending = received < memory.requests.shape[1]
     if address == slots[Slot.UART_STATUS.value]:
         if pending:
-            return UART_READY | UART_RXNE
+            return as_int64(slots[Slot.UART_READY.value] | slots[Slot.UART_PENDING.value])
         work[POLLS + lane] += 1
         if work[POLLS + lane] >= IDLE_POLLS:
             work[FINISHED + lane] = 0xFFFFFFFF
             slots[Slot.EVENT.value] = 1
-        return UART_READY
+        return as_int64(slots[Slot.UART_READY.value])
     if address == slots[Slot.UART_RECEIVE.value]:
         if not pending:
             return 0
@@ -201,10 +218,11 @@ def _read_peripheral(work: Array, slots: Array, memory: Memory, lane: int, addre
     if address == CPACR:
         return as_int64(work[ACCESS_CONTROL + lane])
     saved = _saved_register(memory.registers, address)
-    if address == slots[Slot.GPIO_A.value] + GPIO_ODR:
+    if address == slots[Slot.GPIO_OUTPUT.value]:
         bit = slots[Slot.TRIGGER_BIT.value]
         return as_int64(saved & ~bit | work[RECORDING + lane] & bit)
-    return -1 if 0 <= address - CLOCK_TREE < CLOCK_TREE_SIZE else saved  # it answers back
+    answers_back = 0 <= address - slots[Slot.CLOCK_TREE.value] < slots[Slot.CLOCK_TREE_SIZE.value]
+    return -1 if answers_back else saved
 
 
 @helper
@@ -221,12 +239,19 @@ def _set_trigger(work: Array, slots: Array, lane: int, high: bool) -> None:
 
 
 @helper
+def _in_any_port(slots: Array, distance: int) -> bool:
+    """Whether a register of port A has its like in another port at this distance."""
+    size = slots[Slot.GPIO_PORT_SIZE.value]
+    return bool(0 <= distance < slots[Slot.GPIO_PORTS.value] * size and distance % size == 0)
+
+
+@helper
 def _write_peripheral(
     work: Array, slots: Array, memory: Memory, lane: int, address: int, value: int, mask: int
 ) -> bool:
     """False if only the reference engine models this write."""
     bit = slots[Slot.TRIGGER_BIT.value]
-    gpio = address - slots[Slot.GPIO_A.value]
+    sets, clears = slots[Slot.GPIO_SET.value], slots[Slot.GPIO_CLEAR.value]
     if address == slots[Slot.UART_TRANSMIT.value]:
         sent = work[TRANSMITTED + lane]
         if sent >= memory.replies.shape[1]:
@@ -234,18 +259,20 @@ def _write_peripheral(
         memory.replies[lane, sent] = value
         work[TRANSMITTED + lane] += 1
         work[POLLS + lane] = 0
-    elif gpio in (GPIO_BSRR, GPIO_BRR, GPIO_ODR):
-        touched = mask if gpio == GPIO_ODR else value | value >> 16 if gpio == GPIO_BSRR else value
+    elif address in (sets, clears, slots[Slot.GPIO_OUTPUT.value]):
+        halves = value | value >> slots[Slot.GPIO_CLEAR_SHIFT.value]
+        touched = halves if address == sets else value if address == clears else mask
         if touched & bit:
-            _set_trigger(work, slots, lane, gpio != GPIO_BRR and value & bit != 0)
+            _set_trigger(work, slots, lane, address != clears and value & bit != 0)
+    elif address == CPACR and slots[Slot.LACKS_FPU.value]:
+        pass
     elif address == CPACR:
         work[ACCESS_CONTROL + lane] = work[ACCESS_CONTROL + lane] & ~mask | value
         work[FPU_OFF + lane] = ~work[ACCESS_CONTROL + lane] & PRIVILEGED_FPU_ACCESS
     elif address == SYSTICK_VALUE and slots[Slot.STOP_AT_FALL.value] and not work[RECORDING + lane]:
         pass  # our harness restarts the count between a set-up function and the trigger
     elif address != slots[Slot.UART_CLEAR.value]:
-        offset = gpio % _GPIO_PORT_SIZE
-        led = 0 <= gpio < _GPIO_PORTS * _GPIO_PORT_SIZE and offset in (GPIO_BSRR, GPIO_BRR)
+        led = _in_any_port(slots, address - sets) or _in_any_port(slots, address - clears)
         saved = _saved_register(memory.registers, address)
         return bool(led or (saved >= 0 and saved & mask == value))
     return True
@@ -294,7 +321,7 @@ def load_words(
                 store(work, target + i, splat(flash[(address - flash_base) >> 2]))
             return Status.DONE.value
 
-    # A table look-up in flash is common enough for a path of its own.
+    # Table look-ups are common enough for paths of their own.
     outside = splat(0)
     for i in range(0, width, WIDTH):
         words = (load(work, addresses + i) - flash_base) >> 2 & load(work, ACTIVE + i)
@@ -303,6 +330,10 @@ def load_words(
     if not any_set(outside):
         for position in range(np.uint64(target), np.uint64(target + width)):
             work[position] = flash[work[position]]
+        return Status.DONE.value
+    if _find_cells(work, slots, memory, addresses, target):
+        for position in range(np.uint64(target), np.uint64(target + width)):
+            work[position] = work[work[position]]
         return Status.DONE.value
 
     _begin_lane_by_lane(work, slots)
@@ -349,6 +380,12 @@ def store_words(
                 store(work, row + i, word ^ (word ^ load(work, values + i)) & mask)
             slots[Slot.WHERE.value] = Where.RAM.value
             return Status.DONE.value
+    if _find_cells(work, slots, memory, addresses, old):
+        for lane in range(width):
+            cell, bits = work[old + lane], work[masks + lane] & work[ACTIVE + lane]
+            work[old + lane] = held = work[cell]
+            work[cell] = held ^ (held ^ work[values + lane]) & bits
+        return Status.DONE.value
 
     _begin_lane_by_lane(work, slots)
     for lane in range(width):

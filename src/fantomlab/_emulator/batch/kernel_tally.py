@@ -6,81 +6,88 @@ from fantomlab._emulator.batch.simd import (
     WIDTH,
     any_set,
     as_int64,
-    complement,
-    count_bits,
     equal,
     helper,
     inlined,
     load,
-    smallest,
     splat,
     store,
     total,
 )
+from fantomlab._emulator.batch.simd_tally import add_cells
 from fantomlab._emulator.lowering.microcode import (
     ACTIVE,
     FLIPS,
+    LANES,
     OCCURRENCE,
     RECORDING,
     UNCOUNTED,
     Slot,
 )
 
-_EACH_BYTE, _EACH_NIBBLE, _LOW_NIBBLES = 0x01010101, 0x11111111, 0x0F0F0F0F
 _FULL, _UNWANTED = -1, -2
+_NEXT_ROW = UNCOUNTED + LANES
+"""A word of that row's padding."""
 
 
 @inlined
-def _add_bits(counts: Array, row: int, first: int, work: Array, width: int) -> None:
-    """Byte j of the word `first` + b gains the lanes of FLIPS in which bit 8j + b is set."""
-    # A nibble holds the count of up to 15 vectors.
-    zero = one = two = three = splat(0)
-    for i in range(0, width, WIDTH):
-        bits = load(work, FLIPS + i)
-        zero = zero + (bits & _EACH_NIBBLE)
-        one = one + (bits >> 1 & _EACH_NIBBLE)
-        two = two + (bits >> 2 & _EACH_NIBBLE)
-        three = three + (bits >> 3 & _EACH_NIBBLE)
-    counts[row, first] += total(zero & _LOW_NIBBLES)
-    counts[row, first + 1] += total(one & _LOW_NIBBLES)
-    counts[row, first + 2] += total(two & _LOW_NIBBLES)
-    counts[row, first + 3] += total(three & _LOW_NIBBLES)
-    counts[row, first + 4] += total(zero >> 4 & _LOW_NIBBLES)
-    counts[row, first + 5] += total(one >> 4 & _LOW_NIBBLES)
-    counts[row, first + 6] += total(two >> 4 & _LOW_NIBBLES)
-    counts[row, first + 7] += total(three >> 4 & _LOW_NIBBLES)
-
-
-@inlined
-def _add_words(counts: Array, row: int, work: Array, width: int) -> None:
-    _add_bits(counts, row, 0, work, width)
-    for i in range(0, width, WIDTH):  # now bit k says that the weight is above k
-        store(work, FLIPS + i, complement(splat(-1) << count_bits(load(work, FLIPS + i))))
-    _add_bits(counts, row, 8, work, width)
-
-
-@inlined
-def _add_one_word(counts: Array, row: int, word: int, times: int) -> None:
-    weights = (1 << smallest(count_bits(splat(word)))) - 1
-    for bit in range(8):
-        counts[row, bit] += (word >> bit & _EACH_BYTE) * times
-        counts[row, 8 + bit] += (weights >> bit & _EACH_BYTE) * times
+def _count(work: Array, slots: Array, counts: Array, row: int, flips: int) -> None:
+    """The lanes that pad the jobs to a vector must all be alike."""
+    width = slots[Slot.WIDTH.value]
+    for i in range(width, LANES, WIDTH):
+        store(work, flips + i, splat(as_int64(work[flips + width - 1])))
+    add_cells(counts, row, work, flips, slots[Slot.JOBS.value])
 
 
 @inlined
 def _claim(
-    slots: Array, table: WordTable, term: int, part: int, occurrence: int, lane: int, runs: int
+    work: Array,
+    slots: Array,
+    table: WordTable,
+    instruction: int,
+    occurrence: int,
+    term: int,
+    part: int,
 ) -> int:
-    """The row that gains these runs; or `_FULL`, or `_UNWANTED`."""
-    instruction, parts = slots[Slot.INSTRUCTION.value], slots[Slot.PARTS.value]
+    """The row of this use; or `_FULL`, or `_UNWANTED`."""
+    parts = slots[Slot.PARTS.value]
     if parts > 1 and (instruction + occurrence) % parts != slots[Slot.PART.value]:
         return _UNWANTED
-    row = find_row(table, instruction, occurrence, term, part)
-    if row == _FULL:
-        return _FULL
-    table.runs[row] += runs
-    table.witness[row] = lane
+    # Rows are numbered as they first came, and mostly come in that order again.
+    row, keys = as_int64(work[_NEXT_ROW]), table.keys
+    if not (
+        row < table.used[0]
+        and keys[row, 0] == instruction
+        and keys[row, 1] == occurrence
+        and keys[row, 2] == term
+        and keys[row, 3] == part
+    ):
+        row = find_row(table, instruction, occurrence, term, part)
+    work[_NEXT_ROW] = row + 1
     return row
+
+
+@inlined
+def tally_flips(
+    work: Array,
+    slots: Array,
+    table: WordTable,
+    instruction: int,
+    occurrence: int,
+    term: int,
+    part: int,
+    flips: int,
+) -> bool:
+    """Count the bits of the row `flips`, which it may change. False if the table is full.
+
+    All lanes must be recording, and at this one occurrence of the instruction.
+    """
+    row = _claim(work, slots, table, instruction, occurrence, term, part)
+    if row < 0:
+        return row != _FULL
+    table.runs[row], table.witness[row] = slots[Slot.JOBS.value], 0
+    _count(work, slots, table.counts, row, flips)
+    return True
 
 
 @inlined
@@ -88,21 +95,10 @@ def tally_in_step(
     work: Array, slots: Array, table: WordTable, term: int, part: int, old: int, new: int, step: int
 ) -> bool:
     """`tally_words`, if all lanes are at one occurrence of the instruction."""
-    width, jobs = slots[Slot.WIDTH.value], slots[Slot.JOBS.value]
-    row = _claim(slots, table, term, part, as_int64(work[OCCURRENCE]), 0, jobs)
-    if row < 0:
-        return row != _FULL
-    last = as_int64(work[old + jobs - 1] ^ work[new + (jobs - 1 & step)])
-    unlike = splat(0)
-    for i in range(0, width, WIDTH):
-        flips = load(work, old + i) ^ load(work, new + (i & step))
-        store(work, FLIPS + i, flips)
-        unlike = unlike | flips ^ last
-    if any_set(unlike):
-        _add_words(table.counts, row, work, width)
-        jobs -= width  # the lanes that pad a vector repeat the last job, and are taken off again
-    _add_one_word(table.counts, row, last, jobs)
-    return True
+    for i in range(0, slots[Slot.WIDTH.value], WIDTH):
+        store(work, FLIPS + i, load(work, old + i) ^ load(work, new + (i & step)))
+    instruction, occurrence = slots[Slot.INSTRUCTION.value], as_int64(work[OCCURRENCE])
+    return tally_flips(work, slots, table, instruction, occurrence, term, part, FLIPS)
 
 
 @helper
@@ -126,11 +122,13 @@ def tally_words(
             store(work, FLIPS + i, (load(work, old + i) ^ load(work, new + (i & step))) & chosen)
             store(work, UNCOUNTED + i, uncounted ^ chosen)
             left, lanes = left | uncounted ^ chosen, lanes - chosen
-        row = _claim(slots, table, term, part, occurrence, lane, total(lanes))
+        row = _claim(work, slots, table, slots[Slot.INSTRUCTION.value], occurrence, term, part)
         if row == _FULL:
             return False
         if row != _UNWANTED:
-            _add_words(table.counts, row, work, width)
+            table.runs[row] += total(lanes)
+            table.witness[row] = lane
+            _count(work, slots, table.counts, row, FLIPS)
         if not any_set(left):
             break
     return True

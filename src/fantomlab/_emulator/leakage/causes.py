@@ -1,11 +1,12 @@
 """Says which values a leakage term weighs or compares in a given cycle, and whose they are."""
 
+from functools import cache
 from typing import NamedTuple
 
 from fantomlab._emulator.engine import Cycle
 from fantomlab._emulator.leakage.decode_reads import DECODE_TERMS, compared
 from fantomlab._emulator.leakage.sample_map import SampleMap
-from fantomlab._isa import LATCH_TERMS, REGISTER_NAMES, Datum, Instruction, Term
+from fantomlab._isa import LATCH_TERMS, OPCODES, REGISTER_NAMES, UNLISTED, Datum, Instruction, Term
 
 _TITLES = {
     Term.RESULT: "weight of a result",
@@ -95,7 +96,7 @@ def find_makers(samples: SampleMap, cycle: int, term: Term, part: int) -> list[i
         pairs = compared(samples, cycle, term, part)
         reads = [(each.register, each.as_before) for pair in pairs for each in pair if each]
     elif term is Term.BIT_PAIRS:
-        data = [datum for datum in Datum if term in instruction.opcode.effects.get(datum, ())]
+        data = _data_through(instruction.op, term)
         reads = [([n for datum in data for n in instruction.registers(datum)][part], first)]
     else:
         partner = find_partner(samples, cycle, term, part)
@@ -171,12 +172,16 @@ def _split(instruction: Instruction, term: Term, offset: int) -> tuple[list[str]
     return [], values
 
 
+@cache
+def _data_through(op: str, term: Term) -> tuple[Datum, ...]:
+    effects = OPCODES.get(op, UNLISTED).effects
+    return tuple(datum for datum in Datum if term in effects.get(datum, ()))
+
+
 def _values(instruction: Instruction, term: Term) -> list[str]:
     """What the instruction passes through the term, in order."""
-    effects, values = instruction.opcode.effects, []
-    for datum in Datum:
-        if term not in effects.get(datum, ()):
-            continue
+    values = []
+    for datum in _data_through(instruction.op, term):
         if datum is Datum.RESULT and instruction.compares:
             values.append("the comparison")
         wording = "by {}" if term is Term.MEMORY else _WORDING.get(datum, "{}")

@@ -3,25 +3,21 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 
 from fantomlab._core import Array, spans
-from fantomlab._emulator.batch.simd import helper, kernel
+from fantomlab._emulator.batch.kernel_noise import NO_ADC, Adc, digitise_traces, seed_streams
+from fantomlab._emulator.batch.quantiles import UNIT, normal_quantiles
+from fantomlab._emulator.batch.simd_samples import DIGITISED
 from fantomlab._emulator.leakage.calibration import Calibration
-from fantomlab._emulator.splitmix import STEP, mix
 
 DRIFT_PERIOD = 20_000
 """In traces."""
 
-_QUANTILES = 1 << 16
-_UNIT = 4096
 _HEADROOM = 5
 _LARGEST_CODE = 32_000
 _SAMPLES_AT_ONCE = 1 << 17
-_GOLDEN = np.uint64(STEP)
-_mix = helper(mix)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,35 +67,36 @@ class Sensor:
 
     def measure(self, sums: Array, cycles: Array, seed: int, first: int) -> tuple[Array, Array]:
         """The traces, which may overwrite `sums`, and their lengths."""
-        indices = np.arange(first, first + len(sums), dtype=np.uint64)
-        streams = np.empty_like(indices)
-        _seed_streams(np.uint64(seed), indices, streams)
         lengths = cycles * self.samples_per_cycle + self.jitter
         traces = sums.repeat(self.samples_per_cycle, 1) if self.samples_per_cycle > 1 else sums
         if self.jitter:
             delayed = np.zeros((len(traces), traces.shape[1] + self.jitter), np.int16)
-            for row, trace, delay in zip(
-                delayed, traces, (streams % np.uint64(self.jitter + 1)).tolist(), strict=True
-            ):
+            delays = _streams(seed, first, len(sums)) % np.uint64(self.jitter + 1)
+            for row, trace, delay in zip(delayed, traces, delays.tolist(), strict=True):
                 row[delay : delay + len(trace)] = trace
             traces = delayed
-        baseline = self.drift * np.sin(2 * math.pi / DRIFT_PERIOD * indices)
         if self.limits:
-            _digitise(
-                traces,
-                lengths,
-                streams,
-                ((baseline - self.offset) / self.scale + 0.5).astype(np.float32),
-                np.float32(1 / self.scale),
-                np.float32(self.noise / self.scale / _UNIT),
-                np.float32(self.limits[1]),
-                _normal_quantiles(),
-                np.empty(traces.shape[1] + 3, np.int16),
-            )
+            digitise_traces(self.adc(seed, first, len(sums)), traces, lengths)
         elif self.drift:
             inside = np.arange(traces.shape[1]) < lengths[:, None]
-            np.add(traces, np.rint(baseline).astype(np.int16)[:, None], out=traces, where=inside)
+            baseline = np.rint(self._baseline(first, len(sums))).astype(np.int16)
+            np.add(traces, baseline[:, None], out=traces, where=inside)
         return traces, lengths
+
+    def adc(self, seed: int, first: int, count: int) -> Adc:
+        """For so many traces from number `first` on. Unless it `copies`, `measure` does no more."""
+        if not self.limits:
+            return NO_ADC
+        count += -count % DIGITISED
+        bases = (self._baseline(first, count) - self.offset) / self.scale + 0.5
+        factors = 1 / self.scale, self.noise / self.scale / UNIT, self.limits[1]
+        return Adc.of(_streams(seed, first, count), bases, factors, normal_quantiles())
+
+    def _baseline(self, first: int, count: int) -> Array:
+        if not self.drift:
+            return np.zeros(count)
+        phases = 2 * math.pi / DRIFT_PERIOD * np.arange(first, first + count)
+        return np.asarray(self.drift * np.sin(phases))
 
 
 class ShapedSensor:
@@ -140,41 +137,7 @@ class ShapedSensor:
         return self._sensor.measure(traces, probe.axis.samples(cycles), seed, first)
 
 
-@cache
-def _normal_quantiles() -> Array:
-    """Looking 16 random bits up here is several times faster than computing a normal variate."""
-    from scipy.special import ndtri
-
-    quantiles = ndtri((np.arange(_QUANTILES) + 0.5) / _QUANTILES)
-    return np.rint(quantiles * _UNIT).astype(np.int16)  # type: ignore[no-any-return]
-
-
-@kernel
-def _seed_streams(seed: np.uint64, indices: Array, streams: Array) -> None:
-    for row in range(len(indices)):
-        streams[row] = _mix(_mix(seed + _GOLDEN) + indices[row] * _GOLDEN)
-
-
-@kernel
-def _digitise(
-    traces: Array,
-    lengths: Array,
-    streams: Array,
-    bases: Array,
-    gain: np.float32,
-    noise_gain: np.float32,
-    top: np.float32,
-    quantiles: Array,
-    noise: Array,
-) -> None:
-    low_bits = np.uint64(_QUANTILES - 1)
-    for row in range(len(traces)):
-        state, trace, base = streams[row], traces[row], bases[row]
-        for quad in range((lengths[row] + 3) // 4):
-            state += _GOLDEN
-            bits = _mix(state)
-            for part in range(4):
-                noise[4 * quad + part] = quantiles[bits >> np.uint64(16 * part) & low_bits]
-        for i in range(lengths[row]):
-            level = np.float32(trace[i]) * gain + np.float32(noise[i]) * noise_gain + base
-            trace[i] = np.int32(min(max(level, np.float32(0)), top))
+def _streams(seed: int, first: int, count: int) -> Array:
+    streams = np.arange(first, first + count, dtype=np.uint64)
+    seed_streams(np.uint64(seed), streams)
+    return streams

@@ -128,6 +128,11 @@ class Emitter:
         operand = (b.offset, 0) if isinstance(b, Lanes) else (IMMEDIATE, b & WORD)
         self.code.append([op, target, a, *operand, extra])
 
+    def rewind(self, position: int) -> None:
+        """Forget all from `position` on, which lies between two instructions."""
+        del self.code[position:]
+        self._next_temporary = TEMPORARIES
+
     def begin(self, instruction: Instruction, number: int) -> None:
         # Waiting lanes never join inside an IT block.
         joins_at = 0 if instruction.in_it_block else instruction.address | 1

@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager
 
 from fantomlab._emulator.faults import Fault
-from fantomlab._emulator.lowering.emitter import Emitter, Lanes
+from fantomlab._emulator.lowering.emitter import Emitter, Lanes, Operand
 from fantomlab._emulator.lowering.microcode import CACHE_TAGS, EXCLUSIVE, NEXT_PC, STRIDE, Op
 from fantomlab._isa import (
     CACHE_LINE_BITS,
@@ -147,7 +147,11 @@ class TransferLowering:
         source = out.register(register)
         data, mask = source.field(0, 8 * width), out.value((1 << 8 * width) - 1)
         whole = width == 4 and self._misaligned is None
-        offset = 0 if whole else _bit_offset(address)
+        offset: Operand = 0
+        if width < 4:
+            offset = _bit_offset(address)
+        elif self._misaligned is not None:
+            offset = self._misaligned << 3  # compiled code knows when that is zero
         # The store comes first: if it moves the trigger, that decides whether it is recorded.
         placed, chosen = data << offset, mask << offset
         if self._instruction.opcode.exclusive:

@@ -56,6 +56,7 @@ class Status(IntEnum):
     NOT_LOWERED = -1
     UNSUPPORTED = -2
     TABLE_FULL = -3
+    REFUSED = -4  # by the compiled segment at position DETAIL
 
 
 class Where(IntEnum):
@@ -64,6 +65,21 @@ class Where(IntEnum):
     ELSEWHERE = 0
     RAM = 1
     MIXED = 2
+
+
+class Seen(IntEnum):
+    """The bits of a micro-operation's profile. They count only while all lanes are in step."""
+
+    # Where the access went; for the latch of the RAM bus, where the last one did.
+    FLASH = 1 << Where.ELSEWHERE
+    RAM = 1 << Where.RAM
+    LANE_BY_LANE = 1 << Where.MIXED
+    RAN = 1 << 3
+    ENTERED = 1 << 4  # by a jump, or as lanes came back into step
+    A_VARIES = 1 << 5
+    B_VARIES = 1 << 6
+    A_ZERO = 1 << 7  # in some lane
+    A_SET = 1 << 8
 
 
 ON_RAM_BUS = -1 << 31
@@ -109,8 +125,12 @@ STALE_BITS = _allocate(PORTS)  # what the last instruction changed in each port'
 CACHE_TAGS = _allocate(CACHE_LINES)
 TEMPORARIES = _allocate(160)
 BUFFERED_CYCLES = 256
-BUFFER = _allocate(BUFFERED_CYCLES // 2)
-"""Samples that await transposition, two cycles to a word."""
+CYCLE_STRIDE = LANES + 32
+BUFFER = _allocate(-(-BUFFERED_CYCLES * CYCLE_STRIDE // (2 * STRIDE)))
+"""Samples that await `flush`: cycle c of lane l is int16 `2 * BUFFER + c * CYCLE_STRIDE + l`."""
+SEGMENT_CYCLES, SEGMENT_FLIPS = 64, 96
+"""The most cycles in a compiled segment, and the most uses of terms that it keeps for a tally."""
+SEGMENT_FLIP_ROWS = _allocate(SEGMENT_FLIPS)
 RAM = _allocate()
 """One row per word of RAM."""
 
@@ -124,23 +144,33 @@ class Slot(IntEnum):
     MAX_CYCLES = 2
     STOP_AT_FALL = 3
     TRIGGER_BIT = 4
-    GPIO_A = 5
-    UART_STATUS = 6
-    UART_RECEIVE = 7
-    UART_TRANSMIT = 8
-    UART_CLEAR = 9
-    RNG_RUNNING = 10
-    RNG_PERIOD = 11
-    OBSERVING = 12
-    FIRST_JOB = 13  # the tile's first column in an observation
-    PART = 14  # of the rows, which a tally keeps
-    PARTS = 15  # 0 if words are kept, and nothing is counted
+    GPIO_OUTPUT = 5  # as in the board's `RegisterMap`
+    GPIO_SET = 6
+    GPIO_CLEAR = 7
+    GPIO_CLEAR_SHIFT = 8  # from the half of GPIO_SET that clears pins; 0 if it has none
+    GPIO_PORTS = 9
+    GPIO_PORT_SIZE = 10
+    UART_STATUS = 11
+    UART_RECEIVE = 12
+    UART_TRANSMIT = 13
+    UART_CLEAR = 14
+    UART_READY = 15
+    UART_PENDING = 16
+    CLOCK_TREE = 17
+    CLOCK_TREE_SIZE = 18
+    LACKS_FPU = 19
+    RNG_RUNNING = 20
+    RNG_PERIOD = 21
+    OBSERVING = 22
+    FIRST_JOB = 23  # the tile's first column in an observation
+    PART = 24  # of the rows, which a tally keeps
+    PARTS = 25  # 0 if words are kept, and nothing is counted
     # Kept by the kernel.
-    BUFFERED = 16
-    RAGGED = 17  # some buffered cycle is missing from some lane
-    PATH_LENGTH = 18
-    EVENT = 19  # the trigger moved or a lane finished
-    INSTRUCTION = 20
-    DETAIL = 21
-    WHERE = 22  # of the last load or store
-    PATH_MARK = 23  # what this cycle's entry in the path gains
+    BUFFERED = 26
+    RAGGED = 27  # some buffered cycle is missing from some lane
+    PATH_LENGTH = 28
+    EVENT = 29  # the trigger moved or a lane finished
+    INSTRUCTION = 30
+    DETAIL = 31
+    WHERE = 32  # of the last load or store
+    PATH_MARK = 33  # what this cycle's entry in the path gains

@@ -47,6 +47,12 @@ _FIRST_WIDE = 0xE800
 """A halfword from here up starts a 32-bit instruction."""
 
 
+@lru_cache(4)
+def shared_program(image: Image, timing: Timing) -> "Program":
+    """Benches of one image then lower it, and compile it, only once."""
+    return Program(image, timing)
+
+
 class Program:
     def __init__(
         self,
@@ -61,8 +67,9 @@ class Program:
         # The cycle rules look a few instructions ahead.
         self._decode = lru_cache(8)(Decoder(image.core, image.read).decode)
         self._code, self._flash = image.code, image.board.flash
-        self._image, self._timing = image, timing
+        self._image, self._timing, self.board = image, timing, image.board
         self._starts: list[int] = []
+        self._starts_done = 0
         self._variants: dict[frozenset[Term], Program] = {}
         self._has_parity = image.has_parity_instruction
         self._entries = np.full(sum(map(len, image.code)) // 2, -1, np.int64)
@@ -88,8 +95,7 @@ class Program:
                 if optional <= has:
                     return variant
             variant = Program(self._image, self._timing, optional=optional)
-            for address in self._starts:
-                variant.lower_from(address)
+            self._catch_up(variant)
             self._variants[optional] = variant
             return variant
 
@@ -102,13 +108,27 @@ class Program:
 
     def lower_from(self, address: int) -> None:
         with self._lock:
-            pending = [address]
-            while pending:
-                pending += self._lower_run(pending.pop())
-            self._publish()
             self._starts.append(address)
-            for variant in self._variants.values():
-                variant.lower_from(address)
+            self._catch_up(*self._variants.values())
+
+    def _catch_up(self, *variants: "Program") -> None:
+        """This one goes first, so that it has every instruction that a variant has."""
+        for program in (self, *variants):
+            if program._starts_done < len(self._starts):
+                program._lower_starts(self._starts)
+
+    def _lower_starts(self, starts: list[int]) -> None:
+        # A shared program outlives a call that Ctrl-C has stopped in the middle of this.
+        code, entries = self.arrays
+        self._out.rewind(len(code))
+        self._entries = entries.copy()
+        del self.instructions[np.count_nonzero(code[:, 0] == Op.BEGIN.value) :]
+
+        pending = starts[self._starts_done :][::-1]
+        while pending:
+            pending += self._lower_run(pending.pop())
+        self._publish()
+        self._starts_done = len(starts)
 
     def _is_new(self, address: int) -> bool:
         return self.covers(address) and self._entries[self.halfword(address)] < 0

@@ -7,7 +7,7 @@ from itertools import chain, compress
 
 import numpy as np
 
-from fantomlab._core import Bytes
+from fantomlab._core import Array, Bytes
 from fantomlab._emulator.engine import Buffers, Execution, Launch
 from fantomlab._emulator.faults import EmulationError, Fault, fault_error
 from fantomlab._emulator.leakage.model import Weights
@@ -33,7 +33,7 @@ class ReferenceEngine:
             for record in (False, True)
         )
 
-    def run(self, jobs: Bytes, weights: Weights) -> Execution:
+    def run(self, jobs: Bytes, weights: Weights, room: Array | None = None) -> Execution:
         samples, outputs = [], []
         for job in jobs:
             window, output = self._record(job, compress(Term, weights))
