@@ -1,27 +1,13 @@
-from types import SimpleNamespace
-
 import pytest
 
-from fantomlab._capture.chipwhisperer import scope
 from support.scope_targets import MASKED_XOR, XOR, build
+from support.scope_usb import stand_in_for_usb
 
 
 @pytest.fixture(autouse=True)
-def library(monkeypatch):
-    """Stands in for the vendor's module, so that no test can reach an attached board."""
-
-    def no_device(sn=None):
-        raise OSError("Could not find ChipWhisperer. Is it connected?")
-
-    double = SimpleNamespace(
-        scope=no_device,
-        programmers=SimpleNamespace(STM32FProgrammer=object()),
-        program_target=lambda device, programmer, path, baud: device._scope.program(path, baud),
-    )
-    monkeypatch.setattr(scope, "import_extra", lambda module, extra: double)
-    monkeypatch.setattr(scope, "_RESET_SECONDS", 0)
-    monkeypatch.setattr(scope, "_LOCK_SECONDS", 0)
-    return double
+def bus(monkeypatch):
+    """No test can reach an attached board."""
+    return stand_in_for_usb(monkeypatch)
 
 
 @pytest.fixture(scope="session")

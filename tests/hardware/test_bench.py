@@ -9,6 +9,7 @@ from fantomlab._capture.chipwhisperer.bench import ChipWhispererBench
 from fantomlab._capture.chipwhisperer.scope import SCOPE_MODELS
 from fantomlab._core.errors import FantomlabError, InputError
 from fantomlab._firmware.build.load import load_target
+from fantomlab._firmware.serial.client import Client
 from support.scope import ScopeDouble
 from support.scope_targets import XOR, boot, build, disguise
 
@@ -45,7 +46,6 @@ def assert_right(bench, scope, inputs):
 
 
 def shrink(monkeypatch, scope, samples):
-    scope.buffer = samples
     monkeypatch.setitem(SCOPE_MODELS, scope.kind, replace(SCOPE_MODELS[scope.kind], buffer=samples))
 
 
@@ -56,6 +56,7 @@ def shrink(monkeypatch, scope, samples):
         ("cwlite", "stm32f0", "1.1", 4, 1023),
         ("cw1200", "stm32f4", "1.1", 2, 1023),
         ("cwhusky", "stm32f4", "2.1", 8, 4095),
+        ("cwhuskyplus", "stm32f3", "2.1", 2, 4095),
         ("cwnano", "stm32f0", "2.1", 2, 255),
     ],
 )
@@ -78,12 +79,12 @@ def test_each_model_records_the_whole_pulse(small, capsys, kind, board, protocol
         ("reply-damaged", "bad CRC|malformed"),
         ("no-reply", "silent"),
         ("no-ack", "stops after"),
-        ("short-read", "samples of"),
+        ("short-read", "lost samples"),
         ("fifo", "FIFO overflow"),
         ("lock-lost", "lost its lock"),
         ("miscount", "counter fault"),
         ("trigger-still-high", "still high"),
-        ("usb", "disappeared"),
+        ("usb", "NO_DEVICE"),
     ],
 )
 def test_a_fault_is_raised_and_the_next_trace_is_its_own(small, fault, message):
@@ -96,12 +97,20 @@ def test_a_fault_is_raised_and_the_next_trace_is_its_own(small, fault, message):
     assert_right(bench, scope, stimuli(2))
 
 
+@pytest.mark.parametrize("kind", ["cwlite", "cw1200", "cwnano"])
+def test_each_model_is_reconnected_after_a_usb_error(small, kind):
+    scope = ScopeDouble(kind)
+    scope.inject({1: "usb"})
+    assert_right(ChipWhispererBench(small(board=scope.board_name)), scope, stimuli())
+    assert scope.log.count("open") == 2
+
+
 def test_a_wedged_scope_is_reconnected(small):
     scope = ScopeDouble("cwhusky")
     bench = ChipWhispererBench(small(), scope=scope.device, samples_per_cycle=2, gain=20)
     scope.inject({1: "wedge"})
     for _ in range(3):
-        assert "con" not in scope.log
+        assert scope.log.count("open") == 1
         with pytest.raises(TransientFaultError):
             bench.acquire(stimuli())
         bench.recover()
@@ -118,10 +127,17 @@ def test_a_scope_that_stays_away_is_a_lasting_error(small):
 
 
 def test_faults_during_set_up_are_retried(small):
-    scope = ScopeDouble(polls_until_lock=15)
+    scope = ScopeDouble()
     scope.inject({1: "missed-trigger", 3: "no-ack", 6: "missed-trigger"})
     assert_right(ChipWhispererBench(small(), scope=scope.device), scope, stimuli())
-    assert "reset_adc" in scope.log
+
+
+def test_a_clock_that_is_slow_to_lock_is_reset(small):
+    scope = ScopeDouble()
+    bench = ChipWhispererBench(small(), scope=scope.device)
+    scope.polls_until_lock = 15
+    bench.recover()
+    assert_right(bench, scope, stimuli())
 
 
 @pytest.mark.parametrize(
@@ -141,10 +157,18 @@ def test_a_broken_set_up_is_named_before_any_trace(small, conditions, message):
         ChipWhispererBench(small(masked=True, board="stm32f4"), scope=scope.device)
 
 
+def test_a_husky_programs_and_records_its_sam4s(small):
+    scope, image = ScopeDouble("cwhusky", board="sam4s"), small(board="sam4s")
+    scope.chip.flash[:] = b"something else"
+    scope.chip.boots_from_flash = False
+    assert_right(ChipWhispererBench(image, scope=scope.device), scope, stimuli())
+    assert scope.chip.flash.startswith(image.flash)
+
+
 def test_flashing_falls_back_to_a_slower_line(small):
     scope = ScopeDouble(bootloader_bauds=(38_400,))
     ChipWhispererBench(small(), scope=scope.device)
-    assert scope.log[:2] == ["flash 115200", "flash 38400"]
+    assert [each for each in scope.log if "flash" in each][:2] == ["flash 115200", "flash 38400"]
 
 
 def test_another_build_on_the_board_is_refused(small):
@@ -183,11 +207,12 @@ def test_a_foreign_image_always_gets_its_key(small, tmp_path, protocol):
         expected = inputs.buffers["plaintext"] ^ inputs.buffers["key"]
         assert np.array_equal(bench.acquire(inputs).outputs["ciphertext"], expected)
         scope.reset_target()
-        scope.read(100, 0)
+        bench.scope.port.flush()
 
 
-def test_a_long_operation_is_joined_from_windows(small, monkeypatch):
-    scope = ScopeDouble()
+@pytest.mark.parametrize("kind", ["cwlite", "cwhusky"])
+def test_a_long_operation_is_joined_from_windows(small, monkeypatch, kind):
+    scope = ScopeDouble(kind)
     shrink(monkeypatch, scope, 202)
     bench = ChipWhispererBench(small(masked=True), scope=scope.device)
     scope.inject({})
@@ -195,7 +220,14 @@ def test_a_long_operation_is_joined_from_windows(small, monkeypatch):
     assert scope.arms == -(-bench.operation_cycles * 4 // 200) > 2
 
 
-@pytest.mark.parametrize("kind", ["cw1200", "cwhusky"])
+def test_the_last_window_of_a_long_operation_arrives():
+    scope, image = ScopeDouble(), load_target("fantomas/masked")
+    found = ChipWhispererBench(image, scope=scope.device).acquire(image.signature.trial_calls(1))
+    assert found.lengths[0] > 24_400
+    assert found.traces[0].tolist() == scope.codes(scope.last_pulse).tolist()
+
+
+@pytest.mark.parametrize("kind", ["cw1200", "cwhusky", "cwhuskyplus"])
 def test_streaming_takes_one_capture(small, monkeypatch, kind):
     scope = ScopeDouble(kind)
     shrink(monkeypatch, scope, 40)
@@ -203,6 +235,11 @@ def test_streaming_takes_one_capture(small, monkeypatch, kind):
     scope.inject({})
     assert_right(bench, scope, stimuli())
     assert scope.arms == 1
+    scope.inject({1: "missed-trigger"})
+    with pytest.raises(TransientFaultError, match="no trigger"):
+        bench.acquire(stimuli())
+    bench.recover()
+    assert_right(bench, scope, stimuli(2))
 
 
 @pytest.mark.parametrize(("kind", "board"), [("cwlite", "stm32f3"), ("cwnano", "stm32f0")])
@@ -241,13 +278,37 @@ def test_a_faulty_counter_is_never_a_timing_leak(small, tmp_path, caplog, counte
     assert bench.settings()["cycle_counter"] is None
 
 
+def test_counters_that_disagree_from_the_start_are_refused(small):
+    with pytest.raises(FantomlabError, match=r"scope counted \d+ cycles, and the target.*SysTick"):
+        ChipWhispererBench(small(), scope=ScopeDouble(counter="doubles").device)
+
+
+@pytest.mark.parametrize("capture", [1, 3, 4])
+def test_a_single_disagreement_during_set_up_is_told(small, caplog, capture):
+    scope = ScopeDouble()
+    scope.inject({capture: "miscount"})
+    bench = ChipWhispererBench(small(), scope=scope.device)
+    assert "counter fault" in caplog.text
+    assert_right(bench, scope, stimuli())
+    scope.inject({1: "miscount"})
+    with pytest.raises(TransientFaultError, match="counter fault"):
+        bench.acquire(stimuli())
+
+
+def test_a_count_that_nothing_checks_is_told(small, monkeypatch, caplog):
+    monkeypatch.setattr(Client, "last_cycles", lambda client: None)
+    scope = ScopeDouble()
+    assert_right(ChipWhispererBench(small(), scope=scope.device), scope, stimuli())
+    assert "nothing checks the scope's count" in caplog.text
+
+
 def test_clipping_is_counted_and_the_suggested_gain_cures_it(small, caplog):
     scope = ScopeDouble("cwhusky", amplitude=20)
     bench = ChipWhispererBench(small(), scope=scope.device)
     gain = bench.suggest_gain()
     assert f"try gain {gain:g}" in caplog.text
     assert bench.acquire(stimuli()).traces.min() == 0
-    assert (bench.clipped_traces, scope.gain.db) == (1, 25)
+    assert (bench.clipped_traces, round(scope.sampler.gain_db)) == (1, 25)
 
     caplog.clear()
     bench = ChipWhispererBench(small(), scope=scope.device, gain=gain)
@@ -277,6 +338,10 @@ def test_the_nano_gets_a_new_clock_phase_when_it_clips(small):
         ("cwlite", {}, {"samples_per_cycle": 2}, "1 or 4"),
         ("cwlite", {}, {"clock_hz": 48e6}, "clock_hz must be"),
         ("cwlite", {}, {"window_cycles": 0}, "at least 1"),
+        ("cwlite", {}, {"clock_hz": 3.1e6}, "at least 3200000 on the Lite"),
+        ("cw1200", {}, {"clock_hz": 3.1e6}, "at least 3200000 on the Pro"),
+        ("cwhusky", {}, {"clock_hz": 4e6}, "at least 5000000 on the Husky"),
+        ("cwhuskyplus", {}, {"stream": True, "clock_hz": 17e6}, "16 MS/s"),
         ("cw1200", {}, {"stream": True, "samples_per_cycle": 4}, "10 MS/s"),
     ],
 )
@@ -284,32 +349,31 @@ def test_settings_that_the_model_lacks_are_refused(small, kind, build_options, o
     scope = ScopeDouble(kind)
     with pytest.raises(InputError, match=message):
         ChipWhispererBench(small(**build_options), scope=scope.device, **options)
-    assert scope.log == []
+    assert scope.log == ["open"]
 
 
-def test_only_a_scope_that_the_bench_opened_is_closed(small, library):
-    scope = ScopeDouble()
-    ChipWhispererBench(small(), scope=scope.device).close()
-    assert "dis" not in scope.log
-    library.scope = lambda sn: scope.device
-    scope.trigger_wired = False
-    with pytest.raises(FantomlabError):
-        ChipWhispererBench(small())
-    assert scope.log[-1] == "dis"
+@pytest.mark.parametrize("kind", ["cwlite", "cwnano"])
+def test_only_a_scope_that_the_bench_opened_is_closed(small, kind):
+    scope = ScopeDouble(kind, trigger_wired=False)
+    image = small(board=scope.board_name)
+    with pytest.raises(FantomlabError, match="in a row"):
+        ChipWhispererBench(image)
+    assert not scope.is_open
+    scope.trigger_wired = True
+    ChipWhispererBench(image, scope=scope.device).close()
+    assert scope.is_open
 
 
 @pytest.mark.parametrize(
-    ("error", "message"),
+    ("scopes", "message"),
     [
-        (OSError("Could not find ChipWhisperer. Is it connected?"), "no ChipWhisperer"),
-        (OSError("Unable to communicate with found ChipWhisperer.\nCheck"), "busy"),
-        (Warning("Multiple ChipWhisperers connected"), "serial number"),
+        ([{"gone": True}], "no ChipWhisperer"),
+        ([{"busy": True}], "busy"),
+        ([{}, {}], "serial number"),
     ],
 )
-def test_no_device_names_the_emulator(small, library, error, message):
-    def fail(sn):
-        raise error
-
-    library.scope = fail
+def test_no_device_names_the_emulator(small, scopes, message):
+    for conditions in scopes:
+        ScopeDouble(**conditions)
     with pytest.raises(FantomlabError, match=f"{message}.*--bench emulator"):
         ChipWhispererBench(small())

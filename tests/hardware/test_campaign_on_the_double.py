@@ -37,12 +37,29 @@ def test_faults_cost_retries_and_change_no_trace(small, tmp_path):
 @pytest.mark.parametrize(("kind", "rate"), [("cwlite", 4 * 7_384_615), ("cwnano", 7.5e6)])
 def test_chosen_inputs_and_the_rate_that_was_granted(small, tmp_path, kind, rate):
     scope, chosen = ScopeDouble(kind), np.arange(48, dtype=np.uint8).reshape(3, 16)
-    if kind == "cwlite":  # Its synthesiser gives only 96 MHz times a fraction.
-        scope.granted_clock = 96e6 / 13
     image = small(board=scope.board_name)
     data = record(image, tmp_path / "out", scope, None, inputs="random", plaintexts=chosen)
     assert np.array_equal(data.ciphertexts, chosen ^ data.keys)
     assert data.sample_rate == pytest.approx(rate)
+    assert data.provenance["granted"] == {
+        "clock_hz": scope.sampler.clock_hz,
+        "sample_rate": data.sample_rate,
+        "gain_db": None if kind == "cwnano" else pytest.approx(scope.sampler.gain_db),
+    }
+
+
+def test_noise_from_a_forgotten_cable_is_never_a_pass(small, tmp_path):
+    image, scope, random = small(), ScopeDouble(), np.random.default_rng(1)
+    assert record(image, tmp_path / "sound", scope, 2).info.doubts == ()
+    scope.codes = lambda window, amplitude: random.integers(508, 517, 4 * len(window))
+    data = record(image, tmp_path / "flat", scope, 12)
+    options = {"bench": "chipwhisperer", "scope": scope.device, "seed": 1, "progress": False}
+    assessed = fantomlab.assess(
+        image.elf, out=tmp_path / "report", traces=20, attack=False, audit=False, **options
+    )
+    for result in (fantomlab.tvla(data, progress=False), assessed):
+        assert result.verdict == "inconclusive"
+        assert any("trial was flat" in reason for reason in result.reasons)
 
 
 def test_a_key_lost_in_a_reset_is_caught_by_the_ciphertext_check(small, tmp_path):
@@ -63,8 +80,8 @@ def test_a_lasting_fault_stops_the_campaign_which_then_resumes(small, tmp_path):
     assert len(record(image, tmp_path / "out", ScopeDouble(), 4, resume=True)) == 4
 
 
-def test_the_command_line_needs_only_another_bench(cli, library, tmp_path):
-    library.scope = lambda sn: ScopeDouble().device
+def test_the_command_line_needs_only_another_bench(cli, tmp_path):
+    ScopeDouble()
     arguments = ["--inputs", "random", "--traces", 2, "--json", "--out"]
     emulated = cli("capture", "fantomas/table", *arguments, tmp_path / "a").json
     measured = cli(

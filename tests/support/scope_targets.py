@@ -1,6 +1,9 @@
 """Small targets for the firmware and bench tests, and ways to run them."""
 
+import sys
+
 import numpy as np
+import pytest
 
 from fantomlab._emulator.unicorn.board import EmulatedBoard
 from fantomlab._firmware.build.load import load_target
@@ -57,7 +60,8 @@ def build(folder, source, name="target.c", **options):
 def disguise(image, folder, **options):
     """The image without its descriptor: a foreign one, which knows only `k` and `p`."""
     path = folder / "foreign.hex"
-    path.write_bytes(write_hex(image.flash.replace(b"fantomlab image", b"someone's image")))
+    flash = image.flash.replace(b"fantomlab image", b"someone's image")
+    path.write_bytes(write_hex(flash, image.board.flash.start))
     return load_target(path, board=image.board.name, **options)
 
 
@@ -98,5 +102,7 @@ def vendor_library():
     try:
         import chipwhisperer
     except ImportError:
+        if sys.version_info >= (3, 13):
+            pytest.skip("the hardware extra needs Python 3.11 or 3.12")
         unavailable("chipwhisperer is not installed")
     return chipwhisperer

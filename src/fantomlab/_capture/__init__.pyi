@@ -19,12 +19,16 @@ from .emulated.bench import EmulatedBench as EmulatedBench
 from .emulated.models import load_model as load_model
 from .emulated.scope import EmulatedScope as EmulatedScope
 from .emulated.usage import MOST_CALLS as MOST_CALLS, measure_calls as measure_calls
-from .fields import field_names as field_names, is_recorded as is_recorded
+from .fields import (
+    field_names as field_names,
+    is_recorded as is_recorded,
+    recorded_fields as recorded_fields,
+)
 from .host_timing import HOST_OPTIONS as HOST_OPTIONS, HostProgram as HostProgram
 from .known_answer import encrypt_over_uart as encrypt_over_uart
 from .oracle import cipher_arguments as cipher_arguments
 from .recording import record as record
-from .schedule import HELD as HELD, Schedule as Schedule
+from .schedule import HELD as HELD, TWO_CLASS_INPUTS as TWO_CLASS_INPUTS, Schedule as Schedule
 from .setup import (
     TargetName as TargetName,
     emulated_twin as emulated_twin,
@@ -42,3 +46,4 @@ from .simulation import (
     traces_to_attack as traces_to_attack,
 )
 from .streams import choose_seed as choose_seed
+from .summed import SummedBatch as SummedBatch, SummedCampaign as SummedCampaign

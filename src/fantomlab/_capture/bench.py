@@ -60,8 +60,17 @@ class Bench(Protocol):
     def settings(self) -> dict[str, Any]:
         """Everything that shapes the traces, as JSON. A campaign resumes only if it is equal."""
 
-    def acquire(self, stimuli: Stimuli) -> Acquisition:
-        """One trace per stimulus, or an error: never fewer."""
+    def provenance(self) -> dict[str, Any]:
+        """What this kind of bench adds to a campaign's provenance."""
+
+    def doubts(self) -> list[str]:
+        """Why any of its traces may miss a leak."""
+
+    def acquire(self, stimuli: Stimuli, room: Array | None = None) -> Acquisition:
+        """One trace per stimulus, or an error: never fewer.
+
+        `room` is contiguous int16 memory, a row for each, which the traces may use to save a copy.
+        """
 
     def recover(self) -> None:
         """Return to a known state after a failed acquisition."""

@@ -22,7 +22,7 @@ from fantomlab._core import (
     usable_cores,
 )
 from fantomlab._datasets import Batch, Info, Source
-from fantomlab._target import recombine
+from fantomlab._target import Shares, recombine
 
 _ATTEMPTS = 5
 _BATCHES_A_STRETCH = 16
@@ -53,13 +53,6 @@ class Campaign(Source):
         self._oracle = _find_oracle(bench)
 
     def provenance(self) -> dict[str, Any]:
-        bench = self.bench
-        emulated = {}
-        if isinstance(bench, EmulatedBench):
-            emulated = {
-                "samples_per_cycle": bench.axis.samples_per_cycle,
-                "model_revision": bench.revision,
-            }
         return {
             "fantomlab": __version__,
             "image": self.bench.image.provenance,
@@ -67,14 +60,15 @@ class Campaign(Source):
             "schedule": self.schedule.settings(),
             "samples_per_cycle": self.bench.signal.samples_per_cycle,
             "ciphertexts_checked": self._oracle is not None,
-            **emulated,
+            **self.bench.provenance(),
         }
 
-    def threads(self, requested: int | None) -> int:
+    def threads(self, requested: int | None, batch_bytes: int | None = None) -> int:
+        """As many as have room for a batch each: of traces, unless its size is given."""
         threads, bench = check_threads(requested) or usable_cores(), self.bench
         if not isinstance(bench, EmulatedBench) or not bench.machine.is_batch:
             return 1
-        batch = bench.batch_size * bench.trace_bytes
+        batch = batch_bytes or bench.batch_size * bench.trace_bytes
         room = _BYTES_IN_FLIGHT
         if bench.is_long:  # beside the batch that is being read, and what is kept of each sample
             room = _LONG_CALL_BYTES - batch - _KEPT_BYTES_A_SAMPLE * bench.samples
@@ -108,9 +102,9 @@ class Campaign(Source):
     def batch(self, rows: range) -> Batch:
         return self.acquire(self.schedule.draw(rows))
 
-    def acquire(self, stimuli: Stimuli) -> Batch:
+    def acquire(self, stimuli: Stimuli, room: Array | None = None) -> Batch:
         retries: Counter[str] = Counter()
-        acquisition = self._persist(stimuli, retries)
+        acquisition = self._persist(stimuli, retries, room)
         self.retries.update(retries)
         doubts = self.doubts(acquisition.lengths, acquisition.cycles)
         arrays = {
@@ -124,19 +118,19 @@ class Campaign(Source):
 
     def doubts(self, lengths: Array, cycles: Array) -> list[str]:
         """Why these traces of it may miss a leak."""
-        of_model = self.bench.doubts() if isinstance(self.bench, EmulatedBench) else []
-        return window_doubts(lengths, cycles, self.bench) + of_model
+        return window_doubts(lengths, cycles, self.bench) + self.bench.doubts()
 
-    def _persist(self, stimuli: Stimuli, retries: Counter[str]) -> Acquisition:
+    def check(self, stimuli: Stimuli, outputs: Shares) -> None:
+        if self._oracle:
+            self._oracle.check(self.bench.image, stimuli, outputs, stimuli.first)
+
+    def _persist(self, stimuli: Stimuli, retries: Counter[str], room: Array | None) -> Acquisition:
         for attempt in range(_ATTEMPTS):
             try:
                 if attempt:
                     self.bench.recover()
-                acquisition = self.bench.acquire(stimuli)
-                if self._oracle:
-                    self._oracle.check(
-                        self.bench.image, stimuli, acquisition.outputs, stimuli.first
-                    )
+                acquisition = self.bench.acquire(stimuli, room)
+                self.check(stimuli, acquisition.outputs)
                 return acquisition
             except (TransientFaultError, WrongOutputError) as error:
                 if self.bench.emulated:  # it would fail in the same way again

@@ -32,7 +32,7 @@ def recorded_fields(target: Target, calls: Calls, outputs: Shares) -> dict[str, 
     fields = {}
     for argument in signature.inputs:
         if is_recorded(signature, argument.name):
-            values[argument.name] = signature[argument.name].join(calls.buffers[argument.name])
+            values[argument.name] = calls.values[argument.name]
         if argument.shares > 1:
             fields[f"{names[argument.name]}_shares"] = calls.buffers[argument.name]
     fields |= {f"{names[n]}s": value for n, value in values.items() if not signature[n].scratch}

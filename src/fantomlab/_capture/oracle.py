@@ -6,10 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from fantomlab._catalogue import get_reference
+from fantomlab._ciphers import LsDesign
 from fantomlab._core import Bytes, FantomlabError, InputError
 from fantomlab._target import Calls, Role, Shares, Target, recombine
 
 _MOST_SHOWN = 256
+_WORTH_COMPILING = 256
+"""Calls at once."""
 
 
 class WrongOutputError(FantomlabError):
@@ -95,6 +98,10 @@ def cipher_oracle(target: Target) -> Oracle | None:
         )
         assert block is not None
         assert key is not None
+        if isinstance(model, LsDesign) and len(calls) >= _WORTH_COMPILING:
+            from fantomlab._ciphers import encrypt_compiled
+
+            return {names["ciphertext"]: encrypt_compiled(model, block, key)}
         return {names["ciphertext"]: model.encrypt(block, key, tweak)}
 
     return Oracle(target.cipher, encrypt)

@@ -44,7 +44,7 @@ from fantomlab._options import (
     settle,
     split_target,
 )
-from fantomlab._target import GENERIC, Image, with_function
+from fantomlab._target import Image, with_function
 
 TargetName = str | os.PathLike[str]
 
@@ -92,16 +92,17 @@ def open_bench(
             f"{image.name} is a call into an ELF file, which only the emulator can make: the file "
             "has no harness to take inputs and raise the trigger; give its sources, .o or .a files"
         )
-    if image.board.name == GENERIC:
+    if not image.board.is_real:
         raise InputError(
-            f"{image.name} is for board generic, which only the emulator has; choose a real board"
+            f"{image.name} is for board {image.board.name}, which only the emulator has; "
+            "choose a real board"
         )
     if image.has_parity_instruction:
         raise InputError(f"{image.name} uses an instruction that only the emulator has")
     if image.direct_rng == "rng-fast":
         raise InputError(
             f"{image.name} has generator rng-fast, which only the emulator can serve: a real "
-            "STM32F4's RNG has no fresh word at every read; use rng-polled"
+            "RNG has no fresh word at every read; use rng-polled"
         )
     _refuse_foreign(options, ScopeOptions, "chipwhisperer")
     from fantomlab._capture.chipwhisperer.bench import ChipWhispererBench

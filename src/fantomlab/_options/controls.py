@@ -15,7 +15,7 @@ def _names(name: str, value: Any) -> list[str]:
 
 
 class ControlOptions(TypedDict, total=False):
-    """docs/timing.md explains each."""
+    """docs/methods/target-controls.md explains each."""
 
     unused: Annotated[
         Sequence[str],

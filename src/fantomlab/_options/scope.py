@@ -57,7 +57,7 @@ def _check_entry(entry: Mapping[str, Any]) -> None:
 
 
 class NarrowingOptions(TypedDict, total=False):
-    """docs/scoping.md explains each."""
+    """docs/reference/scoping.md explains each."""
 
     only: Annotated[
         Sequence[str] | None,
@@ -68,4 +68,7 @@ class NarrowingOptions(TypedDict, total=False):
             convert=_functions,
         ),
     ]
-    allow: Annotated[Sequence[Mapping[str, Any]] | None, Option(convert=_entries)]
+    allow: Annotated[
+        Sequence[Mapping[str, Any]] | None,
+        Option("Known leaks that may pass, each with a reason.", convert=_entries),
+    ]

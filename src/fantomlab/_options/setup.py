@@ -4,13 +4,23 @@ import math
 import os
 import re
 import shlex
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, TypedDict
 
 from fantomlab._core import InputError, check_choice, check_whole, is_whole
 from fantomlab._options.models import CHIPS, MODELS, check_model, check_response
 from fantomlab._options.option import Option, as_read
-from fantomlab._target import BOARDS, CORES, DEFAULT_BOARD, GENERATORS, HOST, MOST_SHARES, get_board
+from fantomlab._target import (
+    BOARDS,
+    CORES,
+    DEFAULT_BOARD,
+    GENERATORS,
+    HOST,
+    MOST_SHARES,
+    board_names,
+    get_board,
+)
 
 OPT_LEVELS = ("0", "1", "2", "3", "s")
 MAX_CYCLES = 5_000_000
@@ -18,6 +28,7 @@ MAX_CYCLES = 5_000_000
 LONGEST_CALL = 1 << 28
 """In instructions. Without a limit, a call that goes on beyond it is taken to be endless."""
 HIGHEST_MAX_CYCLES = 1 << 30
+_WITH_CACHE = board_names(lambda board: board.has_flash_cache)
 
 
 def _level(name: str, value: Any) -> str:
@@ -60,8 +71,12 @@ def _words(name: str, value: Any) -> list[str]:
     """Text is split as a shell would. A list is split already."""
     if not isinstance(value, str):
         return _each(Option().checked)(name, value)
+    lexer = shlex.shlex(value, posix=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    if sys.platform == "win32":
+        lexer.escape = ""  # There a backslash is part of a path.
     try:
-        return shlex.split(value)
+        return list(lexer)
     except ValueError as error:
         raise InputError(f"cannot split {name} {value!r}: {str(error).lower()}") from None
 
@@ -100,12 +115,12 @@ PATH_OPTIONS = ("sources", "include")
 
 
 class BuildOptions(TypedDict, total=False):
-    """docs/firmware.md and docs/arguments.md explain each."""
+    """docs/reference/firmware.md and docs/reference/arguments.md explain each."""
 
     board: Annotated[
         str,
         Option(
-            "The host is for encrypt, cost and timing.",
+            "The host is for encrypt, cost and timing. The XMEGA is not supported.",
             DEFAULT_BOARD,
             choices=(*BOARDS, HOST),
             convert=lambda _, name: get_board(name).name,
@@ -134,13 +149,13 @@ class BuildOptions(TypedDict, total=False):
     generator: Annotated[
         str | None,
         Option(
-            "Of masks: a fast one, Hash_DRBG, or the STM32F4's RNG, checked for each word or "
+            "Of masks: a fast one, Hash_DRBG, or the board's RNG, checked for each word or "
             "read directly. [default: {default}]",
             GENERATORS[0],
             choices=GENERATORS,
         ),
     ]
-    sources: Annotated[Sequence[Any], Option(None, (), convert=_each(_path))]
+    sources: Annotated[Sequence[Any], Option("More files to build.", (), convert=_each(_path))]
     include: Annotated[
         Sequence[Any],
         Option(
@@ -194,7 +209,7 @@ class BuildOptions(TypedDict, total=False):
 
 
 class FunctionOptions(TypedDict, total=False):
-    """docs/arguments.md explains each. They are no build options, which opening a record uses."""
+    """See docs/reference/input-functions.md. Opening a record uses build options, never these."""
 
     inputs_from: Annotated[
         str | Callable[..., Any] | None,
@@ -215,7 +230,7 @@ class FunctionOptions(TypedDict, total=False):
 
 
 class EmulatorOptions(TypedDict, total=False):
-    """docs/emulator.md and docs/probe.md explain each."""
+    """docs/methods/emulator.md and docs/methods/probe.md explain each."""
 
     model: Annotated[
         str | os.PathLike[str] | Mapping[str, Any],
@@ -252,13 +267,13 @@ class EmulatorOptions(TypedDict, total=False):
     samples_per_cycle: Annotated[int, Option(None, 1, span=(1, 16))]
     jitter: Annotated[int, Option("the longest random delay.", 0, "SAMPLES", span=(0, 100_000))]
     drift: Annotated[float, Option("amplitude of a slow change of level.", 0.0, span=(0, 1000))]
-    wait_states: Annotated[int, Option("of the STM32F4's flash.", 0, "N", span=(0, 7))]
-    data_cache: Annotated[bool, Option("turn the STM32F4's flash cache on.", False)]
+    wait_states: Annotated[int, Option(f"of the flash of {_WITH_CACHE}.", 0, "N", span=(0, 7))]
+    data_cache: Annotated[bool, Option("turn that flash's cache on.", False)]
     uncached_tables: Annotated[bool, Option("tables bypass that cache.", False)]
     rng_period: Annotated[
         int | None,
         Option(
-            "cycles a word of the STM32F4's RNG. [default: 64 for rng-polled, else 0]",
+            "cycles a word of the board's RNG. [default: 64 for rng-polled, else 0]",
             None,
             "N",
             span=(0, 100_000),
@@ -277,9 +292,9 @@ class EmulatorOptions(TypedDict, total=False):
 
 
 class ScopeOptions(TypedDict, total=False):
-    """docs/hardware.md explains each. Their limits and defaults depend on the scope."""
+    """docs/reference/hardware.md explains each. Their limits and defaults depend on the scope."""
 
-    scope: Annotated[Any, Option(convert=lambda _, device: device)]
+    scope: Annotated[Any, Option("A scope that is open already.", convert=lambda _, device: device)]
     serial_number: Annotated[str | None, Option("which of several.", None, "SN")]
     gain: Annotated[float, Option("A factor on the emulator; dB on a ChipWhisperer.")]
     samples_per_cycle: Annotated[int, Option("[default: 1 emulated]", None, "N")]

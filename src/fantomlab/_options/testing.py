@@ -60,7 +60,7 @@ def _tuples(name: str, value: Any) -> Any:
 
 
 class InputOptions(TypedDict, total=False):
-    """docs/assessment.md explains each. A default of None depends on the target."""
+    """See docs/reference/assessment-plans.md. A default of None depends on the target."""
 
     traces: Annotated[
         int | None,
@@ -103,7 +103,7 @@ class InputOptions(TypedDict, total=False):
 
 
 class TvlaOptions(TypedDict, total=False):
-    """docs/assessment.md and docs/statistics.md explain each."""
+    """docs/reference/assessment-plans.md and docs/methods/statistics.md explain each."""
 
     order: Annotated[
         int, Option("Test orders 1 to K. [default: {default}]", 1, "K", span=(1, HIGHEST_ORDER))

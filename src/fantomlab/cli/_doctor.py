@@ -13,6 +13,7 @@ from fantomlab.cli._output import emit, json_option
 @click.argument("target", required=False)
 @click.option("--flash", is_flag=True, help="Overwrite the attached board, and try a capture.")
 @flag("serial_number", "Which of several ChipWhisperers.", metavar="TEXT")
+@flag("gain", "In dB, for the trial capture.")
 @target_options
 @json_option
 def doctor(target: str | None, as_json: bool, **options: Any) -> int:

@@ -17,9 +17,11 @@ from fantomlab._ciphers import get_cipher
 from fantomlab._core import FantomlabError
 from fantomlab._firmware import find_toolchain, load_target
 from fantomlab._options import BuildOptions
-from fantomlab._target import Image
+from fantomlab._target import Image, built_in_board
 
 _TRIAL_TARGET = "fantomas/table"
+_LONG_TRIAL_TARGET = "fantomas/masked"
+_LATE_WINDOWS = 10
 _TESTED_LIBRARY = "6.0.0"
 
 
@@ -36,6 +38,7 @@ def diagnose(
     *,
     flash: bool = False,
     serial_number: str | None = None,
+    gain: float | None = None,
     **options: Unpack[BuildOptions],
 ) -> Iterator[Diagnosis]:
     """Findings, as they are made. Only with `flash` is the attached target overwritten."""
@@ -53,7 +56,7 @@ def diagnose(
         return
     try:
         with device_errors():
-            yield from _check_bench(device, image, flash, options)
+            yield from _check_bench(device, image, flash, gain, options)
     except FantomlabError as error:
         yield Diagnosis("bench", "problem", str(error))
     finally:
@@ -81,7 +84,7 @@ def _check_emulator() -> str:
 
 
 def _check_bench(
-    device: Any, image: Image | None, flash: bool, options: BuildOptions
+    device: Any, image: Image | None, flash: bool, gain: float | None, options: BuildOptions
 ) -> Iterator[Diagnosis]:
     model = model_of(device)
     yield Diagnosis(
@@ -98,30 +101,62 @@ def _check_bench(
         advice = "not examined; --flash overwrites it with a trial image, and checks a capture"
         yield Diagnosis("target", "note", advice)
         return
+    is_trial = image is None
+    setting: dict[str, Any] = {} if gain is None else {"gain": gain}
     if image is None:
-        if model.name == "Nano":
-            options["board"] = "stm32f0"
+        if own := built_in_board(model.name):
+            options["board"] = own.name
         image = load_target(_TRIAL_TARGET, **options)
-    bench = ChipWhispererBench(image, scope=device, flash=flash)
+    bench = ChipWhispererBench(image, scope=device, flash=flash, **setting)
     facts = [f"{image.name} speaks SimpleSerial {bench.client.protocol}"]
     if identity := bench.client.identity:
         facts += [f"build {identity.build_id.hex()}", "external clock", f"RNG {identity.rng}"]
     facts += ["known answer correct"] if image.cipher else []
     yield Diagnosis("target", "ok", ", ".join(facts))
+    yield Diagnosis("trigger", "ok", _describe_length(bench))
+    yield _check_signal(bench)
+    if bench.scope.is_nano:  # It has no offset, and so no windows.
+        return
+    if is_trial:
+        bench = ChipWhispererBench(
+            load_target(_LONG_TRIAL_TARGET, **options), scope=device, **setting
+        )
+        yield Diagnosis("long", "ok", f"{bench.image.name}: {_describe_length(bench)}")
+    yield _check_windows(bench)
+
+
+def _describe_length(bench: ChipWhispererBench) -> str:
     samples = (bench.operation_cycles or 0) * bench.signal.samples_per_cycle
-    yield Diagnosis(
-        "trigger",
-        "ok",
+    return (
         f"{bench.operation_cycles} cycles by the {bench.counter}'s count; "
-        f"{-(-samples // bench.scope.capacity)} capture(s) per trace",
+        f"{-(-samples // bench.scope.capacity)} capture(s) per trace"
     )
+
+
+def _check_signal(bench: ChipWhispererBench) -> Diagnosis:
+    if bench.is_flat:
+        return Diagnosis("signal", "problem", bench.describe_signal())
     if not bench.clips:
-        yield Diagnosis("signal", "ok", "no clipping")
-    elif (gain := bench.suggest_gain()) is not None:
-        yield Diagnosis(
+        status = "note" if bench.scope.low_gain else "ok"
+        return Diagnosis("signal", status, f"no clipping; {bench.describe_signal()}")
+    if (gain := bench.suggest_gain()) is not None:
+        return Diagnosis(
             "signal", "problem", f"the ADC clips at {bench.scope.gain:g} dB; use gain {gain:g}"
         )
-    else:
-        yield Diagnosis(
-            "signal", "problem", "the ADC clips; check the measurement cable and the shunt"
-        )
+    return Diagnosis(
+        "signal", "problem", "the ADC clips; check the measurement cable and the shunt"
+    )
+
+
+def _check_windows(bench: ChipWhispererBench) -> Diagnosis:
+    """Without retries, which would hide a scope that loses some. Any operation will do."""
+    lost = bench.lost_late_windows(_LATE_WINDOWS)
+    found = f"{_LATE_WINDOWS - lost} of {_LATE_WINDOWS} windows beyond the first buffer arrive"
+    if not lost:
+        return Diagnosis("windows", "ok", found)
+    # A scope misses a trigger now and then.
+    return Diagnosis(
+        "windows",
+        "note" if lost == 1 else "problem",
+        f"{found}; if long operations fail, lower samples_per_cycle, or use stream",
+    )

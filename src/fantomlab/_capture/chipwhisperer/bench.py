@@ -1,4 +1,4 @@
-"""The bench for a ChipWhisperer and an STM32 target."""
+"""The bench for a ChipWhisperer and its target."""
 
 import logging
 from collections.abc import Callable
@@ -27,6 +27,12 @@ _GAIN_STEP_DB = 3.0
 _COUNTER_SLACK = 16
 """Cycles by which the target's own count may differ from the trigger pulse."""
 _LONGEST_TRACE = 1 << 28
+_FLAT_SWING = 0.05
+"""Of the ADC's range. Public traces of a Lite's STM32F3 span half of it, and their noise 2%."""
+_FLAT_DOUBT = (
+    "the bench's trial was flat, so the traces may be only noise; "
+    "check the measurement cable, the shunt and the gain"
+)
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,10 @@ class _Run:
     output: bytes
     cycles: int
     """Zero if nothing can count them."""
+
+
+def _miscount(cycles: int, own: int) -> str:
+    return f"counter fault: the scope counted {cycles} cycles, and the target {own}"
 
 
 class ChipWhispererBench:
@@ -95,10 +105,11 @@ class ChipWhispererBench:
 
         call = self.image.signature.trial_calls(1)
         self._probe = self.image.signature.pack(call).tobytes()
-        runs = [self._persist(lambda: self._run(self._probe, 0, 0)) for _ in range(3)]
+        trials = [self._persist(self._trial) for _ in range(3)]
+        runs = [run for run, _ in trials]
         self._check_answers(call, runs)
         if self.counter == "scope":
-            self._check_counter([run.cycles for run in runs])
+            self._check_counter(trials)
         run = self._persist(lambda: self._record(self._probe))
         self.operation_cycles = run.cycles or None
         for _ in range(3 if self.scope.is_nano else 0):
@@ -109,6 +120,34 @@ class ChipWhispererBench:
         self.clips = self._clips(run.codes)
         if self.clips:
             self._tell_of_clipping(self.suggest_gain())
+        self.swing = float(np.ptp(np.concatenate([runs[0].codes, run.codes]))) / (levels - 1)
+        """The share of the ADC's range that the trial spans."""
+        self.is_flat = self.swing < _FLAT_SWING and not self.clips
+        if self.is_flat or self.scope.low_gain:
+            _log.warning("a weak signal can hide a leak: %s", self.describe_signal())
+
+    def describe_signal(self) -> str:
+        """The trial's swing, and what to do if it is too small."""
+        swing = f"the trace spans {self.swing:.1%} of the ADC's range"
+        if self.is_flat:
+            gain = "" if self.scope.gain is None else ", then raise gain"
+            return f"{swing}, which is flat; check the measurement cable and the shunt{gain}"
+        if self.scope.low_gain:
+            return f"{swing}, and the scope finds {self.scope.gain:g} dB too low; raise gain"
+        return swing
+
+    def doubts(self) -> list[str]:
+        """Noise alone passes every test, and an unmasked target has no control that must leak."""
+        return [_FLAT_DOUBT] if self.is_flat else []
+
+    def provenance(self) -> dict[str, Any]:
+        """What the scope made of those settings that it can only come near."""
+        granted = {
+            "clock_hz": self.scope.granted_clock_hz,
+            "sample_rate": self.signal.sample_rate,
+            "gain_db": self.scope.granted_gain,
+        }
+        return {"granted": granted}
 
     def settings(self) -> dict[str, Any]:
         return {
@@ -123,7 +162,7 @@ class ChipWhispererBench:
             "cycle_counter": self.counter,
         }
 
-    def acquire(self, stimuli: Stimuli) -> Acquisition:
+    def acquire(self, stimuli: Stimuli, room: Array | None = None) -> Acquisition:
         runs = [
             self._guard(self._record, job.tobytes()) for job in self.image.signature.pack(stimuli)
         ]
@@ -182,6 +221,17 @@ class ChipWhispererBench:
             self.scope.set_gain(self.scope.gain)
         return None
 
+    def lost_late_windows(self, tries: int) -> int:
+        """How many captures fail that begin a buffer after the trigger, like a second window."""
+        lost = 0
+        for _ in range(tries):
+            try:
+                self._guard(self._run, self._probe, self.scope.capacity, 0)
+            except TransientFaultError:
+                lost += 1
+                self.recover()
+        return lost
+
     def _restart(self) -> None:
         self.scope.wait_for_lock()
         self.scope.reset_target()
@@ -214,6 +264,12 @@ class ChipWhispererBench:
             f"that the firmware raises PA{self.image.board.trigger_pin}, wired to TIO4"
         )
 
+    def _trial(self) -> tuple[_Run, int | None]:
+        """A short capture, and the target's own count if there are two counters."""
+        run = self._run(self._probe, 0, 0)
+        has_both = self.counter == "scope" and self.image.has_harness
+        return run, self._own_count() if has_both else None
+
     def _check_answers(self, call: Calls, runs: list[_Run]) -> None:
         answers = [self.image.signature.unpack(run.output) for run in runs]
         first = recombine(answers[0], self.image.signature)
@@ -227,9 +283,10 @@ class ChipWhispererBench:
                 "check the cipher's name, clock and supply"
             ) from None
 
-    def _check_counter(self, counts: list[int]) -> None:
+    def _check_counter(self, trials: list[tuple[_Run, int | None]]) -> None:
         """Three equal runs. Old bitstreams add each pulse to the last; others read nothing."""
         self._counter_checked = True
+        counts = [run.cycles for run, _ in trials]
         steps = [after - before for before, after in pairwise(counts)]
         piles_up = min(steps) > 1 and max(steps) < 1.1 * min(steps) + 2
         if piles_up or min(counts) <= 0:
@@ -238,15 +295,31 @@ class ChipWhispererBench:
             )
             self._stop_trusting_scope(reason)
             _log.warning("%s, and is not used; update the scope's firmware", reason)
-        elif self.image.has_harness:
-            own = self._persist(self._own_count)
-            if own is not None and abs(own - counts[-1]) <= _COUNTER_SLACK:
-                self._counter_skew = own - counts[-1]
+        elif pairs := [(run.cycles, own) for run, own in trials if own is not None]:
+            self._counter_skew = self._usual_skew(pairs)
+
+    def _usual_skew(self, pairs: list[tuple[int, int]]) -> int:
+        """By how much the target's count exceeds the scope's, given both counts of some runs."""
+        cycles, own = sorted(pairs, key=lambda pair: pair[1] - pair[0])[len(pairs) // 2]
+        skew = own - cycles
+        if abs(skew) > _COUNTER_SLACK:
+            raise FantomlabError(
+                f"{_miscount(cycles, own)}; check that the target runs on the scope's clock, and "
+                "that its code leaves SysTick and the trigger pin alone"
+            )
+        for cycles, own in pairs:
+            if abs(own - skew - cycles) > 1:
+                self._tell_of_miscount(cycles, own)
+        return skew
 
     def _own_count(self) -> int | None:
-        self.client.send(self._probe)
-        self.client.receive()
-        return self.client.last_cycles()
+        if (own := self.client.last_cycles()) is None:
+            self._tell(
+                "one counter",
+                "the operation is too long for the target's 24-bit counter, so nothing checks "
+                "the scope's count of cycles",
+            )
+        return own
 
     def _stop_trusting_scope(self, reason: str) -> None:
         self.counter = "target" if self.image.has_harness else None
@@ -320,11 +393,10 @@ class ChipWhispererBench:
             return cycles
         cycles = self.scope.trigger_cycles()
         # A miscount would pass for a timing leak, so a count needs a second witness.
-        if self._counter_skew is not None and (own := self.client.last_cycles()) is not None:
+        if self._counter_skew is not None and (own := self._own_count()) is not None:
             if abs(own - self._counter_skew - cycles) > 1:
-                raise TransientFaultError(
-                    f"counter fault: the scope counted {cycles} cycles, and the target {own}"
-                )
+                self._tell_of_miscount(cycles, own)
+                raise TransientFaultError(_miscount(cycles, own))
             return own - self._counter_skew
         if cycles <= 0 and self._counter_checked:
             raise TransientFaultError(f"counter fault: the scope counted {cycles} cycles")
@@ -338,6 +410,9 @@ class ChipWhispererBench:
             "check the measurement cable and the shunt" if gain is None else f"try gain {gain:g}"
         )
         self._tell("clipping", f"the ADC clips, which can hide a leak; {advice}")
+
+    def _tell_of_miscount(self, cycles: int, own: int) -> None:
+        self._tell("miscount", f"{_miscount(cycles, own)}; such runs are discarded")
 
     def _tell(self, topic: str, notice: str) -> None:
         if topic not in self._told:

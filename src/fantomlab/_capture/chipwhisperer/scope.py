@@ -1,7 +1,6 @@
 """The differences between Lite, Pro, Husky and Nano. All use of the vendor's library is here."""
 
 import contextlib
-import logging
 import sys
 import time
 from collections.abc import Iterator
@@ -12,18 +11,21 @@ from typing import Any
 import numpy as np
 
 from fantomlab._capture.bench import TransientFaultError
+from fantomlab._capture.chipwhisperer.flashing import flash_target
+from fantomlab._capture.chipwhisperer.readback import confirm_settings, write_settings
 from fantomlab._core import Array, FantomlabError, InputError, import_extra
 from fantomlab._options import ScopeOptions
-from fantomlab._target import Board
+from fantomlab._target import Board, built_in_board
 
 DEFAULT_GAIN_DB = 25.0
 
 _LOCK_SECONDS = 2.0
+_COUNTER_SECONDS = 0.5
 _RESET_SECONDS = 0.05
 _TRIGGER_SECONDS = 2.0
 _FEWEST_SAMPLES = 256
-_BOOTLOADER_BAUDS = (115_200, 38_400)
-_AMPLITUDE_FLAGS = {"ADC clipped", "gain too low error", ""}
+_LOW_GAIN_FLAG = "gain too low error"
+_AMPLITUDE_FLAGS = {"ADC clipped", _LOW_GAIN_FLAG}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +42,7 @@ class Model:
     fastest: float
     """Samples per second."""
     fastest_stream: float = 0
+    slowest_clock_hz: float = 0
 
 
 def _husky(name: str, buffer: int) -> Model:
@@ -50,7 +53,8 @@ def _husky(name: str, buffer: int) -> Model:
         multipliers=tuple(range(1, 28)),
         gain_db=(-15, 65),
         fastest=200e6,
-        fastest_stream=20e6,
+        fastest_stream=16e6,  # with 12 bits a sample
+        slowest_clock_hz=5e6,
     )
 
 
@@ -59,6 +63,7 @@ _OPENADC: dict[str, Any] = {
     "multipliers": (1, 4),
     "gain_db": (-6.5, 56),
     "fastest": 105e6,
+    "slowest_clock_hz": 3.2e6,
 }
 SCOPE_MODELS = {
     "cwlite": Model(name="Lite", buffer=24_400, **_OPENADC),
@@ -143,12 +148,14 @@ class Scope:
         self._is_husky = self.model.name.startswith("Husky")
         self._serial_number = device.sn
         self._window: tuple[int, int] | None = None
+        self.low_gain = self._is_husky
+        """Whether the scope has flagged the gain as too low in every capture so far."""
 
     def _check(self, board: Board, multiplier: int) -> None:
         model, name = self.model, f"the {self.model.name}"
-        if self.is_nano and board.name != "stm32f0":
+        if (own := built_in_board(model.name)) and own.name != board.name:
             raise InputError(
-                f"board is {board.name}, but {name} has an STM32F030; use board stm32f0"
+                f"board is {board.name}, but {name} has an {own.part}; use board {own.name}"
             )
         if self.gain is not None:
             if model.gain_db is None:
@@ -160,8 +167,7 @@ class Scope:
             choices = " or ".join(map(str, model.multipliers))
             choices = choices if len(model.multipliers) < 3 else f"1 to {model.multipliers[-1]}"
             raise InputError(f"samples_per_cycle must be {choices} on {name}, not {multiplier!r}")
-        # Flash runs without wait states, and the F4's PLL has a narrow input range.
-        slowest, fastest = (4e6, 8e6) if board.name == "stm32f4" else (1e6, 24e6)
+        slowest, fastest = board.clock_limits
         if self.is_nano and self.clock_hz != board.clock_hz:
             raise InputError(f"{name} runs its target at {board.clock_hz} Hz; leave clock_hz out")
         if not slowest <= self.clock_hz <= fastest:
@@ -171,6 +177,11 @@ class Scope:
             )
         if self.stream and not model.fastest_stream:
             raise InputError(f"{name} cannot stream; leave stream out")
+        if self.clock_hz < model.slowest_clock_hz:
+            raise InputError(
+                f"clock_hz must be at least {model.slowest_clock_hz:.0f} on {name}, "
+                f"not {self.clock_hz:.0f}"
+            )
         limit = model.fastest_stream if self.stream else model.fastest
         if multiplier * self.clock_hz > limit:
             raise InputError(
@@ -182,35 +193,60 @@ class Scope:
     def port(self) -> Any:
         return self.device._get_usart()
 
-    @property
-    def granted_clock_hz(self) -> float:
-        """The target's clock, which is only near the one that was asked for."""
-        return float(self.device.io.clkout if self.is_nano else self.device.clock.clkgen_freq)
-
     def set_baud(self, nominal: int) -> None:
         """The target's divider is fixed, so its speed follows the clock that was granted."""
         self.port.init(round(nominal * self.granted_clock_hz / self._board.clock_hz), 1, "none")
 
     def configure(self) -> None:
-        device = self.device
+        """Set the scope up, and refuse to go on unless it has taken every setting."""
+        device, settings = self.device, self._settings()
         self._window = None
         if self.is_nano:
             device.default_setup()
-            return
-        device.default_setup(verbose=False)
-        # These survive `default_setup`, from whatever the scope did before.
-        device.adc.decimate = 1
-        device.adc.presamples = 0
-        if self.model.fastest_stream:
-            device.adc.stream_mode = self.stream
-        device.clock.clkgen_freq = self.clock_hz
-        if self._is_husky:
-            device.adc.bits_per_sample = self.model.bits
-            device.clock.adc_mul = self.samples_per_cycle
         else:
-            device.clock.adc_src = f"clkgen_x{self.samples_per_cycle}"
-        self.set_gain(self.gain)
+            device.default_setup(verbose=False)
+        write_settings(device, settings)
         self.wait_for_lock()
+        if self._is_husky:
+            device.errors.clear()
+        elif not self.is_nano:
+            # The library reads the frequency counter once, and times every capture by that.
+            time.sleep(_COUNTER_SECONDS)
+        granted = confirm_settings(device, settings)
+        self.granted_clock_hz = float(granted["io.clkout" if self.is_nano else "clock.clkgen_freq"])
+        """The target's clock, which is only near the one that was asked for."""
+        self.granted_gain: float | None = granted.get("gain.db")
+        if not self.is_nano:
+            rate = self.samples_per_cycle * self.granted_clock_hz
+            confirm_settings(device, {"clock.adc_freq": rate})
+
+    def _settings(self) -> dict[str, Any]:
+        """Many of them survive `default_setup`, from whatever the scope did before."""
+        if self.is_nano:
+            return {"adc.clk_src": "int", "adc.clk_freq": self.clock_hz, "io.clkout": self.clock_hz}
+        settings: dict[str, Any] = {
+            "adc.decimate": 1,
+            "adc.presamples": 0,
+            "adc.basic_mode": "rising_edge",
+            "trigger.triggers": "tio4",
+            "io.hs2": "clkgen",
+            "clock.clkgen_src": "system",
+            "clock.clkgen_freq": self.clock_hz,
+            "gain.db": self.gain,
+        }
+        if self.model.name != "Lite":
+            settings |= {"adc.stream_mode": self.stream, "trigger.module": "basic"}
+        if self._is_husky:
+            return settings | {
+                "adc.bits_per_sample": self.model.bits,
+                "adc.segments": 1,
+                "adc.segment_cycles": 0,
+                "clock.adc_mul": self.samples_per_cycle,
+            }
+        return settings | {
+            "adc.fifo_fill_mode": "normal",
+            "clock.adc_src": f"clkgen_x{self.samples_per_cycle}",
+        }
 
     def set_gain(self, gain: float | None) -> None:
         if gain is not None:
@@ -238,22 +274,7 @@ class Scope:
 
     def flash(self, hex_file: Path) -> None:
         library = import_extra("chipwhisperer", "hardware")
-        programmer = library.programmers.STM32FProgrammer
-        for baud in _BOOTLOADER_BAUDS:
-            try:
-                # It prints its progress, and standard output may be promised to JSON.
-                with contextlib.redirect_stdout(sys.stderr):
-                    library.program_target(self.device, programmer, str(hex_file), baud=baud)
-            except Exception as error:  # noqa: BLE001 - its errors derive from Exception alone
-                failure = error
-                logging.getLogger(__name__).warning("flashing at %d baud failed: %s", baud, error)
-            else:
-                return
-        hint = ", and the CW308's 1.2 V supply" if self._board.name == "stm32f4" else ""
-        raise FantomlabError(
-            f"cannot flash the target ({failure}); check that it is an {self._board.part} "
-            f"(the Husky kit's SAM4S is not supported), its power and cable{hint}"
-        )
+        flash_target(library, self.device, self._board, hex_file)
 
     def reset_target(self) -> None:
         for level in ("low", "high_z"):
@@ -275,11 +296,18 @@ class Scope:
         window = (int(offset), min(max(int(samples), _FEWEST_SAMPLES), self.capacity))
         if window == self._window:
             return
-        self.device.adc.samples = window[1]
+        settings = {"adc.samples": window[1]}
         if not self.is_nano:
-            self.device.adc.offset = window[0]
+            settings["adc.offset"] = window[0]
             duration = sum(window) / self.samples_per_cycle / self.clock_hz
             self.device.adc.timeout = _TRIGGER_SECONDS + duration
+        if offset and not self._is_husky:
+            # A Lite or Pro always fills its whole buffer, and looks finished during the offset.
+            # The library then waits only for offset + samples, and disarming spoils the buffer.
+            settings["adc.samples"] = max(window[1], self.device.hwinfo.maxSamples())
+        self._window = None
+        write_settings(self.device, settings)
+        confirm_settings(self.device, settings)
         self._window = window
 
     def arm(self) -> None:
@@ -290,16 +318,19 @@ class Scope:
         assert self._window is not None
         if self.device.capture():
             raise TransientFaultError("the scope saw no trigger, or lost samples")
-        if self._is_husky and (flags := self.device.adc.errors):
-            self.device.errors.clear()
-            if set(map(str.strip, flags.split(","))) - _AMPLITUDE_FLAGS:
-                raise TransientFaultError(f"the scope reports: {flags.strip(', ')}")
+        if self._is_husky:
+            self._heed_flags()
         if not self._is_locked():
             raise TransientFaultError("the scope's sampling clock lost its lock")
-        codes = np.array(self.device.get_last_trace(as_int=True), np.int16)
-        if len(codes) < self._window[1]:
-            raise TransientFaultError(f"the scope gave {len(codes)} samples of {self._window[1]}")
-        return codes[: self._window[1]]
+        return np.array(self.device.get_last_trace(as_int=True)[: self._window[1]], np.int16)
+
+    def _heed_flags(self) -> None:
+        flags = {flag.strip() for flag in (self.device.adc.errors or "").split(",")} - {""}
+        if flags:
+            self.device.errors.clear()
+        if faults := flags - _AMPLITUDE_FLAGS:
+            raise TransientFaultError(f"the scope reports: {', '.join(sorted(faults))}")
+        self.low_gain &= _LOW_GAIN_FLAG in flags
 
     def trigger_cycles(self) -> int:
         """The length of the last pulse. Valid only after the target has answered."""
