@@ -8,6 +8,7 @@ chain of dependent additions, so a boosted clock does not flatter them.
 
 import argparse
 import ctypes
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -18,12 +19,12 @@ from fantomlab._catalogue.sources import host_only_sources
 from fantomlab._firmware.host.cipher import find_key
 from fantomlab.firmware import HostCipher
 
-SIZE = 1 << 17
+# A run should be long beside the call from Python, some 10 microseconds, yet seldom interrupted.
+SIZE, SIZE_IF_SLOW = 1 << 20, 1 << 16
 KEYS = 1 << 16
-TURNS = 20
+TURNS = 15
 STEPS = 200_000
 BASELINES = ("ssse3-x16", "neon-x16")
-GOALS = {"ssse3-x16": "near 3 cycles per byte", "avx2-x32": "1.7 times", "gfni-x64": "4 times"}
 # Cruz, Guimaraes and Aranha, table 1: CTR on a Haswell.
 PAPER = {
     "table-64": 42.04,
@@ -50,25 +51,31 @@ def main() -> None:
             if "use the variant fastest" not in str(error):
                 raise
 
-    message, block = np.zeros(SIZE, np.uint8), np.zeros(16, np.uint8)
-    keys = np.random.default_rng(0).integers(256, size=(KEYS, 16), dtype=np.uint8)
-    work = {name: partial(cipher.ctr, message, block, block) for name, cipher in ciphers.items()}
+    # Not zeros, which would all be read from one page.
+    rng = np.random.default_rng(0)
+    message, block, keys = (rng.integers(0, 256, n, np.uint8) for n in ((SIZE,), (16,), (KEYS, 16)))
+    sizes, work = {}, dict[str, Callable[[], object]]()
+    for name, cipher in ciphers.items():
+        vectorised = hasattr(cipher._library, "target_find_key")
+        sizes[name] = SIZE if vectorised else SIZE_IF_SLOW
+        work[name] = partial(cipher.ctr, message[: sizes[name]], block, block)
     work["clock"] = partial(ciphers["table"]._library.binding_count_cycles, ctypes.c_uint64(STEPS))
-    search = partial(find_key, "fantomas", keys, block, block)
+    work["search"] = partial(find_key, "fantomas", keys, block, block)
     turns = [{name: best_time(job, 0.02) for name, job in work.items()} for _ in range(TURNS)]
     seconds = {name: min(turn[name] for turn in turns) for name in work}
     hertz = STEPS / seconds["clock"]
+    cycles = {name: seconds[name] * hertz / size for name, size in sizes.items()}
     baseline = next((name for name in BASELINES if name in ciphers), "table-x4")
 
-    print(f"| Variant | Cycles per byte | Paper, Haswell | Times `{baseline}` | Goal |")
-    print("|---|---|---|---|---|")
+    print(f"| Variant | Cycles per byte | Paper, Haswell | Times `{baseline}` |")
+    print("|---|---|---|---|")
     for name in variants:
         speed, ratio = "not measurable here", ""
         if name in ciphers:
-            speed = f"{seconds[name] * hertz / SIZE:.2f}"
-            ratio = f"{seconds[baseline] / seconds[name]:.2f}"
-        print(f"| `{name}` | {speed} | {PAPER.get(name, '')} | {ratio} | {GOALS.get(name, '')} |")
-    rate = KEYS / best_time(search) / 1e6
+            speed = f"{cycles[name]:.2f}"
+            ratio = f"{cycles[baseline] / cycles[name]:.2f}"
+        print(f"| `{name}` | {speed} | {PAPER.get(name, '')} | {ratio} |")
+    rate = KEYS / seconds["search"] / 1e6
     print(
         f"\nCore clock {hertz / 1e9:.2f} GHz. Key search: {rate:.0f} million keys a second a core."
     )

@@ -1,91 +1,115 @@
-/* As many blocks as a vector has bytes. Vector i of the state, a slice, holds byte i of every
- * block: so row r is in slices 2r and 2r + 1. A lone block goes through one_block.h. */
+/* Many blocks at once: a vector of the state, a slice, holds the same part of every block. That is
+ * a byte if BLOCKS is VECTOR_SIZE, and a bit if it is eight times as large. A lone block goes
+ * through one_block.h. */
 #include "one_block.h"
 
-enum { SLICES = 16 };
+/* The slices of a byte, a row and a block. */
+enum { PER_BYTE = BLOCKS / VECTOR_SIZE, PER_ROW = 2 * PER_BYTE, SLICES = ROWS * PER_ROW };
 
-#define EACH_SLICE(i) _Pragma("GCC unroll 16") for (unsigned i = 0; i < SLICES; i++)
+/* Both define the same functions, and EACH_STEP, a loop over the whole state. */
+#if BLOCKS == VECTOR_SIZE
+#include "byte_slices.h"
+#else
+#include "bit_slices.h"
+#endif
 
 /* Of 16 x 16 bytes, in each lane. Each pass rotates the eight bits of a byte's position by one. */
-FANTOMLAB_INLINE void transpose(word x[SLICES])
+FANTOMLAB_INLINE void transpose(word x[16])
 {
-#pragma GCC unroll 4
-    for (unsigned pass = 0; pass < 4; pass++) {
-        word y[SLICES];
-        EACH_SLICE(i)
+    UNROLLED(pass, 4) {
+        word y[16];
+        UNROLLED(i, 16)
             y[i] = i % 2 ? interleave_high(x[i / 2], x[i / 2 + 8])
                          : interleave_low(x[i / 2], x[i / 2 + 8]);
-        EACH_SLICE(i)
+        UNROLLED(i, 16)
             x[i] = y[i];
     }
 }
 
-/* The block that `transpose` puts at byte n of a slice. */
+/* The block that `transpose` puts at byte n of a vector. */
 #define BLOCK_AT(lanes, n) ((n) % 16 * lanes + (n) / 16)
 
+/* A group is as many blocks as a vector has bytes. */
 FANTOMLAB_INLINE void load_slices(word x[SLICES], const uint8_t *blocks)
 {
-    EACH_SLICE(i)
-        x[i] = ((const unaligned_vector *)blocks)[i];
-    transpose(x);
+    EACH_STEP(group, PER_BYTE) {
+        word y[16];
+        UNROLLED(i, 16)
+            y[i] = ((const unaligned_vector *)blocks)[16 * group + i];
+        transpose(y);
+        UNROLLED(i, 16)
+            x[PER_BYTE * i + group] = y[i];
+    }
+    EACH_STEP(i, 16)
+        transpose_bits(x + PER_BYTE * i);
 }
 
-FANTOMLAB_INLINE void store_slices(uint8_t *blocks, word x[SLICES])
+/* Adds the blocks of `message`, unless that is null. */
+FANTOMLAB_INLINE void store_slices(uint8_t *blocks, word x[SLICES], const uint8_t *message)
 {
-    transpose(x);
-    EACH_SLICE(i)
-        ((unaligned_vector *)blocks)[i] = x[i];
+    EACH_STEP(i, 16)
+        transpose_bits(x + PER_BYTE * i);
+    EACH_STEP(group, PER_BYTE) {
+        word y[16];
+        UNROLLED(i, 16)
+            y[i] = x[PER_BYTE * i + group];
+        transpose(y);
+        UNROLLED(i, 16) {
+            if (message)
+                y[i] ^= ((const unaligned_vector *)message)[16 * group + i];
+            ((unaligned_vector *)blocks)[16 * group + i] = y[i];
+        }
+    }
 }
 
 FANTOMLAB_INLINE void repeat_block(word x[SLICES], const uint8_t block[16])
 {
-    EACH_SLICE(i)
-        x[i] = splat(block[i]);
+    EACH_STEP(i, SLICES)
+        x[i] = slice_of(block, i);
 }
 
-FANTOMLAB_INLINE void add_slices(word x[SLICES], const word y[SLICES])
+FANTOMLAB_INLINE void add_slices(word sum[SLICES], const word x[SLICES], const word y[SLICES])
 {
-    EACH_SLICE(i)
-        x[i] ^= y[i];
+    EACH_STEP(i, SLICES)
+        sum[i] = x[i] ^ y[i];
 }
 
-FANTOMLAB_INLINE void add_constant(word x[SLICES], unsigned round)
+FANTOMLAB_INLINE void add_constant(word rows[ROWS], unsigned round, unsigned part)
 {
-#pragma GCC unroll 16
-    for (unsigned i = 0; i < sizeof *round_constants; i++)
-        x[i] ^= splat(((const uint8_t *)round_constants[round])[i]);
+    UNROLLED(row, CONSTANT_ROWS)
+        rows[row] ^= constant_slice(&round_constants[round][row], part);
 }
 
-/* On the low bytes of the rows if `half` is 0, on the high ones if it is 1. */
-FANTOMLAB_INLINE void s_half(word x[SLICES], unsigned half, bool inverse)
+/* The S-boxes, with the round's constant that comes before them. */
+FANTOMLAB_INLINE void s_slices(word x[SLICES], unsigned round, bool inverse)
 {
-    word rows[ROWS];
-#define TAKE(row) rows[row] = x[2 * row + half]
-    EACH_ROW(TAKE);
-    if (inverse)
-        inverse_s_box(rows);
-    else
-        s_box(rows);
-#define PUT_BACK(row) x[2 * row + half] = rows[row]
-    EACH_ROW(PUT_BACK);
+    EACH_STEP(part, PER_ROW) {
+        word rows[ROWS];
+        UNROLLED(row, ROWS)
+            rows[row] = x[PER_ROW * row + part];
+        if (inverse) {
+            inverse_s_box(rows);
+            add_constant(rows, round, part);
+        } else {
+            add_constant(rows, round, part);
+            s_box(rows);
+        }
+        UNROLLED(row, ROWS)
+            x[PER_ROW * row + part] = rows[row];
+    }
 }
 
-FANTOMLAB_INLINE void l_slices(word x[SLICES], const struct byte_l_box *box)
+FANTOMLAB_INLINE void encrypt_slices(word x[SLICES], const word in[SLICES], const word key[SLICES])
 {
-#define MIX(row) l_bytes(&x[2 * row], &x[2 * row + 1], box)
-    EACH_ROW(MIX);
-}
-
-FANTOMLAB_INLINE void encrypt_slices(word x[SLICES], const word key[SLICES])
-{
-    add_slices(x, key);
-#pragma GCC unroll 1
-    for (unsigned round = 0; round < ROUNDS; round++) {
-        add_constant(x, round);
-        s_half(x, 0, false);
-        s_half(x, 1, false);
-        l_slices(x, &l_forward);
-        add_slices(x, key);
+    add_slices(x, in, key);
+    ROLLED(round, ROUNDS) {
+        s_slices(x, round, false);
+        EACH_STEP(row, ROWS) {
+            word image[PER_ROW];
+            l_row(image, x + PER_ROW * row, false);
+            UNROLLED(i, PER_ROW)
+                x[PER_ROW * row + i] = image[i] ^ key[PER_ROW * row + i];
+        }
     }
 }
 
@@ -94,15 +118,17 @@ static void decrypt_blocks(uint8_t *out, const uint8_t *in, const uint8_t key[16
     word x[SLICES], k[SLICES];
     repeat_block(k, key);
     load_slices(x, in);
-    for (unsigned round = ROUNDS; round-- > 0;) {
-        add_slices(x, k);
-        l_slices(x, &l_inverse);
-        s_half(x, 0, true);
-        s_half(x, 1, true);
-        add_constant(x, round);
+    ROLLED(round, ROUNDS) {
+        EACH_STEP(row, ROWS) {
+            word image[PER_ROW];
+            UNROLLED(i, PER_ROW)
+                image[i] = x[PER_ROW * row + i] ^ k[PER_ROW * row + i];
+            l_row(x + PER_ROW * row, image, true);
+        }
+        s_slices(x, ROUNDS - 1 - round, true);
     }
-    add_slices(x, k);
-    store_slices(out, x);
+    add_slices(x, x, k);
+    store_slices(out, x, NULL);
 }
 
 static void encrypt_blocks(uint8_t *out, const uint8_t *in, const uint8_t key[16])
@@ -110,8 +136,8 @@ static void encrypt_blocks(uint8_t *out, const uint8_t *in, const uint8_t key[16
     word x[SLICES], k[SLICES];
     repeat_block(k, key);
     load_slices(x, in);
-    encrypt_slices(x, k);
-    store_slices(out, x);
+    encrypt_slices(x, x, k);
+    store_slices(out, x, NULL);
 }
 
 static size_t ctr_slices(uint8_t *out, const uint8_t *in, size_t size, uint8_t counter[16],
@@ -122,30 +148,39 @@ static size_t ctr_slices(uint8_t *out, const uint8_t *in, size_t size, uint8_t c
 #define ctr_batches ctr_slices
 #include "../ciphers/fantomas/modes.h"
 
-/* The counters are made as slices, which saves a transposition. A comparison gives all ones. */
-FANTOMLAB_INLINE void count_slices(word x[SLICES], const uint8_t counter[16])
+/* Makes the last `bytes` of the counters as slices, which saves a transposition. */
+FANTOMLAB_INLINE void count_slices(word x[SLICES], const uint8_t counter[16], unsigned bytes)
 {
-    word addend = {EACH_POSITION(BLOCK_AT, BLOCKS / 16)};
-    EACH_SLICE(i) {
-        x[15 - i] = splat(counter[15 - i]) + addend;
-        addend = -(word)(x[15 - i] < addend);
+    const word in_group = {EACH_POSITION(BLOCK_AT, VECTOR_SIZE / 16)};
+    word addend[PER_BYTE];
+    UNROLLED(group, PER_BYTE)
+        addend[group] = in_group + splat(group * VECTOR_SIZE);
+    EACH_STEP(from_end, bytes) {
+        unsigned i = 15 - from_end;
+        UNROLLED(group, PER_BYTE) {
+            word sum = x[PER_BYTE * i + group] = splat(counter[i]) + addend[group];
+            addend[group] = -(word)(sum < addend[group]); /* A comparison gives all ones. */
+        }
+        transpose_bits(x + PER_BYTE * i);
     }
 }
 
 static size_t ctr_slices(uint8_t *out, const uint8_t *in, size_t size, uint8_t counter[16],
                          const uint8_t key[16])
 {
-    word x[SLICES], k[SLICES];
+    _Static_assert(BLOCKS <= 256, "a batch carries into byte 14 of the counter at most once");
+    word x[SLICES], k[SLICES], counters[SLICES];
     repeat_block(k, key);
     size_t done = 0;
     for (; size - done >= BATCH_SIZE; done += BATCH_SIZE) {
-        count_slices(x, counter);
+        /* The bytes before 14 change only as that one wraps. The counter is public. */
+        if (done == 0 || counter[14] == 0xFF || counter[14] == 0)
+            count_slices(counters, counter, 16);
+        else
+            count_slices(counters, counter, 2);
         count_up(counter, BLOCKS);
-        encrypt_slices(x, k);
-        transpose(x);
-        EACH_SLICE(i)
-            ((unaligned_vector *)(out + done))[i] =
-                ((const unaligned_vector *)(in + done))[i] ^ x[i];
+        encrypt_slices(x, counters, k);
+        store_slices(out + done, x, in + done);
     }
     return done;
 }
@@ -157,13 +192,11 @@ static bool any_key_fits(const uint8_t *keys, const word plaintext[SLICES],
 {
     word x[SLICES], k[SLICES], difference = {0};
     load_slices(k, keys);
-    EACH_SLICE(i)
-        x[i] = plaintext[i];
-    encrypt_slices(x, k);
-    EACH_SLICE(i)
+    encrypt_slices(x, plaintext, k);
+    EACH_STEP(i, SLICES)
         difference |= x[i] ^ ciphertext[i];
     typedef uint64_t wide_vector __attribute__((vector_size(VECTOR_SIZE)));
-    wide_vector fits = (wide_vector)(difference == 0);
+    wide_vector fits = (wide_vector)zero_parts(difference);
     uint64_t any = 0;
     for (unsigned i = 0; i < VECTOR_SIZE / 8; i++)
         any |= fits[i];

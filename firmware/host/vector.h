@@ -12,6 +12,10 @@ typedef byte_vector unaligned_vector __attribute__((aligned(1), may_alias));
 #define WORD byte_vector
 #include "../ciphers/fantomas/design.h"
 
+/* Only once a loop is unrolled can the vectors that it indexes stay in registers. */
+#define UNROLLED(i, n) _Pragma("GCC unroll 64") for (unsigned i = 0; i < (n); i++)
+#define ROLLED(i, n) _Pragma("GCC unroll 1") for (unsigned i = 0; i < (n); i++)
+
 FANTOMLAB_INLINE word splat(uint8_t byte) { return (word){0} + byte; }
 
 /* A list with one entry for each byte of a vector. */

@@ -18,6 +18,16 @@ VECTORS = json.loads((ROOT / "tests" / "vectors" / "ls-designs.json").read_text(
 FOLDER = ROOT / "tests" / "variants"
 
 
+def pairs(rows, columns):
+    """A matrix of cases. Its sample is a chessboard, which has each row and each column."""
+    return [
+        (row, column)
+        for i, row in enumerate(rows)
+        for j, column in enumerate(columns)
+        if EVERYTHING or (i + j) % 2 == 0
+    ]
+
+
 @dataclass(frozen=True)
 class Case:
     operation: str
@@ -116,10 +126,14 @@ def cases(cipher, longest):
 
 
 def search_cases(cipher):
-    """The wanted key at the ends of vectors of every width, in the tail, and nowhere."""
-    keys, plain = np.random.default_rng(1).integers(256, size=(150, 16), dtype=np.uint8), bytes(16)
-    goals = {i: get_cipher(cipher).encrypt(plain, keys[i]).tobytes() for i in (0, 21, 63, 64, 149)}
+    """The wanted key at the ends of vectors of every width, in the tail, and nowhere.
+
+    The driver's reply has room for the index's low byte.
+    """
+    keys, plain = np.random.default_rng(1).integers(256, size=(600, 16), dtype=np.uint8), bytes(16)
+    places = (0, 21, 63, 64, 127, 128, 255, 256, 511, 512, 599)
+    goals = {i: get_cipher(cipher).encrypt(plain, keys[i]).tobytes() for i in places}
     return [
-        Case("f", keys.tobytes(), plain, goal, bytes(keys.size), goal, result=index)
-        for index, goal in (goals | {150: xor(goals[0], bytes(15) + b"\1")}).items()
+        Case("f", keys.tobytes(), plain, goal, bytes(keys.size), goal, result=index % 256)
+        for index, goal in (goals | {600: xor(goals[0], bytes(15) + b"\1")}).items()
     ]

@@ -13,7 +13,7 @@ from fantomlab._firmware.build.units import STRICT
 from fantomlab._firmware.host.extensions import EXTENSIONS, MACHINE, units
 from fantomlab.firmware import HostCipher
 from support import ROOT, require_program, unavailable
-from support.variants import EVERYTHING, FOLDER, cases, ctr, search_cases
+from support.variants import EVERYTHING, FOLDER, cases, search_cases
 
 SOURCES = shipped_sources() | host_only_sources()
 VARIANTS = [name.split("/")[1] for name in SOURCES if name.startswith("fantomas/")]
@@ -21,7 +21,10 @@ FOREIGN = {name for table in EXTENSIONS.values() for name in table} - set(
     EXTENSIONS.get(MACHINE, ())
 )
 NATIVE = [name for name in VARIANTS if name not in FOREIGN and name != "gfni-x64"]
-SEARCHERS = ("ssse3-x16", "avx2-x32", "gfni-x64", "neon-x16", "fastest")
+BITSLICED = ("ssse3-x128", "avx2-x256")
+SEARCHERS = ("ssse3-x16", "avx2-x32", "gfni-x64", "neon-x16", "fastest", *BITSLICED)
+# Two batches and a part of one: of 64 blocks, and of 256.
+LONG, LONGEST = 2160, 8304
 SANITIZERS = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all")
 # Forced inlining has gcc instrument hundreds of copies of the same functions.
 SANITIZERS += ("-Dalways_inline=unused",)
@@ -59,10 +62,15 @@ def check(
         subprocess.run([*common, *flags, "-c", path, "-o", output], cwd=ROOT, check=True)
     subprocess.run([*(link or compiler), *objects, "-o", folder / "driver"], check=True)
 
-    chosen = cases(cipher, 2160) + (search_cases(cipher) if variant in SEARCHERS else [])
+    chosen = cases(cipher, LONGEST if variant in BITSLICED else LONG)
+    searches = search_cases(cipher) if variant in SEARCHERS else []
+    check_replies([*runner, folder / "driver"], chosen + searches, shares)
+
+
+def check_replies(driver, chosen, shares=1):
     requests = [case.request(number, shares) for number, case in enumerate(chosen)]
     done = subprocess.run(
-        [*runner, folder / "driver"],
+        driver,
         input=b"".join(b"".join(request) for request in requests),
         capture_output=True,
         env={"ASAN_OPTIONS": "detect_leaks=0"},  # which needs ptrace
@@ -85,6 +93,7 @@ def need_processor(target):
 
 
 SAMPLE = ["fantomas/avx2-x32", "robin-star/masked-vector", "robin/table-x4", "fantomas/popcnt"]
+SAMPLE += ["robin-star/ssse3-x128"]
 
 
 @pytest.mark.parametrize("target", targets(NATIVE, SAMPLE))
@@ -122,21 +131,16 @@ def test_gfni_on_software_models_of_its_instructions(tmp_path, target):
 
 
 @pytest.mark.skipif(MACHINE != "x86_64", reason="for x86-64")
-@pytest.mark.parametrize("model", ["qemu64", "Nehalem", "Haswell"])
-def test_fastest_chooses_what_the_processor_has(tmp_path_factory, model):
-    """QEMU refuses what its model lacks: SSSE3, AVX2 and AVX-512, in turn."""
+@pytest.mark.parametrize("model", ["qemu64", "core2duo", "Haswell"])
+def test_fastest_chooses_what_the_processor_has(tmp_path, model):
+    """QEMU refuses what its model lacks: SSSE3, anything after it, and AVX-512, in turn."""
     library = HostCipher("fantomas/fastest")._path
-    folder = tmp_path_factory.mktemp("models")
-    (folder / "main.c").write_text(
-        '#include <stdio.h>\n#include "ls_design.h"\nLS_DECLARE(target);\n'
-        "int main(void) { static uint8_t data[2048], counter[16], key[16];"
-        " target_ctr(data, data, 2048, counter, key); return !fwrite(data, 2048, 1, stdout); }"
-    )
-    build = [require_program("gcc"), f"-I{ROOT}/firmware/include", "main.c", library]
-    subprocess.run(build, cwd=folder, check=True)
-    command = [require_program("qemu-x86_64"), "-cpu", model, folder / "a.out"]
-    output = subprocess.run(command, capture_output=True, check=True).stdout
-    assert output == ctr("fantomas", bytes(2048), bytes(16), bytes(16))
+    names = ("encrypt", "decrypt", "cbc_encrypt", "cbc_decrypt", "ctr", "find_key")
+    flags = ["-Ifirmware/include", "-DTEST_FIND_KEY", *(f"-Dls_{n}=target_{n}" for n in names)]
+    build = [require_program("gcc"), *flags, FOLDER / "driver.c", library]
+    subprocess.run([*build, "-o", tmp_path / "driver"], cwd=ROOT, check=True)
+    command = [require_program("qemu-x86_64"), "-cpu", model, tmp_path / "driver"]
+    check_replies(command, cases("fantomas", LONGEST) + search_cases("fantomas"))
 
 
 @pytest.mark.parametrize(
@@ -146,7 +150,7 @@ def test_with_zig_from_python(target):
     need_processor(target)
     host = HostCipher(target)
     methods = {"E": host.cbc_encrypt, "D": host.cbc_decrypt, "c": host.ctr}
-    for case in cases(target.split("/")[0], 2160):
+    for case in cases(target.split("/")[0], LONGEST):
         if case.operation in "ed":
             output = (host.encrypt if case.operation == "e" else host.decrypt)(case.data, case.key)
         elif case.result:

@@ -24,6 +24,12 @@ uint32_t random_word(void)
 
 unsigned binding_features(void) { return cpu_features(); }
 
+#ifdef _WIN32
+/* What Windows calls in a library that is linked without the C library. True lets it load. */
+int binding_entry(void);
+int binding_entry(void) { return 1; }
+#endif
+
 /* `tweak` is null for a target that takes none. */
 void binding_each_block(void (*function)(void), uint8_t *out, const uint8_t *in, size_t count,
                         size_t block_size, const uint8_t *keys, size_t key_stride,

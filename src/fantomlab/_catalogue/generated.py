@@ -17,6 +17,7 @@ from fantomlab._masking import (
     polynomial_targets,
     proved,
 )
+from fantomlab._target import board_names
 
 _VARIANTS = ("masked", "hardened", "unmasked", "hardened" + SLICED, "unmasked" + SLICED)
 _NO_TABLES = "hardened-ct"
@@ -52,7 +53,8 @@ def generate(name: str, *, shares: int, core: str, generator: str | None = None)
     if variant == "masked" or variant not in (*_VARIANTS, _NO_TABLES):
         source, suffix = _portable(name), "c"
     elif core == "m0":
-        raise InputError(f"{name} is Thumb-2, which core m0 lacks; use board stm32f3 or stm32f4")
+        others = board_names(lambda board: board.is_real and board.core != core)
+        raise InputError(f"{name} is Thumb-2, which core m0 lacks; use board {others}")
     else:
         masked, bitsliced = is_masked(name), variant.endswith(SLICED)
         ready = _for_registers(

@@ -13,7 +13,7 @@ import numpy as np
 
 from fantomlab._core import Bytes, BytesLike, InputError, as_bytes, store
 from fantomlab._firmware.build.compile import ENTRY_POINTS, declared_signature
-from fantomlab._firmware.host.build import LIBRARY_SUFFIX, HostBuild
+from fantomlab._firmware.host.build import HostBuild
 from fantomlab._firmware.host.extensions import extension
 from fantomlab._options import given, refuse_others
 
@@ -54,7 +54,7 @@ class HostCipher:
     ) -> None:
         build = HostBuild(target, shares=shares, toolchain=toolchain, opt=opt, library=True)
         self.name, content = build.name, build.link("host/binding/binding.c")
-        self._path = store(hashlib.sha256(content).hexdigest()[:32] + LIBRARY_SUFFIX, content)
+        self._path = store(hashlib.sha256(content).hexdigest()[:32] + build.suffix, content)
         try:
             self._library = ctypes.CDLL(os.fspath(self._path))
         except OSError as error:

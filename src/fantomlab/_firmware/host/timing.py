@@ -46,7 +46,7 @@ class TimingDriver:
         signature = declared_signature(self.name, shares, build.expanded, defined)
         self.target = Target(name=self.name, signature=signature, cipher=cipher)
         macros = [f"-D{name}={value}" for name, value in harness_macros(signature).items()]
-        self._program = folder / "driver.exe"
+        self._program = folder.absolute() / f"driver{build.suffix}"
         self._program.write_bytes(build.link("timing/host_driver.c", *macros))
         self._program.chmod(0o700)
 
@@ -64,7 +64,8 @@ class TimingDriver:
         mode, limit = "evicted" if self._evict else "warm", _SPARE_SECONDS + count * _SECONDS_A_RUN
         try:
             status = subprocess.run(
-                [self._program, mode, str(count), jobs, results],
+                [self._program, mode, str(count), jobs.name, results.name],
+                cwd=self._folder,  # On Windows, fopen cannot take every folder's name.
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
