@@ -7,7 +7,7 @@ from fantomlab._emulator.leakage.model import LEAKAGE_MODELS
 from fantomlab._firmware.build.load import load_target
 from fantomlab.ciphers import get_cipher
 from fantomlab.masking import circuit, emit_assembly, emit_c, load_circuit, repeat
-from support.generated import ONE_RUN, QUIET, STRICT, assorted, check_encrypts, write
+from support.generated import ONE_RUN, QUIET, STRICT, assorted, check_encrypts, passes, write
 from support.targets import need_toolchain
 
 
@@ -47,7 +47,7 @@ def test_assembly_computes_the_circuit_and_does_not_leak(tmp_path, bits, byte_or
     cipher = assorted(bits, byte_order)
     path = write(tmp_path, "own.S", emit_assembly(cipher))
     check_encrypts(path, cipher)
-    assert fantomlab.assess(path, traces=5000, **ONE_RUN).verdict == "no-leak-found"
+    assert passes(path, 5000)
 
 
 def test_assembly_reaches_beyond_a_frame_of_4_kb(tmp_path):

@@ -12,7 +12,7 @@ from fantomlab._masking.graph.bitslice import to_bits, to_lanes
 from fantomlab._masking.graph.circuit import input_sizes
 from fantomlab._masking.graph.narrow import narrow
 from fantomlab.masking import circuit, emit_assembly, prove, repeat
-from support.generated import ONE_RUN, STRICT, assorted, check_encrypts, scrambled, write
+from support.generated import ONE_RUN, STRICT, assorted, check_encrypts, passes, scrambled, write
 from support.targets import need_toolchain
 from support.variants import EVERYTHING
 
@@ -49,10 +49,10 @@ def test_two_shares_do_not_leak_unless_the_clears_go(tmp_path, bits, byte_order,
     cipher = assorted(bits, byte_order)
     path, options = build(tmp_path, cipher, 2, generator)
     check_encrypts(path, cipher, **options)
-    assert fantomlab.assess(path, traces=4000, **ONE_RUN, **options).verdict == "no-leak-found"
+    assert passes(path, 4000, **options)
     kept = [line for line in path.read_text().splitlines() if "/* clear " not in line]
     path.write_text("\n".join(kept) + "\n")
-    assert fantomlab.assess(path, traces=1000, **ONE_RUN, **options).verdict == "leak"
+    assert fantomlab.assess(path, traces=1000, audit=False, **ONE_RUN, **options).verdict == "leak"
 
 
 @circuit(bits=32, words={"block": 2})
@@ -99,12 +99,12 @@ def test_bitsliced_code_with_odd_sizes(tmp_path, cli):
     cli("mask", path, "--bitsliced", "--out", out)
     cipher = fantomlab.masking.load_circuit(path)
     check_encrypts(out, cipher, lanes=8)
-    assert fantomlab.assess(out, traces=3000, **ONE_RUN).verdict == "no-leak-found"
+    assert passes(out, 3000)
 
     # Five bytes a share: a bus word holds the end of one share and the start of the next.
     for text in (emit_assembly(cipher), looped_source(narrow(cipher), 2)):
         check_encrypts(write(tmp_path, "odd.S", text), cipher)
-        assert fantomlab.assess(out, traces=20_000, **ONE_RUN).verdict == "no-leak-found"
+        assert passes(out, 20_000)
 
 
 def test_no_product_is_lost_after_the_proof():

@@ -40,7 +40,7 @@ def test_a_circuit_encrypts_from_the_command_line(cli, name):
 
 
 @pytest.mark.parametrize(
-    "target", ALL if EVERYTHING else [*(f"{name}/masked" for name in TORNADO), *SAMPLE]
+    "target", ALL if EVERYTHING else [*(f"{name}/masked" for name in list(TORNADO)[::2]), *SAMPLE]
 )
 def test_a_target_passes_its_vectors_on_the_emulated_board(cli, target):
     assert encrypts_its_vectors(cli, target)

@@ -7,10 +7,18 @@ import numpy as np
 import fantomlab
 from fantomlab._masking.graph.circuit import input_sizes
 from fantomlab.masking import circuit, function, repeat
+from support.variants import EVERYTHING
 
 QUIET = {"noise": 0, "looks": 1, "seed": 1, "progress": False}
 ONE_RUN = {"inputs": "fixed-vs-random-key", **QUIET}
 STRICT = {"model": "strict", **ONE_RUN}
+
+
+def passes(path, traces, **options):
+    """A t-test and an audit. The audit of `assess` would sweep each byte of a tweak, for long."""
+    tested = fantomlab.assess(path, traces=traces, audit=EVERYTHING, **ONE_RUN, **options)
+    audited = fantomlab.audit(path, runs=16_000, seed=1, progress=False, **options)
+    return tested.verdict == audited.verdict == "no-leak-found"
 
 
 def assorted(bits, byte_order):

@@ -7,6 +7,7 @@ from .backends.emit import (
     proved as proved,
 )
 from .design.criteria import Criteria as Criteria, criteria as criteria
+from .design.trails import active_sboxes as active_sboxes
 from .graph.bitslice import BITSLICED_BLOCKS as BITSLICED_BLOCKS
 from .graph.circuit import (
     Circuit as Circuit,

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from fantomlab._core import InputError
+from fantomlab._core import InputError, collect_at_exit
 from fantomlab._masking.graph.circuit import Circuit
 
 CircuitLike = Circuit | str | os.PathLike[str]
@@ -50,6 +50,7 @@ def load_circuit(source: CircuitLike) -> Circuit:
 
 def _run(path: Path) -> dict[str, Any]:
     linecache.checkcache(str(path))
+    collect_at_exit()
     names: dict[str, Any] = {"__name__": __name__, "__file__": str(path)}
     try:
         exec(compile(path.read_bytes(), str(path), "exec"), names)

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import click
 
-from fantomlab._core import InputError
-from fantomlab.cli._masking import check_replaceable
+from fantomlab._core import InputError, check_replaceable
 from fantomlab.cli._output import emit, json_option
 
 

@@ -67,10 +67,12 @@ class Word:
         return _gate("shift", self, amount=-amount) if amount else self
 
     def rotate_left(self, count: int) -> "Word":
+        """Rotated towards the top bit."""
         amount = check_whole("a rotation", count, -WIDEST, WIDEST) % self.bits
         return _gate("rotate", self, amount=amount) if amount else self
 
     def rotate_right(self, count: int) -> "Word":
+        """Rotated towards bit 0."""
         return self.rotate_left(-check_whole("a rotation", count, -WIDEST, WIDEST))
 
     def resize(self, bits: int) -> "Word":

@@ -18,6 +18,8 @@ _PLACES_SHOWN = 10
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Proof(Result):
+    """What `prove` decided."""
+
     model: str
     secure: bool
     """Whether the circuit as given withstands t probes on t + 1 shares, for every t."""
@@ -28,6 +30,7 @@ class Proof(Result):
     refreshed: list[str]
     """Where they are in the source."""
     repaired: Circuit
+    """The circuit with the refreshes that it needs."""
     seconds: float = field(default=0.0, compare=False)
     """The wall time of the proof, with the repair and its own proof."""
 

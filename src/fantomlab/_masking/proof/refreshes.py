@@ -18,7 +18,7 @@ _Copy = frozenset[_Use]
 """A refresh, as the uses that it feeds."""
 
 
-class Repair(NamedTuple):
+class Refreshed(NamedTuple):
     circuit: Circuit
     copies: frozenset[_Copy]
     places: list[str]
@@ -31,9 +31,9 @@ class Repair(NamedTuple):
         return self.circuit.count()["refresh"]
 
 
-def repair(circuit: Circuit, model: str, attacks: list[Attack]) -> Repair:
+def repair(circuit: Circuit, model: str, attacks: list[Attack]) -> Refreshed:
     """A secure version of `circuit`, from the smallest form of each of its attacks."""
-    best = Repair(circuit, frozenset(), [], {})
+    best = Refreshed(circuit, frozenset(), [], {})
     if not attacks:
         return best
     placer = _Placer(circuit)
@@ -123,7 +123,7 @@ class _Placer:
         kept = (copy - alone for copy in copies)
         return frozenset(filter(None, (*kept, *together, *(frozenset([use]) for use in alone))))
 
-    def place(self, copies: frozenset[_Copy]) -> Repair:
+    def place(self, copies: frozenset[_Copy]) -> Refreshed:
         feeding = {use: copy for copy in copies for use in copy}
         fresh: dict[_Copy, Wire] = {}
         rebuilt: dict[Block, Block] = {}
@@ -158,4 +158,4 @@ class _Placer:
             return rebuilt[block]
 
         repaired = replace(self._circuit, _body=rebuild(self._circuit._body))
-        return Repair(repaired, copies, list(dict.fromkeys(places)), originals)
+        return Refreshed(repaired, copies, list(dict.fromkeys(places)), originals)
