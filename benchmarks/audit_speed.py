@@ -1,4 +1,4 @@
-"""Time `audit` on fantomas/hardened, beside the t-tests of `assess`. Prints Markdown."""
+"""Time `audit` on masked Fantomas, beside the t-tests of `assess`. Prints Markdown."""
 
 import json
 import os
@@ -9,7 +9,8 @@ import time
 from typing import Any
 
 TARGET = "fantomas/hardened"
-REPEATS = 3
+REPEATS = 4
+"""The first ones fill the caches, also that of compiled code."""
 
 
 def run(*arguments: str) -> tuple[float, float, float, dict[str, Any]]:
@@ -30,13 +31,15 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         commands = {
             "audit": ["audit", TARGET],
+            "audit --model strict": ["audit", TARGET, "--model", "strict"],
+            "audit fantomas/masked": ["audit", "fantomas/masked"],
             "assess --no-audit": ["assess", TARGET, "--no-audit", "--out", folder, "--overwrite"],
         }
         for name, arguments in commands.items():
-            trials = [run(*arguments) for _ in range(REPEATS)]  # the first warms the caches
+            trials = [run(*arguments) for _ in range(REPEATS)]
             seconds, cpu, megabytes, result = min(trials, key=lambda trial: trial[0])
             runs, bias = f"4 x {result.get('traces', 0):,}", ""
-            if name == "audit":
+            if arguments[0] == "audit":
                 runs, bias = f"{result['runs']:,}", f"{100 * result['smallest_bias']:.1f} %"
             print(
                 f"| `{name}` | {seconds:.1f} | {cpu:.1f} | {megabytes:.0f} | {result['verdict']} "

@@ -74,3 +74,12 @@ def test_version_2_of_a_calibration_loads_with_its_model(tmp_path):
     assert_holds(result.to_json(), json.loads((folder / "result.json").read_text()))
     assert result.model["weights"]["store"] == pytest.approx(6, rel=0.1)
     assert result.plot(Figure().add_subplot()).has_data()
+
+
+def test_version_2_of_a_repair_loads_with_its_changes(tmp_path):
+    shutil.unpack_archive(STORED / "records-2-repair.zip", tmp_path)
+    result = fantomlab.load(folder := tmp_path / "repair")
+    assert_holds(result.to_json(), json.loads((folder / "result.json").read_text()))
+    assert (result.before.verdict, result.verdict) == ("leak", "no-leak-found")
+    assert result.changes[0].text() == "ldm r1, {r2, r3}"
+    assert result.plot(Figure().add_subplot()).has_data()

@@ -1,6 +1,6 @@
 """One small result of each kind that a record can hold.
 
-python tests/support/records.py FILE.zip [declared|calibration]   writes a compatibility sample
+In tests/, `python -m support.records FILE.zip [declared|calibration|repair]` writes a sample.
 """
 
 import shutil
@@ -15,6 +15,7 @@ import fantomlab
 from fantomlab.analysis import hamming_weight
 from fantomlab.ciphers import get_cipher
 from fantomlab.masking import circuit
+from support.gadgets import function
 
 QUIET = {"seed": 1, "progress": False}
 LEAKY = Path(__file__).parents[1] / "compatibility" / "stored" / "own.c"
@@ -64,6 +65,16 @@ def small_calibration():
     return fantomlab.calibrate("aes128/bytewise", traces, window=(0, 400))
 
 
+def small_repair(folder):
+    source = folder / "copy.S"
+    source.write_text(
+        function("ldm r1, {r2, r3}; stm r0, {r2, r3}; cbnz r0, 1f; nop; adds r2, r3; 1: bx lr")
+    )
+    arguments = ["out:out:4:xor2", "a:secret:4:xor2"]
+    out = folder / "repaired.S"
+    return fantomlab.repair(source, out=out, call="gadget", arg=arguments, runs=4000, **QUIET)
+
+
 def one_of_each(folder):
     """By the name of the stored kind. The targets' sources are written into `folder`."""
     data, leaky, lookup = synthetic(), shutil.copy(LEAKY, folder), folder / "lookup.c"
@@ -87,6 +98,7 @@ def one_of_each(folder):
             guesses=16,
         ),
         "rank-curve": cpa.rank_curve([20, 100]),
+        "repair": small_repair(folder),
         "snapshot": fantomlab.masking.prove(tiny),
         "snr": fantomlab.snr(data, weights=True),
         "spectrogram": data.spectrogram(segment=8),
@@ -120,6 +132,7 @@ if __name__ == "__main__":
     parts = {
         "declared": of_a_declared_function,
         "calibration": lambda _: {"calibration": small_calibration()},
+        "repair": lambda folder: {"repair": small_repair(folder)},
     }
     results = parts[sys.argv[2]] if sys.argv[2:] else one_of_each
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):

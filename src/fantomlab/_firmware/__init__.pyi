@@ -1,6 +1,40 @@
+from .assembly.flow import (
+    FLAGS as FLAGS,
+    BasicBlock as BasicBlock,
+    Flow as Flow,
+    Use as Use,
+    is_call as is_call,
+    slot_after as slot_after,
+)
+from .assembly.listing import (
+    Listing as Listing,
+    Remark as Remark,
+    Statement as Statement,
+)
+from .assembly.reach import (
+    keep_in_reach as keep_in_reach,
+)
+from .assembly.spelling import (
+    LOW_REGISTERS as LOW_REGISTERS,
+    accessing as accessing,
+    calling as calling,
+    computing as computing,
+    is_encodable as is_encodable,
+    listing_registers as listing_registers,
+    overwriting as overwriting,
+    renamed as renamed,
+    split as split,
+    swapped as swapped,
+    under_condition as under_condition,
+)
+from .assembly.writing import (
+    comment as comment,
+    write as write,
+)
 from .build.load import (
     is_target_file as is_target_file,
     list_targets as list_targets,
+    load_listing as load_listing,
     load_target as load_target,
     target_name as target_name,
 )

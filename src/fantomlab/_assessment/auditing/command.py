@@ -9,13 +9,22 @@ from fantomlab._assessment.auditing.secrets import with_secrets
 from fantomlab._assessment.auditing.terms import audit_terms
 from fantomlab._assessment.changes.command import Kept
 from fantomlab._assessment.changes.gate import Place, gated_and_kept
+from fantomlab._assessment.constant_time.secrets import SecretTracking
 from fantomlab._assessment.narrowing.result import Assumptions
 from fantomlab._assessment.narrowing.rules import Narrowing
 from fantomlab._assessment.narrowing.sieve import Sieve
 from fantomlab._assessment.plan.controls import is_masked
 from fantomlab._assessment.plan.plan import Plan
 from fantomlab._assessment.run.fold import Workers
-from fantomlab._capture import Campaign, TargetName, audit_schedule, load_image, open_emulator
+from fantomlab._capture import (
+    Campaign,
+    EmulatedBench,
+    Schedule,
+    TargetName,
+    audit_schedule,
+    load_image,
+    open_emulator,
+)
 from fantomlab._core import Verdict, check_threads, check_whole, dated
 from fantomlab._options import (
     AssessOptions,
@@ -80,14 +89,27 @@ def _audit(
     progress: bool,
     options: AssessOptions,
 ) -> Audit:
+    plan = audit_plan(target, options, runs, threads, "an audit")
+    bench = open_emulator(load_image(plan.target, plan.setup), plan.setup, verdict=True)
+    schedule = audit_schedule(bench.image, plan.options)
+    return audit_bench(bench, schedule, plan, Workers(threads, progress=progress), runs)[0]
+
+
+def audit_plan(
+    target: TargetName, options: AssessOptions, runs: int | None, threads: int | None, task: str
+) -> Plan:
     plan = Plan.create(target, options)
-    refuse_others(options, _OWN_OPTIONS, "an audit")
+    refuse_others(options, _OWN_OPTIONS, task)
     check_threads(threads)
     if runs is not None:
         check_whole("runs", runs, 1, _MOST_RUNS)
-    bench = open_emulator(load_image(plan.target, plan.setup), plan.setup, verdict=True)
+    return plan
+
+
+def audit_bench(
+    bench: EmulatedBench, schedule: Schedule, plan: Plan, workers: Workers, runs: int | None
+) -> tuple[Audit, SecretTracking]:
     image, chosen = bench.image, plan.options
-    schedule = audit_schedule(image, chosen)
     Campaign(bench, schedule).batch(range(min(bench.batch_size, _CHECKED_OUTPUTS)))
     narrowing = Narrowing.of(chosen)
     cautions = gather_cautions(bench, schedule, settle(ControlOptions, chosen), narrowing)
@@ -96,7 +118,7 @@ def _audit(
     tested = audit_terms(
         bench,
         schedule,
-        Workers(threads, progress=progress),
+        workers,
         alpha=chosen["alpha"],
         power=chosen["power"],
         runs=runs,
@@ -104,7 +126,7 @@ def _audit(
         masked=masked,
         sieve=sieve,
     )
-    tested = with_secrets(tested, bench, schedule, threads)
+    tested = with_secrets(tested, bench, schedule, workers.threads)
     exempt = [*(sieve.exempt if sieve else ()), *tested.exempt]
     assumed = Assumptions.gather(narrowing, exempt, image.signature, cautions.tracking)
     absent = sieve.absent(schedule) if sieve else []
@@ -129,7 +151,7 @@ def _audit(
             "cycles, need `assess` with --order or --pairs",
             "an emulated pass does not clear a real chip",
         ]
-    return Audit(
+    result = Audit(
         verdict=verdict,
         reasons=assumed.qualified(reasons),
         notes=notes,
@@ -141,3 +163,4 @@ def _audit(
         assumptions=assumed,
         settings={"image": image.provenance, "bench": bench.settings()},
     )
+    return result, cautions.tracking

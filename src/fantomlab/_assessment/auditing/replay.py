@@ -1,5 +1,6 @@
 """Makes runs of an audit again, to see what led to a row that leaks."""
 
+import hashlib
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -109,6 +110,8 @@ class Replays:
     def __init__(self, bench: EmulatedBench) -> None:
         self._bench = bench
         self._blocks: dict[tuple[int, int], _Block] = {}
+        self._maps: dict[bytes, SampleMap] = {}
+        """By a digest of the path. Runs that go the same way share what one has worked out."""
         self._spare_cycles = _CYCLES_TO_COMPARE
         # With large arguments, the inputs of all blocks would take gigabytes.
         block_bytes = BLOCK_RUNS * bench.image.signature.job_size
@@ -138,7 +141,7 @@ class Replays:
         key = finding.stage.number, number
         if key not in self._blocks:
             draw = partial(finding.stage.classes, number)
-            self._blocks[key] = _Block(self._bench, partial(self._inputs, draw))
+            self._blocks[key] = _Block(self._bench, partial(self._inputs, draw), self._maps)
         return self._blocks[key]
 
     def _guiltiest(self, block: "_Block", finding: Finding) -> Replay | None:
@@ -160,8 +163,13 @@ class Replays:
 
 
 class _Block:
-    def __init__(self, bench: EmulatedBench, classes: Callable[[], list[Series]]) -> None:
-        self._bench, self._classes = bench, classes
+    def __init__(
+        self,
+        bench: EmulatedBench,
+        classes: Callable[[], list[Series]],
+        maps: dict[bytes, SampleMap],
+    ) -> None:
+        self._bench, self._classes, self._maps = bench, classes, maps
         self.made: dict[tuple[int, int], Replay] = {}
         self.compared = 0
         """How many runs of each class may be made again."""
@@ -175,6 +183,9 @@ class _Block:
             bench, series = self._bench, [calls.take([row]) for calls in self.classes[number]]
             path = bench.machine.path_after(series)
             samples = SampleMap(bench.image, path, bench.options["samples_per_cycle"])
+            way = hashlib.sha256(samples.path.entries.data)
+            way.update(samples.path.on_ram_bus.data)
+            samples = self._maps.setdefault(way.digest(), samples)
             self.made[number, row] = Replay(bench, series, samples)
         return self.made[number, row]
 

@@ -70,8 +70,12 @@ class TermAudit(Record):
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Audit(Modelled):
+    """What `audit` found."""
+
     verdict: Verdict
+    """ "leak", "no-leak-found" or "inconclusive"."""
     reasons: list[str]
+    """Why, in words."""
     notes: list[str]
     """Warnings, and what the verdict does not cover."""
     target: str
@@ -84,6 +88,7 @@ class Audit(Modelled):
     baseline: dict[str, Any] | None = None
     """If one was given, the JSON of the `diff` against it. Its "status" is the exit status."""
     assumptions: Assumptions = field(default_factory=Assumptions)
+    """What the verdict takes on trust: declarations, the scope and allowed leaks."""
 
     _json = "verdict reasons notes target source seed leaks"
     _figure = "plot_audit"
@@ -107,6 +112,11 @@ class Audit(Modelled):
         lines += [f"  {reason}" for reason in self.reasons]
         if self.tested.runs:
             lines.append(f"  audit: {self.tested.extent}")
+        notes = self._with_revision_notes(self.notes)
+        return "\n".join([*lines, *self._leak_lines(), *(f"Note: {note}" for note in notes)])
+
+    def _leak_lines(self) -> list[str]:
+        lines: list[str] = []
         places: dict[str, list[Leak]] = {}
         for leak in self.leaks:
             places.setdefault(leak.describe(), []).append(leak)
@@ -118,6 +128,4 @@ class Audit(Modelled):
                 f"  {leak.address:#010x} `{leak.instruction}`{leak.within}: {leak.cause}"
                 for leak in leaks
             ]
-        lines += self.assumptions.lines()
-        notes = self._with_revision_notes(self.notes)
-        return "\n".join([*lines, *(f"Note: {note}" for note in notes)])
+        return lines + self.assumptions.lines()

@@ -90,10 +90,10 @@ class Stage:
             missing -= len(rows)
             if not missing:
                 break
-        return [_joined(parts) for parts in zip(*found, strict=True)]
+        return [joined(parts) for parts in zip(*found, strict=True)]
 
 
-def _joined(parts: Sequence[Calls]) -> Calls:
+def joined(parts: Sequence[Calls]) -> Calls:
     names = parts[0].buffers
     buffers = {name: np.concatenate([p.buffers[name] for p in parts]) for name in names}
     return Calls(buffers=buffers, signature=parts[0].signature)

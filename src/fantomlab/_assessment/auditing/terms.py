@@ -80,6 +80,44 @@ def audit_terms(
             "`audit --runs 4000`"
         )
         return TermAudit(doubts=[doubt])
+    try:
+        auditor = _surveyed(bench, schedule, workers, tracking, masked, runs, most_runs)
+    except UnsupportedError as error:
+        return TermAudit(doubts=[f"the audit needs the batch engine, which cannot run {error}"])
+    tested = auditor.decide(alpha, power, tracking.on_secrets, sieve)
+    blocks, sweep = auditor.first_blocks, sweep_blocks(schedule)
+    if blocks >= sweep or tested.leaks:
+        return tested
+    note = (
+        f"the audit tried only {blocks} of the 256 values of each public byte; "
+        f"`audit --runs {sweep * BLOCK_RUNS}` tries them all"
+    )
+    return replace(tested, notes=[note])
+
+
+def leaking_rows(
+    bench: EmulatedBench,
+    schedule: Schedule,
+    workers: Workers,
+    *,
+    alpha: float,
+    tracking: SecretTracking,
+    runs: int | None,
+) -> tuple[list[Finding], set[int]]:
+    """Of masked code, without the work of naming lines. Also the addresses that the runs reach."""
+    return _surveyed(bench, schedule, workers, tracking, True, runs, None).rows(alpha)
+
+
+def _surveyed(
+    bench: EmulatedBench,
+    schedule: Schedule,
+    workers: Workers,
+    tracking: SecretTracking,
+    masked: bool,
+    runs: int | None,
+    most_runs: int | None,
+) -> "_Auditor":
+    typical = bench.machine.typical_cycles
     cycles = max(typical, _SHORTEST_RUN, _CYCLES_A_BYTE * schedule.signature.job_size) * BLOCK_RUNS
     blocks, sweep = min(_BLOCKS, max(_CYCLES // cycles, _FEWEST_BLOCKS)), sweep_blocks(schedule)
     if most_runs:
@@ -94,32 +132,22 @@ def audit_terms(
         for public in tracking.public_values
     ]
     auditor = _Auditor(bench, schedule, workers)
-    try:
-        auditor.survey("audit", [Setting(public) for public in publics])
-        for public in paths if len(paths) > 1 else ():
-            auditor.survey("audit: another path", [Setting(public)] * _PATH_BLOCKS)
-        if bench.image.statics:
-            # Variables that are only written still meet what an earlier call left in them.
-            cheap = min(_CHAIN_CYCLES // cycles, 5 * blocks)
-            length = tracking.consecutive and max(tracking.consecutive, cheap)
-            length = max(min(length, LONGEST_CHAIN, _CYCLES // cycles), _SHORTEST_CHAIN)
-            auditor.survey_chains(paths or publics[:1], length, schedule.seed)
-            if tracking.consecutive and sweep:
-                swept = chain([publics[0], *publics[:sweep]], same_secrets=False)
-                auditor.survey("audit: later calls", swept, chained=True)
-        # Unmasked code leaks on its common paths already, and may have countless rare ones.
-        if masked:
-            auditor.look_closer(max(blocks, _CYCLES // cycles))
-    except UnsupportedError as error:
-        return TermAudit(doubts=[f"the audit needs the batch engine, which cannot run {error}"])
-    tested = auditor.decide(alpha, power, tracking.on_secrets, sieve)
-    if blocks >= sweep or tested.leaks:
-        return tested
-    note = (
-        f"the audit tried only {blocks} of the 256 values of each public byte; "
-        f"`audit --runs {sweep * BLOCK_RUNS}` tries them all"
-    )
-    return replace(tested, notes=[note])
+    auditor.survey("audit", [Setting(public) for public in publics])
+    for public in paths if len(paths) > 1 else ():
+        auditor.survey("audit: another path", [Setting(public)] * _PATH_BLOCKS)
+    if bench.image.statics:
+        # Variables that are only written still meet what an earlier call left in them.
+        cheap = min(_CHAIN_CYCLES // cycles, 5 * blocks)
+        length = tracking.consecutive and max(tracking.consecutive, cheap)
+        length = max(min(length, LONGEST_CHAIN, _CYCLES // cycles), _SHORTEST_CHAIN)
+        auditor.survey_chains(paths or publics[:1], length, schedule.seed)
+        if tracking.consecutive and sweep:
+            swept = chain([publics[0], *publics[:sweep]], same_secrets=False)
+            auditor.survey("audit: later calls", swept, chained=True)
+    # Unmasked code leaks on its common paths already, and may have countless rare ones.
+    if masked:
+        auditor.look_closer(max(blocks, _CYCLES // cycles))
+    return auditor
 
 
 class _Auditor:
@@ -180,6 +208,15 @@ class _Auditor:
             known = self._coverage.get(address, seen)
             self._coverage[address] = max(seen, known, key=_resolution)
         return found
+
+    @property
+    def first_blocks(self) -> int:
+        return len(self._stages[0].blocks)
+
+    def rows(self, alpha: float) -> tuple[list[Finding], set[int]]:
+        level = alpha / max(sum(each.test.tests for each in self._surveys), 1)
+        findings = [x for each in self._surveys for x in _findings(each, level, None)[0]]
+        return findings, set[int]().union(*(each.reached for each in self._surveys))
 
     def decide(
         self, alpha: float, power: float, on_secrets: frozenset[int], sieve: Sieve | None
