@@ -1,4 +1,4 @@
-"""The figures of docs/calibration.md: the emulator fitted to an STM32F303, on a byte-wise AES.
+"""The manual's figures on calibration: the emulator fitted to an STM32F303, on a byte-wise AES.
 
     python analysis/calibration.py IMAGE FOLDER
 

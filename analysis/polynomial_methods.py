@@ -199,7 +199,15 @@ def targets(arguments: argparse.Namespace) -> Rows:
 def leakage(arguments: argparse.Namespace) -> Rows:
     def finding(name: str, model: str, traces: int) -> list[str]:
         result = fantomlab.assess(
-            name, model=model, traces=traces, noise=0, looks=1, seed=1, attack=False, progress=False
+            name,
+            model=model,
+            traces=traces,
+            noise=0,
+            looks=1,
+            seed=1,
+            attack=False,
+            audit=False,
+            progress=False,
         )
         largest = max(run.power.max_abs_t for run in result.runs)
         masks_off = "leak" if result.controls[0].passed else "missed"

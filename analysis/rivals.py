@@ -2,8 +2,8 @@
 
     python analysis/rivals.py [PART ...]
 
-Prints the tables of docs/rivals.md and draws its figures. The parts are proofs, word-sliced,
-bitsliced, quadratics, ranking, criteria and verdicts; the last takes a quarter of an hour.
+Prints the manual's tables on rivals and draws their figures. The parts are proofs, word-sliced,
+bitsliced, quadratics, ranking, criteria and verdicts; the last takes twenty minutes.
 """
 
 import argparse
@@ -34,7 +34,7 @@ TORNADO_SHARES = (1, 4, 8, 16, 32, 64, 128)
 FITTED_SHARES = (2, 3, 4, 6, 8, 10)
 RANKED_SHARES = (2, 4, 8, 16)
 BOARD = "stm32f4"
-TEST: dict[str, Any] = {"noise": 0, "seed": 1, "attack": False, "progress": False}
+TEST: dict[str, Any] = {"noise": 0, "seed": 1, "attack": False, "audit": False, "progress": False}
 TEST |= {"board": BOARD, "generator": "rng-fast"}
 CYCLES_A_RUN, FEWEST_TRACES, MOST_TRACES = 200_000_000, 2_000, 20_000
 

@@ -2,7 +2,7 @@
 
     python analysis/trace_checks.py [--runs N]
 
-All traces are synthetic, from fixed seeds. docs/statistics.md holds the tables.
+All traces are synthetic, from fixed seeds. docs/results/trace-checks.md holds the tables.
 """
 
 import argparse

@@ -72,18 +72,6 @@ def print_variants() -> None:
     print_table(header.split(","), (variant_row(*case) for case in cases))
 
 
-def print_goals() -> None:
-    table, ct, parity = (measure(name).cycles_per_byte for name in ("table", "ct", "ct-parity"))
-    flash = measure("compact", core="m4", operation="cbc-encrypt").flash_bytes
-    rows = [
-        ("`table`, cycles per byte", "at most 120", table),
-        ("`ct`, cycles per byte", "at most 200", ct),
-        ("`ct` against `ct-parity`", "at least 2 times as fast", f"{parity / ct:.2f}"),
-        ("`compact`, flash bytes for CBC encryption", "at most 954", flash),
-    ]
-    print_table(("On the M4", "Goal", "Modelled"), rows)
-
-
 def print_extensions() -> None:
     cached = {"board": "stm32f4", "wait_states": 5, "data_cache": True}
     software, hardware = measure("ct-parity").cycles, measure("ct-parity-ise").cycles
@@ -164,7 +152,6 @@ def main() -> None:
     if traces := parser.parse_args().masks:
         print_masks(traces)
         return
-    print_goals()
     print_variants()
     print_extensions()
     curves = masking_curves()

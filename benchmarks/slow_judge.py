@@ -1,6 +1,6 @@
 """Says whether masked assembly leaks, with nothing of fantomlab's.
 
-It runs the text in NumPy under the rules of the `pipeline` model in docs/models.md. Each bit that
+It runs the text in NumPy under the rules of the manual's `pipeline` model. Each bit that
 a term compares, their weight and its square get an analysis of variance over random secrets. It
 knows only the instructions of fantomas/hardened and of the flaws that mutation.py plants.
 """

@@ -142,7 +142,8 @@ def test_every_leak_is_listed_with_both_instructions(tmp_path, cli):
     assert (outcome.status, outcome.json["verdict"]) == (3, "leak")
     first, second = outcome.json["leaks"]
     assert (first["file"], first["line"]) == (str(path), line_of(path, "latch */"))
-    assert (first["terms"], first["instruction"][-2:]) == (["operand_b", "alu"], "r5")
+    # Both terms leak alike, so chance decides which scores higher and comes first.
+    assert (sorted(first["terms"]), first["instruction"][-2:]) == (["alu", "operand_b"], "r5")
     assert first["partner"]["instruction"].startswith("cmp")
     assert first["partner"]["address"] == first["address"] - 2
     assert (second["line"], second["terms"]) == (line_of(path, "cell */"), ["memory"])

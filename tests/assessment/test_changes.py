@@ -108,6 +108,7 @@ def test_a_mended_leak_is_fixed_unless_the_run_could_have_missed_it(old, tmp_pat
     assert lines(changes.fixed) == lines(fantomlab.load(old).leaks)
     ax = changes.plot()
     assert [line.get_label()[:3] for line in ax.lines[:2]] == ["old", "new"]
+    assert ax.get_title("left") == f"{path.name}: {changes.summary}"
     assert "<img" in changes._repr_mimebundle_()["text/html"]
     assert fantomlab.diff(result, old).status == 3
 

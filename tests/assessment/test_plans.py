@@ -136,7 +136,7 @@ def test_an_interrupted_run_resumes_to_the_same_numbers(tmp_path, monkeypatch, c
     options |= {"order": 2, "pairs": True, "max_distance": 9, "chi_squared": True, "looks": 2}
     options |= {"tuples": [[5, 9, 20]], "fixed": "00" * 16}
     expected = fantomlab.assess(source, **options)
-    stretch, done = fold._fold_stretch, []
+    stretch, done = fold._fold_batches, []
 
     def interrupt_every_third(*arguments):
         done.append(arguments[3])
@@ -144,7 +144,7 @@ def test_an_interrupted_run_resumes_to_the_same_numbers(tmp_path, monkeypatch, c
             raise KeyboardInterrupt
         return stretch(*arguments)
 
-    monkeypatch.setattr(fold, "_fold_stretch", interrupt_every_third)
+    monkeypatch.setattr(fold, "_fold_batches", interrupt_every_third)
     with pytest.raises(KeyboardInterrupt):
         fantomlab.assess(source, out=tmp_path / "out", **options)
     with pytest.raises(fantomlab.InputError, match="unfinished assessment with another traces"):

@@ -1,4 +1,4 @@
-"""Short sequences on two shares, each against the evidence that docs/models.md gives for it."""
+"""Short sequences on two shares, each against the evidence that the manual gives for it."""
 
 import pytest
 

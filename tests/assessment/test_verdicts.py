@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import fantomlab
-from fantomlab._capture.campaign import Campaign
+from fantomlab._capture import Campaign, EmulatedBench
 from support import planted
 from support.targets import build_foreign, line_of, write_target
 
@@ -126,6 +126,7 @@ def test_a_bench_that_leaks_the_label_voids_the_run(tmp_path, monkeypatch):
         return replace(batch, traces=batch.traces + 3 * batch.groups[:, None].astype("int16"))
 
     monkeypatch.setattr(Campaign, "acquire", biased)
+    monkeypatch.setattr(EmulatedBench, "can_sum", False)  # so that there are traces to bias
     result = assess(planted.clean(tmp_path))
     assert result.verdict == "inconclusive"
     assert "random-vs-random failed" in result.reasons[0]

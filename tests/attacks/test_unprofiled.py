@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 import fantomlab
 from fantomlab import InputError
@@ -113,6 +114,10 @@ def test_second_order_finds_the_pairs_and_pearsons_correlation(planted, monkeypa
     result = fantomlab.cpa(batch, cipher="aes128", order=2, max_distance=20, search=1)
     assert result.verified
     assert result.to_json()["pairs"] == [[4 + i, 24 + i] for i in range(16)]
+    dots = result.plot(Figure().add_subplot()).lines[0]
+    assert (result.correlations == 0).any()  # where no pair was attacked, so nothing is drawn
+    assert dots.get_linestyle() == "None"
+    assert dots.get_ydata().tolist() == result.correlations[result.correlations != 0].tolist()
     centred = batch.traces - batch.traces.mean(axis=0)
     predicted = hamming_weight(TABLE[batch.keys[0, 0], batch.plaintexts[:, 0]])[0]
     expected = np.corrcoef(centred[:, 4] * centred[:, 24], predicted)[0, 1]

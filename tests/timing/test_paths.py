@@ -2,6 +2,8 @@
 
 import pytest
 
+from support.variants import pairs
+
 SWITCH = """
 switch (tweak[2]) {
 case 0: sink = 1; break;
@@ -69,17 +71,18 @@ def test_every_case_of_a_switch_is_followed(written, build):
     assert lines(leaky.track()) == {leaky.line()}
 
 
+INDIRECT_CALLS = [
+    "handlers[tweak[0] & 3](%s);",
+    "handlers[tweak[0] %% 3](%s);",
+    "if (tweak[0] < 3) handlers[tweak[0]](%s);",
+    "handlers[random_word() & 3](%s);",
+    "void (*volatile f)(const uint8_t *) = tweak[0] == 200 ? third : first; f(%s);",
+]
+
+
 @pytest.mark.parametrize(
-    "call",
-    [
-        "handlers[tweak[0] & 3](%s);",
-        "handlers[tweak[0] %% 3](%s);",
-        "if (tweak[0] < 3) handlers[tweak[0]](%s);",
-        "handlers[random_word() & 3](%s);",
-        "void (*volatile f)(const uint8_t *) = tweak[0] == 200 ? third : first; f(%s);",
-    ],
+    ("call", "options"), pairs(INDIRECT_CALLS, [{}, {"toolchain": "gcc", "opt": "0"}]), ids=str
 )
-@pytest.mark.parametrize("options", [{}, {"toolchain": "gcc", "opt": "0"}], ids=str)
 def test_every_target_of_an_indirect_call_is_followed(written, call, options):
     clean = written(call % "tweak", before=HANDLERS, tweak=4, **options).track()
     assert (clean.gaps, clean.uses) == ((), ())

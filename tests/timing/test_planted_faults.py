@@ -1,8 +1,11 @@
 """`timing` on the user's own files: faults that it must find, and controls that it must pass."""
 
+import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 import fantomlab
+from fantomlab.analysis import TimingTest
 from support import targets
 from support.targets import line_of, need_toolchain, write_target
 
@@ -41,6 +44,39 @@ def test_an_early_exit_comparison(timing, toolchain):
     assert not result.secrets.addresses
     assert result.reason.startswith("time varies with the secrets; ")
     assert "other secrets may take other paths" in result.secrets.coverage
+
+
+def test_a_conditional_return_has_the_line_of_its_test_and_shows_in_the_figure(tmp_path):
+    path = tmp_path / "same.c"
+    path.write_text("""int same(const char *a, const char *b, int length)
+{
+    for (int i = 0; i < length; i++)
+        if (a[i] != b[i]) // here
+            return 0;
+    return 1;
+}""")
+    arg = ["a:secret:4", "b:secret:4", "length=4", "return:out:1"]
+    options = {"call": "same", "arg": arg, "opt": "s", "measurements": 4000, "seed": 1}
+    result = fantomlab.timing(path, **options)
+    (branch,) = result.secrets.branches
+    assert branch.instruction.startswith(("bxne", "popne"))
+    assert lines([branch, *result.secrets.selects]) == {line_of(path, "// here")}
+
+    allow = [{"file": "same.c", "line": branch.line, "reason": "known"}]
+    assert fantomlab.timing(path, allow=allow, **options).secrets.branches == ()
+
+    ax = result.plot(Figure().add_subplot())
+    late = result.times.histograms[1, 1] / result.times.measurements[1]
+    assert ax.get_yscale() == "log"
+    assert ax.get_ylim()[0] < late / 2 < 0.01
+    assert "emulated runs of same.c" in ax.get_title("left")
+
+
+def test_times_in_steps_of_a_stall_leave_no_gaps_in_the_figure():
+    test = TimingTest()
+    test.update(np.tile(2000 + 5 * np.arange(41), 2), np.repeat([0, 1], 41))
+    shares = test.compute().plot(Figure().add_subplot()).patches[0].get_data().values
+    np.testing.assert_allclose(np.trim_zeros(shares), np.full(41, 1 / 41))
 
 
 def test_a_secret_index_leaks_in_constant_time(timing):

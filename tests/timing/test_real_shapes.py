@@ -178,6 +178,29 @@ def test_harmless_code_behind_a_count_of_rejections_passes(called):
     assert called(source, "key:secret:4 seed:public:4").track().verdict == "no-leak-found"
 
 
+HANDED_ON = """
+static volatile int kept;
+APART static void finish(const uint8_t *key, int n)
+{
+    if (n < 8) { sink = 1; sink = 2; sink = 3; sink = %s; } // here
+}
+APART void count(uint32_t seed) { kept = sample(seed); }
+APART void use_count(const uint8_t *key) { finish(key, kept); sink = 0; }
+void f(const uint8_t *key, const uint32_t *seed) { %s; sink = 0; }"""
+
+
+@pytest.mark.parametrize("body", ["finish(key, sample(*seed))", "count(*seed); use_count(key)"])
+@pytest.mark.parametrize(
+    ("use", "verdict"), [("table[key[0]]", "inconclusive"), ("key[0]", "no-leak-found")]
+)
+def test_code_behind_a_count_that_another_function_tests(called, body, use, verdict):
+    source = COUNTED.partition("void f(")[0] + HANDED_ON % (use, body)
+    subject = called(source, "key:secret:4 seed:public:4")
+    tracking = subject.track()
+    assert tracking.verdict == verdict
+    assert all(f"own.c:{subject.line()}), behind a condition" in gap for gap in tracking.gaps)
+
+
 def test_a_declaration_does_not_spill_into_the_next_argument(called):
     source = "void f(uint8_t *p, uint8_t *key) { lab_public(p, 8); sink = table[key[0]]; }"
     tracking = called(source, "p:public:4 key:secret:4").track()

@@ -2,17 +2,16 @@
 
 import runpy
 import sys
-from types import SimpleNamespace
 
 import pytest
 
 import fantomlab
 from fantomlab import FantomlabError, InputError
 from fantomlab._assessment.constant_time import controls
-from fantomlab._capture.chipwhisperer import scope as _chipwhisperer_scope
 from support import ROOT, require_program
 from support.scope import ScopeDouble
 from support.scope_targets import XOR, build, disguise
+from support.scope_usb import stand_in_for_usb
 from support.targets import write_target
 
 FLASH_CACHE = {"board": "stm32f4", "wait_states": 5, "data_cache": True}
@@ -86,13 +85,7 @@ def test_the_script_that_people_copy(tmp_path, monkeypatch, capsys):
 @pytest.fixture
 def on_board(monkeypatch):
     """Times an image on the scope double. No test can reach an attached board."""
-    library = SimpleNamespace(
-        programmers=SimpleNamespace(STM32FProgrammer=object()),
-        program_target=lambda device, programmer, path, baud: device._scope.program(path, baud),
-    )
-    monkeypatch.setattr(_chipwhisperer_scope, "import_extra", lambda module, extra: library)
-    monkeypatch.setattr(_chipwhisperer_scope, "_RESET_SECONDS", 0)
-    monkeypatch.setattr(_chipwhisperer_scope, "_LOCK_SECONDS", 0)
+    stand_in_for_usb(monkeypatch)
 
     def run(path, counter="good", measurements=32, **options):
         scope = ScopeDouble(counter=counter).device
@@ -157,6 +150,11 @@ def test_the_host_tells_a_slow_branch_from_none(on_host, tmp_path):
     control = on_host(write_target(tmp_path, "for (volatile int n = 300; n; n--) {}"))
     assert control.verdict != "leak"
     assert "Secrets were not tracked" in str(control)
+
+
+def test_the_host_times_the_vector_code_that_zig_compiles():
+    result = fantomlab.timing("fantomas/fastest", board="host", measurements=200, seed=1)
+    assert (result.source, sum(result.to_json()["times"]["measurements"])) == ("host", 200)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="eviction needs Linux")

@@ -65,6 +65,22 @@ def test_mean_and_spread_leave_padding_out():
     np.testing.assert_allclose(tops, mean + spread)
 
 
+def test_the_title_names_the_target_if_the_traces_know_it():
+    data = fantomlab.simulate("fantomas/table", np.zeros((3, 16), np.uint8), bytes(16))
+    title = data.plot(axes(), traces=2).get_title("left")
+    assert title == "2 of 3 emulated traces of fantomas/table"
+    assert from_arrays(TRACES).plot(axes()).get_title("left") == "5 of 30 imported traces"
+
+
+def test_the_titles_of_statistics_name_the_target_also_once_saved(tmp_path):
+    data = fantomlab.record("fantomas/table", traces=60, inputs="fixed-vs-random", seed=1)
+    for name, result in {"t": fantomlab.tvla(data), "s": fantomlab.snr(data, weights=True)}.items():
+        for each in (result, fantomlab.load(result.save(tmp_path / name))):
+            assert "60 emulated traces of fantomas/table" in each.plot(axes()).get_title("left")
+    title = fantomlab.tvla(from_arrays(TRACES, groups=GROUPS)).plot(axes()).get_title("left")
+    assert title.startswith("TVLA of 30 imported traces: ")
+
+
 def test_each_group():
     lines = from_arrays(TRACES, groups=GROUPS).plot(axes(), by="groups").lines
     assert [line.get_label() for line in lines] == ["group 0: 15 traces", "group 1: 15 traces"]

@@ -44,4 +44,6 @@ from .narrowing.result import Assumptions as Assumptions
 from .plan.assess import assess as assess
 from .plan.result import Assessment as Assessment
 from .plan.runs import count_points as count_points
+from .repairing.command import repair as repair
+from .repairing.result import Repair as Repair
 from .run.inputs import open_source as open_source, window_within as window_within

@@ -6,7 +6,7 @@ from .figures.attacks import (
     plot_scores as plot_scores,
     plot_success as plot_success,
 )
-from .figures.audits import plot_audit as plot_audit
+from .figures.audits import plot_audit as plot_audit, plot_repair as plot_repair
 from .figures.calibration import plot_calibration as plot_calibration
 from .figures.changes import plot_changes as plot_changes
 from .figures.circuits import plot_circuit as plot_circuit
@@ -38,6 +38,7 @@ from .html import notebook_html as notebook_html, save_figure as save_figure
 from .joining import report as report
 from .pages import (
     assessment_html as assessment_html,
+    comparison_html as comparison_html,
     demo_html as demo_html,
     sweep_html as sweep_html,
 )

@@ -2,12 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
-from fantomlab._assessment import Demo, TimingSweep
+from fantomlab._assessment import TimingSweep
 from fantomlab._core import Result, Verdict
 from fantomlab._report.document.sections import Section, section
 from fantomlab._report.document.verdicts import HEADLINES, opening, overall
 from fantomlab._report.html import figure_uri, page
+
+if TYPE_CHECKING:
+    from fantomlab._assessment import Comparison, Demo
 
 
 def report_html(
@@ -58,7 +62,14 @@ def sweep_html(sweep: TimingSweep) -> str:
     return page("sweep.html", sweep=sweep)
 
 
-def demo_html(demo: Demo, advance: Callable[[], object]) -> str:
+def comparison_html(comparison: "Comparison") -> str:
+    """For a notebook: the table, and the figure of the first noise level."""
+    headings, *rows = comparison._table()
+    picture = figure_uri(comparison.plot, height=3.4, dpi=100)
+    return page("comparison.html", result=comparison, headings=headings, rows=rows, picture=picture)
+
+
+def demo_html(demo: "Demo", advance: Callable[[], object]) -> str:
     figures = []
     for step in demo.findings:
         if step.draw:

@@ -5,6 +5,7 @@ The zip's checksums show damage. As nothing is compressed, reading takes about t
 
 import io
 import json
+import math
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,6 +16,7 @@ import numpy as np
 from fantomlab._core import InputError, publish, staging_folder
 
 _HEADER = "fantomlab.json"
+_PLAIN = (str, int, bool, type(None))
 
 
 def write_archive(path: Path, content: Mapping[str, Any], *, overwrite: bool) -> None:
@@ -36,6 +38,8 @@ def archive_bytes(content: Mapping[str, Any]) -> bytes:
         return name
 
     def encoded(value: Any) -> Any:
+        if type(value) in _PLAIN:  # nearly all
+            return value
         match value:
             case Mapping():
                 return {name: encoded(item) for name, item in value.items()}
@@ -47,14 +51,15 @@ def archive_bytes(content: Mapping[str, Any]) -> bytes:
                 return {"$bytes": member("bin", value)}
             case np.generic():
                 return encoded(value.item())
-            case float() if not np.isfinite(value):
+            case float() if not math.isfinite(value):
                 return {"$float": str(value)}
             case None | str() | int() | float():
                 return value
         np.save(buffer := io.BytesIO(), value, allow_pickle=False)
         return {"$array": member("npy", buffer.getvalue())}
 
-    header = json.dumps(encoded(content), allow_nan=False, indent=1).encode()
+    # Without indentation, with which `json` is ten times as slow.
+    header = json.dumps(encoded(content), allow_nan=False).encode()
     with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
         for name, data in {_HEADER: header, **members}.items():
             archive.writestr(zipfile.ZipInfo(name), data)  # undated, so equal content is equal

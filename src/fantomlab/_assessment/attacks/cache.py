@@ -42,6 +42,8 @@ _SPARE_PROFILING_RUNS = 10
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class CacheAttackResult(Modelled):
+    """What `cache_attack` learnt of the key."""
+
     target: str
     observation: str
     """What the attacker saw, in words."""

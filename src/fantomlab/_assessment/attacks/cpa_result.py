@@ -16,6 +16,8 @@ _QUANTITIES = {"difference": "difference of means", "information": "mutual infor
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class CpaResult(AttackResult):
+    """What `cpa` found."""
+
     correlations: Floats
     """(parts, samples) of the top guesses. Column j is sample `window[0]` + j.
 

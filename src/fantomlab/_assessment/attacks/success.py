@@ -38,7 +38,10 @@ _GOAL = 0.9
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class SuccessResult(Modelled):
+    """How an attack fares as the traces grow in number."""
+
     counts: list[int]
+    """The numbers of traces that were tried."""
     ranks: list[list[KeyRank]]
     """For each experiment, the true key's rank at each count."""
     keys: int

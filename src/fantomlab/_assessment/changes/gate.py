@@ -36,6 +36,7 @@ _R = TypeVar("_R", Assessment, Audit, TimingReport, TimingSweep)
 @dataclass
 class BuildGate:
     target: Any
+    wants_sarif: bool
     baseline: Any = None
     old: Findings | None = None
     sarif: Callable[[], str] | None = None
@@ -45,6 +46,11 @@ class BuildGate:
 
     def judge(self, result: _R) -> _R:
         """The verdict stays what the tests say. How it compares goes into `baseline`."""
+        if self.old or self.wants_sarif:
+            result = self._with_findings(result)
+        return write_record(result, self.folder) if self.folder else result
+
+    def _with_findings(self, result: _R) -> _R:
         findings = findings_of(result)
         changes: Changes | None = None
         if self.old:
@@ -52,7 +58,7 @@ class BuildGate:
             changes = _strict(Changes.between(self.old, findings, (self.baseline, result)))
             result = replace(result, baseline=changes.to_json(), **_in_words(changes, result))
         self.sarif = partial(sarif_text, findings, changes, self._anchor(result))
-        return write_record(result, self.folder) if self.folder else result
+        return result
 
     def _anchor(self, result: _R) -> str:
         call = current_call()
@@ -99,7 +105,7 @@ def gated(
         if sarif is not None:
             _refuse_part_of_record(Path(sarif), Path(out).resolve())
     with superseding([] if sarif is None else [sarif]):
-        gate = BuildGate(target)
+        gate = BuildGate(target, wants_sarif=sarif is not None)
         if baseline is not None:
             _refuse_same_folder(baseline, out)
             gate.baseline = opened("baseline", baseline)

@@ -138,7 +138,8 @@ def _reach(result: Any) -> Reach:
             plan, provenance = {"audit": True, **result.plan}, result.provenance
             return Reach(
                 **_setup(provenance),
-                plan={name: plan.get(name) or None for name in _OF_THE_PLAN},
+                plan={name: plan.get(name) or None for name in _OF_THE_PLAN}
+                | {"audit": bool(plan["audit"])},
                 key=provenance.get("key"),
                 runs=result.runs,
                 audit=result.audit or result._line_audit,

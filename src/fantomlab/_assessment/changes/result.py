@@ -13,9 +13,14 @@ _LEAK_STATUS, _INCONCLUSIVE_STATUS = 3, 4
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Changes(Result):
+    """How the leaks of two results differ."""
+
     new: list[LeakingLine]
+    """Leaks of the new run alone."""
     fixed: list[LeakingLine]
+    """Leaks of the old run alone."""
     unchanged: list[LeakingLine]
+    """Leaks of both."""
     undecided: list[LeakingLine]
     """Those that one run lists and the other could have missed, and those without a line."""
     exempt: list[LeakingLine]

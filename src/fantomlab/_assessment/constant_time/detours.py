@@ -13,7 +13,9 @@ _INSTRUCTIONS, _RUNS = 300_000, 32
 def try_detours(coverage: Coverage) -> None:
     """A run is made to go the other way at each. If that code would leak, the test is a gap."""
     ran = coverage.tracker.code.instructions_in(coverage.blocks)
-    ways = (Way(place, to) for place in sorted(_hiding(coverage)) for to in (TAKEN, SKIPPED))
+    near = _hiding(coverage)
+    far = _hiding(coverage, in_callees=True) - near
+    ways = (Way(place, to) for place in (*sorted(near), *sorted(far)) for to in (TAKEN, SKIPPED))
     jobs = {
         way: coverage.machine.jobs(coverage.reaching[way.place])[0]
         for way in ways
@@ -45,8 +47,11 @@ def settled_by_paths(coverage: Coverage) -> list[Site]:
     return coverage.sites(_hiding(coverage))
 
 
-def _hiding(coverage: Coverage) -> set[CodePlace]:
-    """The conditions that hide code which never ran, after a steered one in their function."""
+def _hiding(coverage: Coverage, *, in_callees: bool = False) -> set[CodePlace]:
+    """The conditions that hide code which never ran, after a steered one in their function.
+
+    With `in_callees`, also those in any function that is called after one: it may get the count.
+    """
     earlier: dict[tuple[int, ...], set[int]] = {}
     for address, calls in {way.place for way in coverage.ways}:
         for depth, start in enumerate((*calls, address)):  # a callee may return the count
@@ -62,13 +67,20 @@ def _hiding(coverage: Coverage) -> set[CodePlace]:
             return any(code.not_run_after(instruction, ran))
         return bool(instruction.transfer) and Way(place, TAKEN) not in coverage.settled
 
+    def follows_steering(place: CodePlace) -> bool:
+        frames = list(enumerate((*place.calls, place.address)))
+        return any(
+            code.leads(start, address, avoiding=-1)
+            for depth, address in (frames if in_callees else frames[-1:])
+            for start in earlier.get(place.calls[:depth], ())
+        )
+
     places = {way.place for way in coverage.settled} - {way.place for way in coverage.ways}
     return {
         place
         for place in places
-        if place.calls in earlier
-        and place.address in ran
+        if place.address in ran
         and hides_code(place)
-        and any(code.leads(x, place.address, avoiding=-1) for x in earlier[place.calls])
+        and follows_steering(place)
         and not coverage.in_division(place)
     }

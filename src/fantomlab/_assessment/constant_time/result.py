@@ -118,7 +118,8 @@ class TimingReport(Modelled):
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw both classes' distributions."""
-        return self._counted().plot(ax)
+        axes: Axes = render("plot_timings", self._counted(), ax, self.target)
+        return axes
 
     def figure(self) -> "Figure":
         """The distributions, above |t| against the number of measurements."""

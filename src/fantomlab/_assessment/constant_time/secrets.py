@@ -8,6 +8,7 @@ from typing import Any
 from fantomlab._assessment.constant_time.candidates import public_names
 from fantomlab._assessment.constant_time.coverage import Coverage
 from fantomlab._assessment.constant_time.detours import settled_by_paths
+from fantomlab._assessment.constant_time.early_returns import EarlyReturns
 from fantomlab._assessment.constant_time.paths import explore
 from fantomlab._capture import EmulatedBench, Stimuli
 from fantomlab._core import Record, Site, Verdict, plural
@@ -184,7 +185,9 @@ def track_secrets(bench: EmulatedBench, stimuli: Stimuli) -> SecretTracking:
     next. Give a few dozen random ones or more. An access past an argument raises `InputError`.
     """
     coverage, image = explore(bench.machine, stimuli), bench.image
-    uses, gaps = _findings(image, coverage.uses), tuple(coverage.gaps)
+    returns = EarlyReturns(image, coverage.tracker.code.instructions_in(coverage.blocks))
+    uses, gaps = _findings(image, coverage.uses, returns), tuple(coverage.gaps)
+    in_setup = _findings(image, coverage.setup_uses, returns)
     addresses, branches, latencies, selects = (
         tuple(use for use in uses if use.kind == kind)
         for kind in (ADDRESS, BRANCH, LATENCY, SELECT)
@@ -205,7 +208,7 @@ def track_secrets(bench: EmulatedBench, stimuli: Stimuli) -> SecretTracking:
         public_values=_public_values(image, coverage),
         consecutive=coverage.consecutive,
         on_secrets=frozenset(coverage.on_secrets),
-        in_setup=tuple(use for use in _findings(image, coverage.setup_uses) if use.kind != SELECT),
+        in_setup=tuple(use for use in in_setup if use.kind != SELECT),
         declarations=_declarations(image, coverage),
     )
 
@@ -230,12 +233,14 @@ def _declarations(image: Image, coverage: Coverage) -> tuple[Declaration, ...]:
     )
 
 
-def _findings(image: Image, runs: list[Uses]) -> list[SecretUse]:
+def _findings(image: Image, runs: list[Uses], returns: EarlyReturns) -> list[SecretUse]:
     """One for each instruction; in library code, for each of the user's lines that lead to it."""
     keys, sites, most = {}, dict[_Key, list[Site]](), Counter[_Key]()
     for use in dict.fromkeys(use for uses in runs for use in uses):
         kind, instruction, calls = use
         site = image.locate(instruction.address, instruction.text, calls)
+        if instruction.in_it_block and kind in (BRANCH, SELECT):
+            site = returns.at_condition(site)
         keys[use] = kind, site.address, site.own.place
         sites.setdefault(keys[use], []).append(site)
     for uses in runs:
@@ -280,8 +285,9 @@ def _notes(image: Image, coverage: Coverage) -> Iterator[str]:
         )
     if image.signature.masked and not coverage.random:
         yield (
-            "random_word was never called, and the RNG never read. Masks from a generator of the "
-            "target's own are the same in every trace, since static variables are reset for each"
+            "random_word was never called, and the RNG never read. That is fine for code that "
+            "needs no fresh masks; but a generator of the target's own gives the same masks in "
+            "every trace, since static variables are reset for each"
         )
 
 

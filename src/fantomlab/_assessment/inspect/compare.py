@@ -1,38 +1,49 @@
 """`compare`: the cost of some targets beside what each test and attack needs against them."""
 
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from functools import partial
+from itertools import chain
+from statistics import median_high
 from typing import Any
 
-import numpy as np
-
-from fantomlab._analysis import PairTTest, TTest, decide
+from fantomlab._analysis import AttackPoint, PairTTest, TTest, decide
 from fantomlab._assessment.attacks.cache import cache_attack
-from fantomlab._assessment.attacks.cpa import cpa
+from fantomlab._assessment.attacks.first_round import FirstRound
+from fantomlab._assessment.attacks.profiled import profile
+from fantomlab._assessment.attacks.race import Race, run_races
+from fantomlab._assessment.attacks.share_weights import ShareWeights
+from fantomlab._assessment.attacks.streamed import (
+    PAIR_DISTANCE,
+    LeakingPairs,
+    StreamedAttack,
+    StreamedCpa,
+    StreamedTemplates,
+)
 from fantomlab._assessment.constant_time.timing import timing
 from fantomlab._assessment.inspect.comparison import Comparison, Row
 from fantomlab._assessment.inspect.cost import cost
-from fantomlab._capture import (
-    Campaign,
-    Schedule,
-    TargetName,
-    choose_seed,
-    load_image,
-    open_emulator,
+from fantomlab._capture import TargetName, choose_seed, load_image
+from fantomlab._catalogue import LS_DESIGNS
+from fantomlab._core import (
+    MODEL_REVISION,
+    InputError,
+    Verdict,
+    check_flag,
+    check_whole,
+    dated,
+    progress_bar,
 )
-from fantomlab._catalogue import LS_DESIGNS, get_model
-from fantomlab._core import MODEL_REVISION, InputError, Verdict, check_whole, dated, progress_bar
-from fantomlab._datasets import Batch, Info, join
+from fantomlab._datasets import Batch
 from fantomlab._options import EmulatorOptions, declared, settle
 
 _DEFAULT_NOISE = declared(EmulatorOptions)["noise"].default
-_WINDOW = 1024
-_FIRST_COUNT = 50
+_FIRST_COUNT, _FIRST_PROFILED_COUNT = 50, 3
+_WIDTH_FOR_ALL_PAIRS = 1024
+_FEWEST_KNOWN, _KNOWN_FOR_PAIRS, _MOST_KNOWN = 2048, 8192, 32_768
 _TIMINGS = 1000
-_SEARCHED_KEYS = 1 << 12
 _CACHE_ATTACK: dict[str, Any] = {"line_bytes": 16, "encryptions": 4, "search_bits": 0}
+
+_Leaks = dict[tuple[float, int], int]
+"""By noise level and order, the traces after which a test found a leak."""
 
 
 @dated
@@ -45,18 +56,26 @@ def compare(
     keys: int = 3,
     seed: int | None = None,
     progress: bool = True,
+    profiled: bool = False,
     **options: Any,
 ) -> Comparison:
     """Measure each target on the emulator, masked ones with each count of `shares`.
 
-    Tests and attacks see the start of the trace, to the end of round 1 or for 1,024 cycles, less
-    those of the mask generator. They are given `traces`, half as many, a quarter and so on; a
-    count in the result is the first that sufficed. The key is sought by first-order CPA, and at
-    two shares then by second-order CPA, for `keys` keys. The cache attacker sees the 16-byte line
-    of each look-up in four encryptions. `options` choose the build.
+    Tests and attacks see the trace up to the end of round 1, less the mask generator, and at most
+    4,096 cycles. They try at `traces`, half as many, a quarter and so on; a count in the result is
+    the first that sufficed. Order 2 tests all pairs of the first 1,024 samples, and later ones up
+    to 256 apart. The key is sought by first-order CPA, and if the target is masked also by
+    second-order CPA. `profiled` adds attacks that learn from other keys, with the masks known.
+    Where one round does not give the key, as in AES-256, the first round key stands for it.
+
+    Up to `keys` keys are attacked. An attack gets only one if its test found no leak and it came
+    nowhere near that key. Past the third, none is begun once they have taken 10,000,000 traces.
+    The cache attacker sees the 16-byte line of each look-up in four encryptions. `options` choose
+    the build.
     """
     check_whole("traces", traces, 2 * _FIRST_COUNT)
     check_whole("keys", keys, 1)
+    check_flag("profiled", profiled)
     for level in noise:
         settle(EmulatorOptions, {"noise": level})
     if isinstance(targets, str) or not (targets and shares and noise):
@@ -70,9 +89,12 @@ def compare(
     rows: list[Row] = []
     with progress_bar(progress, "compare", len(builds), unit="targets") as bar:
         for target, build in builds:
-            rows += _measure(target, build, noise, traces, keys, seed)
+            rows += _measure(target, build, noise, traces, keys, seed, profiled)
             bar.update()
-    return Comparison(rows=rows, traces=traces, seed=seed, model_revision=MODEL_REVISION)
+    model = str(options.get("model") or declared(EmulatorOptions)["model"].default)
+    return Comparison(
+        rows=rows, traces=traces, seed=seed, model=model, model_revision=MODEL_REVISION
+    )
 
 
 def _measure(
@@ -82,25 +104,26 @@ def _measure(
     traces: int,
     keys: int,
     seed: int,
+    profiled: bool,
 ) -> Iterator[Row]:
-    source = _FirstRound(target, build, seed)
-    image, price = source.bench.image, cost(target, operation="encrypt", **build)
+    source = FirstRound(target, build, seed)
+    price = cost(target, operation="encrypt", **build)
     times = timing(target, measurements=_TIMINGS, seed=seed, progress=False, **build)
     cache_bits = None
-    if image.cipher in LS_DESIGNS:
+    if source.image.cipher in LS_DESIGNS:
         cache_bits = cache_attack(target, seed=seed, **_CACHE_ATTACK, **build).key_bits
-    counts = [traces >> k for k in reversed(range((traces // _FIRST_COUNT).bit_length()))]
-    tested = source.capture("fixed-vs-random", traces, 0)
-    attacked = [source.capture("random", traces, 1 + number) for number in range(keys)]
-    for level in noise:
-        classes = _with_noise(tested, level, seed)
-        found = [
-            _traces_to_key(_with_noise(batch, level, seed), image.cipher, counts, price.shares)
-            for batch in attacked
-        ]
-        width = classes.traces.shape[1]
+    leaks = _traces_to_detection(source, noise, _halvings(traces, _FIRST_COUNT))
+
+    known = source.known(min(max(traces, _FEWEST_KNOWN), _MOST_KNOWN))
+    by_cpa = list(_cpa_races(source, known, noise, traces, leaks))
+    by_profile = [
+        _profiled_race(source, known if profiled else None, level, traces, leaks) for level in noise
+    ]
+    del known
+    run_races(source, [*by_cpa, *by_profile], keys)
+    for level, plain, learnt in zip(noise, by_cpa, by_profile, strict=True):
         yield Row(
-            target=image.name,
+            target=source.image.name,
             shares=price.shares,
             noise=level,
             cycles=price.cycles,
@@ -108,64 +131,87 @@ def _measure(
             random_bytes=price.random_bytes,
             timing=times.verdict,
             cache_bits=cache_bits,
-            first_order=_traces_to_detection(classes, TTest(), counts),
-            second_order=_traces_to_detection(classes, PairTTest((0, width)), counts),
-            to_key=tuple(count for count, _ in found),
-            key_order=max((order for count, order in found if count), default=None),
+            first_order=leaks.get((level, 1)),
+            second_order=leaks.get((level, 2)),
+            to_key=tuple(plain.needed),
+            key_order=(2 if "order 2" in plain.winners else 1) if plain.winners else None,
+            samples=len(source.samples),
+            key_rank_bits=median_high(plain.ranks) if plain.ranks else None,
+            profiled=tuple(learnt.needed),
+            profiled_by=max(learnt.winners, key=learnt.winners.count, default=None),
+            profiled_rank_bits=median_high(learnt.ranks) if learnt.ranks else None,
         )
 
 
-class _FirstRound:
-    def __init__(self, target: TargetName, build: dict[str, Any], seed: int) -> None:
-        image = load_image(target, build)
-        if image.cipher is None:
-            raise InputError(f"attacks on {image.name} need a reference model: name the cipher")
-        get_model(image.cipher)  # refuses a cipher that is known only as a circuit
-        self.bench, self._seed = open_emulator(image, build | {"noise": 0}), seed
-        samples = self.bench.sample_map(Schedule.create(image, seed=seed).draw(range(1)))
-        self._samples = [
-            cycle
-            for cycle, (instruction, _) in enumerate(samples.path)
-            if samples.rounds[cycle] < 2
-            and "random_word" not in str(image.locate(instruction.address))
-        ][:_WINDOW]
-
-    def capture(self, inputs: str, traces: int, run: int) -> Batch:
-        seed = (self._seed + run) % (1 << 64)
-        campaign = Campaign(self.bench, Schedule.create(self.bench.image, inputs=inputs, seed=seed))
-        lengths = np.full(campaign.batch_size, len(self._samples))
-        parts = (
-            replace(batch, traces=batch.traces[:, self._samples], lengths=lengths[: len(batch)])
-            for batch in campaign.read(range(traces), campaign.batch_size)
-        )
-        return join(parts, traces, Info())
+def _halvings(most: int, least: int) -> list[int]:
+    return [most >> k for k in reversed(range((most // least).bit_length()))]
 
 
-def _with_noise(batch: Batch, level: float, seed: int) -> Batch:
-    """Noise is added here, so that one emulation serves every level."""
-    noise = np.random.default_rng(seed).standard_normal(batch.traces.shape, np.float32)
-    return replace(batch, traces=batch.traces + np.float32(level) * noise)
+def _pair_tests(width: int) -> list[PairTTest]:
+    """All pairs at the start, and near ones from there on: all of them would be too slow."""
+    tests = [PairTTest((0, min(width, _WIDTH_FOR_ALL_PAIRS)), threads=1)]
+    if width > _WIDTH_FOR_ALL_PAIRS:
+        rest = _WIDTH_FOR_ALL_PAIRS - PAIR_DISTANCE, width
+        tests.append(PairTTest(rest, max_distance=PAIR_DISTANCE, threads=1))
+    return tests
 
 
-def _traces_to_detection(batch: Batch, test: TTest | PairTTest, counts: list[int]) -> int | None:
+def _traces_to_detection(source: FirstRound, noise: Sequence[float], counts: list[int]) -> _Leaks:
+    tests: dict[float, dict[int, Sequence[TTest | PairTTest]]] = {
+        level: {1: [TTest(threads=1)], 2: _pair_tests(len(source.samples))} for level in noise
+    }
+    schedule, leaks = source.schedule("fixed-vs-random"), {}
+    source.whole_calls(schedule)
     for done, count in zip([0, *counts], counts, strict=False):
-        test.update(batch.traces[done:count], batch.fields["groups"][done:count])
-        if decide(test.compute(), looks=len(counts)).verdict == Verdict.LEAK:
-            return count
-    return None
+        for batch in source.read(schedule, range(done, count)):
+            for level, by_order in tests.items():
+                traces = source.measured(batch, level, source.samples).traces
+                for test in chain(*by_order.values()):
+                    test.update(traces, batch.fields["groups"])
+        for level, by_order in tests.items():
+            for order, parts in list(by_order.items()):
+                results = [test.compute() for test in parts]
+                if decide(results, looks=len(counts)).verdict == Verdict.LEAK:
+                    leaks[level, order] = count
+                    del by_order[order]
+        if not (tests := {level: left for level, left in tests.items() if left}):
+            break
+    return leaks
 
 
-def _traces_to_key(
-    batch: Batch, cipher: str | None, counts: list[int], shares: int
-) -> tuple[int | None, int]:
-    """The count, by bisection, and the order of the attack."""
+def _cpa_races(
+    source: FirstRound, known: Batch, noise: Sequence[float], traces: int, leaks: _Leaks
+) -> Iterator[Race]:
+    point, masked = AttackPoint(source.cipher), source.image.signature.masked
+    pairs = LeakingPairs(point, known.take(slice(_KNOWN_FOR_PAIRS))) if masked else None
+    for level in noise:
+        attacks: list[StreamedAttack] = [StreamedCpa(point, source.samples)]
+        if pairs:
+            samples, places = pairs.best(level)
+            means = source.measured(known, level, samples).traces.mean(axis=0)
+            attacks.append(StreamedCpa(point, samples, places, means))
+        yield Race(
+            noise=level,
+            counts=_halvings(traces, _FIRST_COUNT),
+            attacks=attacks,
+            unpromising=[a for order, a in enumerate(attacks, 1) if (level, order) not in leaks],
+        )
 
-    def succeeds(count: int, order: int) -> bool:
-        part = batch.take(slice(count))
-        return bool(cpa(part, cipher=cipher, order=order, search=_SEARCHED_KEYS).verified)
 
-    for order in (1, 2) if shares == 2 else (1,):
-        if succeeds(counts[-1], order):
-            least = bisect_left(counts[:-1], True, key=partial(succeeds, order=order))
-            return counts[least], order
-    return None, 1
+def _profiled_race(
+    source: FirstRound, known: Batch | None, level: float, traces: int, leaks: _Leaks
+) -> Race:
+    """Without `known` traces, nothing takes part."""
+    cipher, masked = source.cipher, source.image.signature.masked
+    attacks: list[StreamedAttack] = []
+    if known is not None:
+        known = source.measured(known, level, source.samples)
+        if not masked or (level, 1) in leaks:  # templates see only the first order
+            learnt = profile(known, cipher=cipher, threads=1)
+            if not (masked and learnt._learnt_nothing):
+                attacks.append(StreamedTemplates(learnt))
+        if masked and cipher.key_size == cipher.block_size:
+            attacks.append(ShareWeights(AttackPoint(cipher), known))
+    leaking = (level, 1) in leaks or (level, 2) in leaks
+    counts = _halvings(traces, _FIRST_PROFILED_COUNT)
+    return Race(noise=level, counts=counts, attacks=attacks, unpromising=[] if leaking else attacks)

@@ -51,13 +51,16 @@ class Cost(Modelled):
     cycle_rules: str | None = None
     """Of the model: "measured" if they were fitted to the board's chip, or else "manuals"."""
     cycles_range: tuple[int, int] | None = None
+    """The fewest and the most."""
     cycles_without_random: int | None = None
+    """Less the cycles spent inside `random_word`."""
     flash_bytes: int | None = None
     """The target's own code and tables."""
     stack_bytes: int | None = None
     ram_bytes: int | None = None
     """The stack and the variables, with those of the mask generator."""
     random_bytes: int | None = None
+    """Four for each call of `random_word`."""
 
     _figure = "plot_cost"
 

@@ -7,8 +7,6 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from matplotlib.axes import Axes
-
 from fantomlab._assessment.attacks.cpa import cpa
 from fantomlab._assessment.constant_time.timing import timing
 from fantomlab._assessment.inspect.explain import explain
@@ -16,6 +14,7 @@ from fantomlab._assessment.leakage.tvla import tvla
 from fantomlab._capture import choose_seed, encrypt_over_uart, record
 from fantomlab._core import (
     MODEL_REVISION,
+    Axes,
     FantomlabError,
     InputError,
     Verdict,
@@ -24,6 +23,7 @@ from fantomlab._core import (
 )
 from fantomlab._datasets import Dataset
 from fantomlab._firmware import load_target
+from fantomlab._target import BOARDS
 
 _VARIANTS = ("table", "ct", "masked")
 _TRACES = 4_000
@@ -141,7 +141,8 @@ def _evaluate(variant: str, out: Path, seed: int, progress: bool) -> Iterator[De
     yield _timing(target, "timing", seed=seed, progress=progress)
     if variant == "table":
         # The same code on a chip with a cache, where the secret addresses show in the time.
-        options = {"board": "stm32f4", "wait_states": 5, "data_cache": True}
+        cached = next(name for name, board in BOARDS.items() if board.has_flash_cache)
+        options = {"board": cached, "wait_states": 5, "data_cache": True}
         yield _timing(target, "timing, F4 with cache", seed=seed, progress=progress, **options)
 
 

@@ -65,7 +65,7 @@ class Explanation(Displayed):
     def __str__(self) -> str:
         text = f"{self._map.image.name}: one emulated trace of {len(self):,} samples, without noise"
         if self._probe.alignment:
-            theirs = "the calibration's measured" if self.source == "emulated" else self.source
+            theirs = "the calibration's" if self.source == "emulated" else self.source
             text += f", laid over {theirs} traces"
         return text
 

@@ -98,7 +98,7 @@ class Origin(Site, Record):
                 f"in the model the sample is mostly noise, with an SNR of {self.snr:.2g}"
             )
         if self.fit_r2 is not None:
-            fitted = "the calibration's measured" if self.source == "emulated" else "these"
+            fitted = "the calibration's" if self.source == "emulated" else "these"
             text = f"the line is inferred from a fit to {fitted} traces, with R2 {self.fit_r2:.2f}"
             if self.correlation is not None:
                 text += f"; here they correlate with the model at {self.correlation:.2f}"

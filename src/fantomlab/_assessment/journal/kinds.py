@@ -27,6 +27,7 @@ from fantomlab._assessment.narrowing.result import Assumptions, Exemption
 from fantomlab._assessment.narrowing.rules import Allowance, Narrowing
 from fantomlab._assessment.plan.controls import Control
 from fantomlab._assessment.plan.result import Assessment, RunResult
+from fantomlab._assessment.repairing.result import Covered, Mend, Repair
 from fantomlab._core import Site
 from fantomlab._datasets import Spectrogram, Spectrum
 from fantomlab._emulator import Region
@@ -44,6 +45,7 @@ KINDS: dict[str, type] = {
     "guess-curves": GuessCurves,
     "profiled-attack": ProfiledResult,
     "rank-curve": RankCurve,
+    "repair": Repair,
     "snapshot": ShownResult,
     "snr": SnrResult,
     "spectrogram": Spectrogram,
@@ -59,9 +61,11 @@ KINDS: dict[str, type] = {
     "collisions": Collisions,
     "comparison-row": Row,
     "control": Control,
+    "covered": Covered,
     "exemption": Exemption,
     "key-rank": KeyRank,
     "leak": Leak,
+    "mend": Mend,
     "narrowing": Narrowing,
     "own-labels": OwnLabels,
     "point": Point,
@@ -88,6 +92,7 @@ LEFT_OUT: dict[type, tuple[str, ...]] = {
     ProfiledResult: ("_rerun",),
     Profile: ("_fitted", "_steps"),
     Leak: ("kept",),
+    Mend: ("kept",),
     SecretUse: ("kept",),
     Declaration: ("kept",),
     Site: ("kept",),

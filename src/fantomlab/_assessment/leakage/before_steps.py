@@ -7,7 +7,6 @@ band away, and alignment a delay. So the recorded traces are tested too, and mus
 from dataclasses import replace
 
 import numpy as np
-from scipy import stats
 
 from fantomlab._analysis import Step, TraceFaults, TTest, Window
 from fantomlab._assessment.leakage.result import TvlaResult
@@ -114,5 +113,7 @@ def _name(step: Step) -> str:
 
 def _chance(some: Array, every: tuple[int, int]) -> float:
     """That so many traces, drawn blindly from all of the two groups, are as unevenly split."""
+    from scipy import stats
+
     drawn = stats.hypergeom(sum(every), every[0], some.sum())
     return 2 * float(min(drawn.cdf(some[0]), drawn.sf(some[0] - 1)))

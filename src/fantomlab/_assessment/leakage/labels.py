@@ -194,5 +194,6 @@ def snr(
         source=data.info.source,
         model_revision=data.info.model_revision,
         labels=name,
+        _target=data.info._target,
         sample_numbers=data.sample_numbers,
     )

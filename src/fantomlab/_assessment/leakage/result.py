@@ -33,6 +33,7 @@ class TvlaResult(Modelled, Decision):
     """The (start, stop) of samples that the verdict does not judge. `t` has them too."""
     remarks: tuple[str, ...] = ()
     """Notes on the traces."""
+    _target: str | None = None
 
     _figure = "plot_tvla"
 

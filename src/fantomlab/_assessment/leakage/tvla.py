@@ -137,6 +137,7 @@ def tvla(
         "remarks": tuple(revision_notes(info.model_revision)),
         "classes": named or TvlaResult.classes,
         "steps": info.steps,
+        "_target": info._target,
         "settings": {"max_distance": max_distance, "chi_squared": chi_squared, "effect": effect},
     }
     unfit = (unfitness(info.provenance), *info.doubts)

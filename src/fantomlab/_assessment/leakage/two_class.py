@@ -1,5 +1,6 @@
 """The one driver of two-class tests, for stored traces and for campaigns."""
 
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
@@ -25,17 +26,25 @@ from fantomlab._analysis import (
     TTestResult,
     TupleTTest,
     Window,
+    add_sums,
     decide,
     widened,
 )
 from fantomlab._assessment.leakage.labels import LEFT_OUT, SpecificClasses
 from fantomlab._assessment.leakage.result import TvlaResult
 from fantomlab._assessment.leakage.screening import rows_of
-from fantomlab._assessment.run.fold import fold
-from fantomlab._capture import Campaign
+from fantomlab._assessment.run.fold import Subtotal, fold
+from fantomlab._capture import (
+    TWO_CLASS_INPUTS,
+    Campaign,
+    EmulatedBench,
+    SummedBatch,
+    SummedCampaign,
+)
 from fantomlab._ciphers import Cipher
 from fantomlab._core import Array, Floats, spans
 from fantomlab._datasets import Batch, Source
+from fantomlab._emulator import NotSummableError
 from fantomlab._options import LEVEL_EFFECTS, TvlaOptions
 
 Statistic = TTest | LongTTest | PairTTest | TupleTTest | ChiSquared
@@ -101,7 +110,10 @@ class TwoClassSums:
             return SpecificClasses.parse(self.specific, self.cipher).of(batch)
         return batch.required("groups", "a test of two classes")
 
-    def update(self, batch: Batch) -> None:
+    def update(self, batch: Batch | SummedBatch) -> None:
+        if isinstance(batch, SummedBatch):
+            self._add_sums(batch)
+            return
         self._note(batch.info.retries, batch.info.doubts)
         groups, rows = self.groups_of(batch), rows_of(batch, self.first)
         if self.specific and not (kept := groups != LEFT_OUT).all():
@@ -117,6 +129,14 @@ class TwoClassSums:
             self.screen = Screen(single.window, limits=single.limits, threads=single.threads)
         if self.screen:
             self.screen.update(batch.traces, groups, batch.lengths, rows)
+
+    def _add_sums(self, batch: SummedBatch) -> None:
+        (test,) = self.statistics
+        assert isinstance(test, TTest | LongTTest)
+        self._note({}, batch.doubts)
+        add_sums(test, batch.powers, batch.clipped, batch.groups, batch.cycles)
+        if self.timing:
+            self.timing.update(batch.cycles, batch.groups)
 
     def merge(self, other: "TwoClassSums") -> None:
         for ours, theirs in zip(self.statistics, other.statistics, strict=True):
@@ -144,13 +164,48 @@ def set_rows(count: int, rule: str) -> list[range]:
     return [range(count // 2), range(count // 2, count)] if rule == "two-set" else [range(count)]
 
 
-def sum_classes(source: Source, empty: TwoClassSums, rows: range, **folding: Any) -> TwoClassSums:
-    """`folding` is what `fold` takes."""
+def sum_classes(
+    source: Source,
+    empty: TwoClassSums,
+    rows: range,
+    subtotal: Subtotal[TwoClassSums] | None = None,
+    **folding: Any,
+) -> TwoClassSums:
+    """`subtotal` and `folding` are what `fold` takes."""
     if isinstance(source, Campaign) and source.is_long:
         empty = replace(empty, statistics=list(map(_compact, empty.statistics)))
     exact = bool(empty.statistics) and all(isinstance(each, LongTTest) for each in empty.statistics)
-    sums: TwoClassSums = fold(source, lambda: deepcopy(empty), rows, exact=exact, **folding)
-    return sums
+    subtotal = subtotal or Subtotal()
+
+    def folded(source: Source) -> TwoClassSums:
+        return fold(
+            source, lambda: deepcopy(empty), rows, exact=exact, subtotal=subtotal, **folding
+        )
+
+    if summed := _without_traces(source, empty, len(rows) - subtotal.traces):
+        try:
+            return folded(summed)
+        except NotSummableError:
+            if exact:  # its one accumulator may hold a part of a stretch
+                subtotal.traces, subtotal.sums = 0, None
+    return folded(source)
+
+
+def _without_traces(source: Source, empty: TwoClassSums, traces: int) -> SummedCampaign | None:
+    """If the emulator can make all that `empty` keeps, and so need not store the traces."""
+    if not (isinstance(source, Campaign) and isinstance(source.bench, EmulatedBench)):
+        return None
+    if len(empty.statistics) != 1 or empty.specific or empty.screen or not source.bench.can_sum:
+        return None
+    (test,) = empty.statistics
+    first_order = isinstance(test, LongTTest) or (isinstance(test, TTest) and test.order == 1)
+    if (
+        not first_order
+        or test.limits != source.info.limits
+        or source.schedule.inputs not in TWO_CLASS_INPUTS
+    ):
+        return None
+    return SummedCampaign(source, test.window[1] if test.window else sys.maxsize, traces)
 
 
 def _compact(empty: Statistic) -> Statistic:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import ndimage
 
 from fantomlab._analysis import Evidence
 from fantomlab._assessment.auditing.blame import SHOWS_AGAIN
@@ -153,6 +152,8 @@ def _delayed(rulings: Array, most: int) -> Array:
     """With jitter or a response, a sample may hold any of so many before it."""
     if not most:
         return rulings
+    from scipy import ndimage
+
     window = {"size": most + 1, "origin": most // 2, "mode": "nearest"}
     rulings = np.pad(rulings, (0, most), "edge")
     lowest = ndimage.minimum_filter1d(rulings, **window)

@@ -144,7 +144,7 @@ class Sieve:
             for key, times in self._partings(first, second).items():
                 found[key] = max(found.get(key, 0), times)
         uses = [
-            SecretUse.at(self.timelines.site(place), kind=kind, times=times)
+            SecretUse.at(self._as_tracked(self.timelines.site(place)), kind=kind, times=times)
             for (kind, place), times in found.items()
         ]
         secret = [use for use in uses if not (releases and self._is_public(use))]
@@ -159,6 +159,12 @@ class Sieve:
             pairs=len(pairs),
             released=released,
         )
+
+    def _as_tracked(self, site: Site) -> Site:
+        """Tracking gives an early return the line of its test."""
+        uses = [x for x in (*self._steering, *self.exempt_steering) if isinstance(x, SecretUse)]
+        here = site.address, site.called_from
+        return next((x for u in uses for x in u.routes if (x.address, x.called_from) == here), site)
 
     def _moved_accesses(self, first: Timeline, second: Timeline) -> Counter[int]:
         """The places that use other addresses, where the two calls go the same way."""

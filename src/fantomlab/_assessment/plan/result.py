@@ -63,8 +63,12 @@ class RunResult(Record):
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Assessment(Modelled):
+    """What `assess` found."""
+
     verdict: Verdict
+    """ "leak", "no-leak-found" or "inconclusive"."""
     reasons: list[str]
+    """Why, in words."""
     notes: list[str]
     """Warnings, and what the verdict does not cover."""
     target: str
@@ -73,6 +77,7 @@ class Assessment(Modelled):
     runs: list[RunResult]
     """Those that were made: the first leak ends the plan. Stored traces may allow none."""
     controls: list[Control]
+    """Checks of the set-up itself, such as a run with the masks off, which must leak."""
     leaks: list[Leak]
     """By source line: strongest in the traces first. Only on the emulator."""
     audit: TermAudit | None = None
@@ -81,8 +86,10 @@ class Assessment(Modelled):
     """First-order CPA on the first round, or the last of stored traces, if the cipher is known."""
     regions: list[Region]
     plan: dict[str, Any]
+    """The settings, as a plan file would give them."""
     provenance: dict[str, Any]
     report: Path | None = None
+    """The HTML report, if there was an `out`."""
     _first_report: str | None = None
     """In a loaded record, where the report was written. The JSON goes on naming that."""
     doubts: Sequence[str] = ()
@@ -90,6 +97,7 @@ class Assessment(Modelled):
     baseline: dict[str, Any] | None = None
     """If one was given, the JSON of the `diff` against it. Its "status" is the exit status."""
     assumptions: Assumptions = field(default_factory=Assumptions)
+    """What the verdict takes on trust: declarations, the scope and allowed leaks."""
     trace: Floats | None = None
     """One power trace, for the report."""
     _line_audit: TermAudit | None = None

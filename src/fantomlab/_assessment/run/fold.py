@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any, Generic, Protocol, Self, TypeVar, runtime_checkable
 
 from fantomlab._analysis import check_traces
 from fantomlab._assessment.run.cluster import connected, run_in_order, thread_count
+from fantomlab._capture import SummedCampaign
 from fantomlab._core import InputError, progress_bar, ranges
 from fantomlab._datasets import Batch, Source
 
@@ -93,9 +94,9 @@ def fold(
     if exact and workers.cluster is None:
         total = subtotal.sums = new() if subtotal.sums is None else subtotal.sums
         new = partial(_itself, total)
-    left, job = rows[subtotal.traces :], partial(_fold_stretch, new, size or source.batch_size)
+    left, size = rows[subtotal.traces :], size or source.batch_size
     with progress_bar(workers.progress, task, goal or len(rows), initial=subtotal.traces) as bar:
-        for stretch, sums in _stretch_sums(source, job, left, workers, bar.update):
+        for stretch, sums in _stretch_sums(source, new, left, size, workers, bar.update):
             if subtotal.sums is None:
                 subtotal.sums = sums
             elif sums is not subtotal.sums:
@@ -113,15 +114,18 @@ def _itself(sums: _Sums) -> _Sums:
 
 def _stretch_sums(
     source: Source,
-    job: Callable[..., _Sums],
+    new: Callable[[], _Sums],
     rows: range,
+    size: int,
     workers: Workers,
     advance: Callable[[int], object],
 ) -> Iterator[tuple[range, _Sums]]:
     if workers.cluster is None:
-        for stretch in _stretches(source, rows, 1):
-            yield stretch, job(stretch.start, source, stretch, workers.threads, advance)
+        stretches = _stretches(source, rows, 1)
+        for stretch, batches in _read(source, stretches, size, workers.threads):
+            yield stretch, _fold_batches(new, size, stretch.start, stretch, batches, advance)
         return
+    job = partial(_fold_stretch, new, size)
     with connected(workers.cluster) as client:
         stretches = _stretches(source, rows, thread_count(client))
         # A stretch depends on nothing but its arguments, so Dask redoes those of a lost worker.
@@ -138,19 +142,36 @@ def _stretches(source: Source, rows: range, threads: int) -> list[range]:
     return [range(start, stop) for start, stop in pairwise(edges) if start < stop]
 
 
+def _read(
+    source: Source, stretches: list[range], size: int, threads: int | None
+) -> Iterator[tuple[range, Iterator[Batch]]]:
+    if not isinstance(source, SummedCampaign):
+        yield from ((each, source.read(each, size, threads)) for each in stretches)
+        return
+    # Its batches are few and small, so the threads need not rest between two stretches.
+    parts = (part for each in stretches for part in ranges(each, size))
+    batches: Iterator[Any] = source.read_parts(parts, threads)
+    yield from ((each, islice(batches, len(each[::size]))) for each in stretches)
+
+
 def _fold_stretch(
+    new: Callable[[], _Sums], size: int, first: int, source: Source, rows: range
+) -> _Sums:
+    return _fold_batches(new, size, first, rows, source.read(rows, size, 1))
+
+
+def _fold_batches(
     new: Callable[[], _Sums],
     size: int,
     first: int,
-    source: Source,
     rows: range,
-    threads: int | None = 1,
+    batches: Iterator[Batch],
     advance: Callable[[int], object] | None = None,
 ) -> _Sums:
     """`first` is the number of the first of `rows`, which a worker may know by another."""
     sums = new()
     parts = ranges(rows, size)
-    for batch in source.read(rows, size, threads):
+    for batch in batches:
         part = next(parts)  # `zip` would hold on to each batch while the next is made
         number = first + part.start - rows.start
         if isinstance(sums, Numbering):

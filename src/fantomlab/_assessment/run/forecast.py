@@ -54,15 +54,16 @@ def tell_duration(
     traces = options["traces"] * runs
     if bench.machine.is_batch and traces * bench.samples < _SURELY_QUICK:
         return
+    # Compiled code, and sums in place of traces, make the later batches faster than this one.
     began = time.perf_counter()
     campaign.batch(range(bench.batch_size))
     seconds = (time.perf_counter() - began) / bench.batch_size / campaign.threads(None)
     if (whole := seconds * traces) < WORTH_A_WARNING:
         return
     text = (
-        f"traces of {bench.samples:,} samples come at about {1 / seconds:.3g} a second, in "
+        f"traces of {bench.samples:,} samples come at {1 / seconds:.3g} a second or more, in "
         f"{gigabytes(peak_memory(bench, options))} of memory. With no leak, {runs} runs of "
-        f"{options['traces']:,} take {duration(whole)}; a clear leak ends the first after "
+        f"{options['traces']:,} take up to {duration(whole)}; a clear leak ends the first after "
         f"{duration(seconds * first)}. --traces sets how many are taken"
     )
     if audited and too_long_to_audit(bench):

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from fantomlab._assessment import TvlaResult
 from fantomlab._report.document.lines import Line
+from fantomlab._report.figures.axes import StripAxes
 from fantomlab._report.html import drawn_figure, png_uri
 
 _DPI = 140
@@ -46,9 +47,9 @@ def strip(caption: str, draw: Callable[[Axes], object], height: float = 2.5) -> 
 
 
 def _strip_figure(draw: Callable[[Axes], object], height: float) -> Figure:
-    figure = Figure(figsize=(9, height))
+    figure = Figure(figsize=(9, height), dpi=_DPI)
     figure.subplots_adjust(left=0.09, right=0.8, bottom=0.5 / height, top=1 - 0.5 / height)
-    draw(figure.add_subplot())
+    draw(figure.add_subplot(axes_class=StripAxes))
     return figure
 
 

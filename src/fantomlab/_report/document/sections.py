@@ -15,6 +15,7 @@ from fantomlab._assessment import (
     CacheAttackResult,
     Changes,
     Leak,
+    Repair,
     SecretUse,
     TimingReport,
     TimingSweep,
@@ -32,6 +33,7 @@ _MOST_RUNS_DRAWN = 8
 _KINDS = {
     Assessment: "Leakage assessment",
     Audit: "Audit of instructions",
+    Repair: "Repair",
     TvlaResult: "Leakage test (TVLA)",
     SnrResult: "Signal-to-noise ratio",
     AttackResult: "Attack",
@@ -131,7 +133,7 @@ def _findings(result: Result) -> Sequence[Leak | SecretUse]:
         return [finding.uses[0] for finding in result.findings]
     if isinstance(result, TimingReport):
         return result.secrets.uses if result.secrets else ()
-    return result.leaks if isinstance(result, Assessment | Audit) else ()
+    return result.leaks if isinstance(result, Assessment | Audit | Repair) else ()
 
 
 def _own_picture(result: Result) -> list[Picture]:

@@ -15,6 +15,7 @@ from fantomlab._assessment import (
     Changes,
     Comparison,
     RankCurve,
+    Repair,
     SuccessResult,
     TimingReport,
     TimingSweep,
@@ -79,6 +80,8 @@ def judge(result: Result) -> Judgement:
 def assumptions_of(result: Result) -> Assumptions:
     if isinstance(result, Changes):
         return assumptions_of(result.results[1])
+    if isinstance(result, Repair):
+        return result.after.assumptions
     if isinstance(result, Assessment | Audit | TimingReport | TimingSweep):
         return result.assumptions
     return Assumptions()
@@ -108,6 +111,7 @@ def _of_study(result: Result) -> Judgement | None:
         or row.second_order
         or row.cache_bits
         or any(row.to_key)
+        or any(row.profiled)
         or row.timing == "leak"
         for row in result.rows
     ):
@@ -132,6 +136,8 @@ def _extent(result: Result) -> str:
         return f" in tests of {plural(result.traces, 'power trace')}"
     if isinstance(result, TvlaResult):
         return f" in {plural(sum(result.traces), 'power trace')}"
+    if isinstance(result, Repair):
+        return f"{_extent(result.after)} of the repaired code"
     if isinstance(result, Audit):
         return f" in {plural(result.tested.instructions, 'instruction')}"
     timed = isinstance(result, TimingResult | TimingReport | TimingSweep)

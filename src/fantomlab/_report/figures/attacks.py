@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from fantomlab._core import Regions, plural
+from fantomlab._core import Floats, Regions, plural
 from fantomlab._report.figures.axes import (
     BLUE,
     GREEN,
@@ -38,22 +38,36 @@ def plot_cpa(result: "CpaResult", ax: Axes | None, regions: Regions, quantity: s
     ax = new_axes(ax)
     start, stop = result.window
     curves = result.correlations if result.differences is None else result.differences
-    if result.order == 2 and len(used := np.flatnonzero(curves.any(axis=0))):
-        curves = curves[:, used[0] : used[-1] + 1]  # the search for pairs may have ended early
-        start, stop = start + int(used[0]), start + int(used[-1]) + 1
-    part = "S-box" if result.cipher else "part"
-    draw_family(ax, curves, start, f"top guess of each {part}", "its peak")
+    label = f"top guess of each {'S-box' if result.cipher else 'part'}"
+    if result.order == 2 and curves.any():
+        start, stop = _draw_pairs(ax, curves, start, label)
+    else:
+        draw_family(ax, curves, start, label, "its peak")
     if result.differences is None:  # Noise gives each sample another difference.
         ax.axhline(result.noise_peak, label="reach of pure noise", **THRESHOLD_STYLE)
     if quantity == "correlation":
         ax.axhline(-result.noise_peak, **THRESHOLD_STYLE)
+    ax.autoscale_view(scalex=False)  # or such a line may lie on the very edge
     x = sample_axis(ax, start, stop, result.source, regions)
     x = PREPROCESSED if result.sample_numbers else x
+    if result.order == 2:
+        x += ", the first of each pair that was attacked"
     attack = _ATTACKS.get(quantity, "CPA")
     attack = f"Second-order {attack}" if result.order == 2 else attack
     attack = f"{attack} of {result.cipher}" if result.cipher else attack
     title = f"{attack}, {result.traces:,} {result.source} traces: {KEY_OUTCOMES[result.verified]}"
     return finish(ax, title + (", doubtful" if result.doubtful else ""), x, quantity)
+
+
+def _draw_pairs(ax: Axes, curves: Floats, start: int, label: str) -> tuple[int, int]:
+    """As dots, since a sample at which no attacked pair starts has no value. Gives their span."""
+    parts, columns = np.nonzero(curves)
+    ax.plot(start + columns, curves[parts, columns], ".", color=BLUE, ms=3, alpha=0.45, label=label)
+    parts = np.unique(parts)
+    peaks = np.abs(curves[parts]).argmax(axis=1)
+    style: dict[str, Any] = {"color": ORANGE, "markersize": 4, "clip_on": False}
+    ax.plot(start + peaks, curves[parts, peaks], "o", label="its peak", **style)
+    return start + int(columns.min()), start + int(columns.max()) + 1
 
 
 def plot_guess_curves(curves: "GuessCurves", ax: Axes | None) -> Axes:

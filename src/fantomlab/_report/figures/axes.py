@@ -1,11 +1,14 @@
 """What all figures share. Each draws on the axes given, or on a new pyplot figure."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.text import Text
+from matplotlib.transforms import ScaledTranslation
 
 from fantomlab._core import Array, InputError, Regions
 from fantomlab._report.figures.envelope import extremes
@@ -18,6 +21,25 @@ KEY_OUTCOMES = {True: "key verified", False: "no key found", None: "key not veri
 _MOST_POINTS = 4000
 _UNLABELLED = re.compile(r"_child\d+|_nolegend_")
 _UNPRINTABLE = re.compile("[\0-\t\v-\x1f\ud800-\udfff]")
+
+
+class StripAxes(Axes):
+    """Axes that go straight into a page, so that nobody gives them another title later.
+
+    Labels above them can then be plain text, where an axis for them would nearly double the time.
+    """
+
+    labelled_height = 0.0
+    """In points."""
+
+    def label_above(self, labels: Sequence[tuple[str, float]]) -> None:
+        gap = ScaledTranslation(0, rcParams["xtick.major.pad"] / 72, self.figure.dpi_scale_trans)
+        above = self.get_xaxis_transform() + gap
+        style: dict[str, Any] = {"ha": "center", "va": "bottom", "fontsize": "x-small"}
+        texts = [self.text(x, 1, label, transform=above, **style) for label, x in labels]
+        as_text(*texts)
+        top = texts[0].get_window_extent().y1
+        self.labelled_height = (top - self.bbox.y1) * 72 / self.figure.dpi
 
 
 def new_axes(ax: Axes | None, size: tuple[float, float] = (9, 3.4)) -> Axes:
@@ -58,7 +80,10 @@ def draw_regions(ax: Axes, regions: Regions) -> None:
     # A label that is wider than its band would run into its neighbours.
     room = [(n, a, b, _LETTERS_ACROSS * (b - a) / (right - left)) for n, a, b in shown]
     labels = [(n if len(n) <= fit else n.split()[-1], a, b, fit) for n, a, b, fit in room if n]
-    if fitting := [(label, (a + b) / 2) for label, a, b, fit in labels if len(label) <= fit]:
+    fitting = [(label, (a + b) / 2) for label, a, b, fit in labels if len(label) <= fit]
+    if fitting and isinstance(ax, StripAxes):
+        ax.label_above(fitting)
+    elif fitting:
         top = ax.secondary_xaxis("top")
         top.set_xticks([middle for _, middle in fitting], [label for label, _ in fitting])
         as_text(*top.get_xticklabels())
@@ -66,9 +91,16 @@ def draw_regions(ax: Axes, regions: Regions) -> None:
         top.spines["top"].set_visible(False)
 
 
+def of_target(target: str | None) -> str:
+    return f" of {target}" if target else ""
+
+
 def set_title(ax: Axes, title: str) -> Axes:
     """Every figure ends with this, after its axes are labelled."""
-    as_text(ax.set_title(title, loc="left", fontsize="medium"), ax.xaxis.label, ax.yaxis.label)
+    style: dict[str, Any] = {"loc": "left", "fontsize": "medium"}
+    if isinstance(ax, StripAxes) and ax.labelled_height:
+        style |= {"y": 1, "pad": ax.labelled_height + rcParams["axes.titlepad"]}
+    as_text(ax.set_title(title, **style), ax.xaxis.label, ax.yaxis.label)
     return ax
 
 

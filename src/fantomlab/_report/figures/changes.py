@@ -35,7 +35,9 @@ def plot_changes(changes: Changes, ax: Axes | None) -> Axes:
         labels = _draw_times(ax, changes)
     if not ax.has_data():
         ax.text(0.5, 0.5, "neither result has curves", ha="center", transform=ax.transAxes)
-    return finish(ax, changes.summary, *labels)
+    targets = dict.fromkeys(getattr(result, "target", None) for result in changes.results)
+    names = " to ".join(filter(None, targets))
+    return finish(ax, f"{names}: {changes.summary}" if names else changes.summary, *labels)
 
 
 def _tests(result: Any) -> list[TvlaResult]:

@@ -17,6 +17,7 @@ from fantomlab._report.figures.axes import (
     draw_regions,
     finish,
     new_axes,
+    of_target,
 )
 
 if TYPE_CHECKING:
@@ -67,8 +68,8 @@ def plot_tvla(result: "TvlaResult", ax: Axes | None, regions: Regions) -> Axes:
     ax.set_ylim(-top, top)
     x = sample_axis(ax, start, stop, result.source, regions)
     x = PREPROCESSED if result.sample_numbers else x
-    title = f"TVLA of {sum(result.traces):,} {result.source} traces: {result.verdict}"
-    return finish(ax, title, x, "Welch's t")
+    title = f"TVLA of {sum(result.traces):,} {result.source} traces{of_target(result._target)}"
+    return finish(ax, f"{title}: {result.verdict}", x, "Welch's t")
 
 
 def plot_snr(result: "SnrResult", ax: Axes | None) -> Axes:
@@ -84,7 +85,7 @@ def plot_snr(result: "SnrResult", ax: Axes | None) -> Axes:
     x = sample_axis(ax, result.start, result.start + result.snr.shape[1], result.source)
     x = PREPROCESSED if result.sample_numbers else x
     title = f"SNR of {result.labels}, {result.traces:,} {result.source} traces"
-    return finish(ax, title, x, "signal-to-noise ratio")
+    return finish(ax, title + of_target(result._target), x, "signal-to-noise ratio")
 
 
 def draw_family(ax: Axes, curves: Floats, start: int, label: str, peak_label: str) -> None:

@@ -22,10 +22,11 @@ if TYPE_CHECKING:
     from fantomlab._assessment import CacheAttackResult, TimingSweep
 
 _HISTOGRAM_BINS = 80
+_DWARFING_SHARE = 0.8
 _VERDICT_COLOURS = {"leak": RED, "inconclusive": ORANGE, "no-leak-found": BLUE}
 
 
-def plot_timings(result: "TimingResult", ax: Axes | None) -> Axes:
+def plot_timings(result: "TimingResult", ax: Axes | None, target: str = "") -> Axes:
     ax = new_axes(ax)
     values, counts = result.values, result.histograms
     cumulative = np.cumsum(counts, axis=1)
@@ -37,7 +38,10 @@ def plot_timings(result: "TimingResult", ax: Axes | None) -> Axes:
         high = min(high, 2 * body - low if body > low else values[_HISTOGRAM_BINS // 4])
     if (values == np.rint(values)).all():
         step = np.ceil((high - low + 1) / _HISTOGRAM_BINS)
-        edges = np.arange(low - 0.5 - 2 * step, high + 3 * step, step)
+        # Times often come in multiples of a stall. Bins of another width would look like a comb.
+        unit = np.gcd.reduce((values - low).astype(np.int64)) if step > 1 else 1
+        step = unit * np.ceil(step / unit)
+        edges = np.arange(low - unit / 2 - 2 * step, high + 3 * step, step)
         ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     else:
         margin = (high - low or high or 1) / _HISTOGRAM_BINS
@@ -46,16 +50,21 @@ def plot_timings(result: "TimingResult", ax: Axes | None) -> Axes:
         {"color": BLUE, "fill": True, "alpha": 0.5},
         {"color": RED, "linewidth": 1.4},
     ]
+    bars = np.array([np.histogram(values, edges, weights=x / max(x.sum(), 1))[0] for x in counts])
     for group, row in enumerate(counts):
-        shares = np.histogram(values, edges, weights=row / max(row.sum(), 1))[0]
-        ax.stairs(shares, edges, label=f"class {group} ({row.sum():,})", **styles[group])
+        ax.stairs(bars[group], edges, label=f"class {group} ({row.sum():,})", **styles[group])
+    y = "share of the class"
+    # If one input in 256 takes another time, as at an early exit, its bar is under a pixel high.
+    if bars.max(axis=1).min() > _DWARFING_SHARE and np.count_nonzero(bars, axis=1).max() > 1:
+        ax.set(yscale="log", ylim=(bars[bars > 0].min() / 3, 1.5))
+        y += " (log scale)"
     hidden = int(counts[:, values > edges[-1]].sum())
     ax.ticklabel_format(axis="x", useOffset=False)
     x = f"time ({result.unit})"
     if hidden:
         x += f"; {hidden:,} slower runs are not shown"
-    title = f"Time alone, of {counts.sum():,} {result.source} runs: {result.verdict}"
-    return finish(ax, title, x, "share of the class")
+    runs = f"{counts.sum():,} {result.source} runs" + (f" of {target}" if target else "")
+    return finish(ax, f"Time alone, of {runs}: {result.verdict}", x, y)
 
 
 def plot_timing_history(result: "TimingResult", ax: Axes | None) -> Axes:

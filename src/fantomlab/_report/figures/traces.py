@@ -36,6 +36,7 @@ from fantomlab._report.figures.axes import (
     draw_regions,
     finish,
     new_axes,
+    of_target,
     set_title,
 )
 from fantomlab._report.figures.envelope import Envelope
@@ -113,6 +114,7 @@ def value_label(data: Recorded) -> str:
 def traces_title(data: Recorded, count: int) -> str:
     title = plural(len(data), f"{data.info.source} trace")
     title = f"{count:,} of {title}" if count < len(data) else title
+    title += of_target(data.info._target)
     steps = ", ".join(str(step.get("step")) for step in data.info.steps)
     return f"{title}, after {steps}" if steps else title
 

@@ -25,7 +25,7 @@ class NoLineError(FantomlabError):
 
 
 @dataclass
-class Listing:
+class ImageListing:
     """An image, with the text of those source files that are still as it knew them."""
 
     image: Image
@@ -34,7 +34,7 @@ class Listing:
     _texts: dict[str | None, list[str]] = field(default_factory=dict)
 
     @classmethod
-    def load(cls, target: TargetName, options: Mapping[str, Any]) -> "Listing":
+    def load(cls, target: TargetName, options: Mapping[str, Any]) -> "ImageListing":
         started = time.time()
         image = load_image(target, options)
         prebuilt = "flags" not in image.provenance  # only a build knows those
@@ -55,14 +55,14 @@ class Listing:
         return [line.decode("utf-8", "replace") for line in content.splitlines()]
 
 
-def find_listing(facts: Mapping[str, Any], target: TargetName | None) -> Listing:
+def find_listing(facts: Mapping[str, Any], target: TargetName | None) -> ImageListing:
     """`facts` are an image's provenance. Only an image of the same hash is accepted.
 
     The target is always loaded again: a new comment moves lines, and leaves the hash alone.
     """
     for name, options in _candidates(facts, target):
         try:
-            listing = Listing.load(name, options)
+            listing = ImageListing.load(name, options)
         except FantomlabError:
             if target is not None:
                 raise
@@ -75,7 +75,7 @@ def find_listing(facts: Mapping[str, Any], target: TargetName | None) -> Listing
             f"SHA-256 {facts['sha256'][:12]}...; give the source as it was, or the .elf file"
         )
     if recent := recently_loaded(facts["sha256"]):
-        return Listing(recent.image, -math.inf)
+        return ImageListing(recent.image, -math.inf)
     raise NoLineError(
         f"the image of {facts['target']} was not found, or has changed since; "
         "give its source as it was, or its .elf file, with target="
@@ -106,7 +106,7 @@ def _candidates(
 
 def reopen(
     provenance: Mapping[str, Any], target: TargetName | None
-) -> tuple[Listing, EmulatedBench]:
+) -> tuple[ImageListing, EmulatedBench]:
     """The emulator, in its revision then, as it was when it gave traces of this provenance."""
     try:
         # Each trace is checked against its replay, so the first of several parts is worth a try.

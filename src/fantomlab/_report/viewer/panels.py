@@ -227,7 +227,7 @@ def _cpa(result: CpaResult) -> Panel:
     quantity, reach = result._quantity, result.noise_peak
     levels = (reach, -reach) if quantity == "correlation" else (reach,)
     count = plural(result.traces, f"{result.source} trace")
-    pairs = ", at one sample of each pair" if result.order == 2 else ""
+    pairs = ", at one sample of each attacked pair; else 0" if result.order == 2 else ""
     return Panel(
         title=f"Top guess of each part, {count}{pairs}",
         quantity=quantity,

@@ -22,7 +22,7 @@ from fantomlab._datasets import Recorded
 from fantomlab._emulator import SampleAxis
 from fantomlab._report.figures.envelope import Envelope
 from fantomlab._report.viewer.images import (
-    Listing,
+    ImageListing,
     NoLineError,
     build_options,
     find_listing,
@@ -46,7 +46,7 @@ def line_of(site: Site) -> Line:
 class Playback:
     """One call of the target, laid over the samples of a curve."""
 
-    listing: Listing
+    listing: ImageListing
     explanation: Explanation
     whose: str
     shift: int = 0
@@ -112,7 +112,7 @@ class Replayer:
         self.trace = cache(self._trace)
 
     @cached_property
-    def _setup(self) -> tuple[Listing, RecordedCalls]:
+    def _setup(self) -> tuple[ImageListing, RecordedCalls]:
         refuse_moved(self._data.info.steps)
         listing, bench = reopen(self._data.info.provenance, self._target)
         return listing, RecordedCalls(bench, bench.probe, self._data)
@@ -157,7 +157,7 @@ class FittedReplayer:
     def __init__(self, data: Recorded, target: TargetName, options: Mapping[str, Any]) -> None:
         facts = data.info.provenance.get("image")
         options = {**build_options(facts if isinstance(facts, Mapping) else {}), **options}
-        self._listing = Listing.load(target, options)
+        self._listing = ImageListing.load(target, options)
         self._recorded = RecordedCalls.fitted(self._listing.image, data, options)
         self.trace = cache(self._trace)
 
@@ -239,7 +239,7 @@ def explained(explanation: Explanation, target: TargetName | None) -> Playback:
     try:
         listing = find_listing(earlier.image.provenance, target)
     except NoLineError:
-        listing = Listing(earlier.image, -math.inf)
+        listing = ImageListing(earlier.image, -math.inf)
     again = Explanation(earlier.changed(listing.image), explanation._stimuli, explanation._recorded)
     return Playback(listing, again, "this call")
 
