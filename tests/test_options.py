@@ -1,13 +1,22 @@
 """One declaration of an option gives its check, its flag and its key in a plan."""
 
 import inspect
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import fantomlab
 from fantomlab._datasets.batch import Batch
-from fantomlab._options import AssessOptions, ScopeOptions, TvlaOptions, declared
+from fantomlab._options import (
+    AssessOptions,
+    BuildOptions,
+    ScopeOptions,
+    TvlaOptions,
+    declared,
+    settle,
+    setup,
+)
 from fantomlab._options.setup import EmulatorOptions
 
 ON_A_SCOPE = declared(ScopeOptions).keys() - declared(EmulatorOptions).keys()
@@ -53,3 +62,12 @@ def test_every_option_has_a_flag(cli):
     names = {name.replace("_", "-") for name in declared(AssessOptions)}
     without = {name for name in names if f"--{name} " not in shown}
     assert without == {"scope", "tuples", "weights", "sources", "allow"}  # spelt otherwise, or none
+
+
+@pytest.mark.parametrize(
+    ("system", "words"),
+    [("linux", ["-Ic:inc", "-Ia b", "-DX=#"]), ("win32", [r"-Ic:\inc", "-Ia b", "-DX=#"])],
+)
+def test_backslashes_in_cflags_are_paths_on_windows(monkeypatch, system, words):
+    monkeypatch.setattr(setup, "sys", SimpleNamespace(platform=system))
+    assert list(settle(BuildOptions, {"cflags": r'-Ic:\inc -I"a b" -DX=#'})["cflags"]) == words

@@ -22,6 +22,7 @@ from ._assessment import (
     note as note,
     preprocess as preprocess,
     profile as profile,
+    repair as repair,
     runs as runs,
     snr as snr,
     success_rate as success_rate,

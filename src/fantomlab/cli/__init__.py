@@ -7,9 +7,17 @@ from collections.abc import Sequence
 
 import click
 
-from fantomlab._core import FantomlabError, InputError, __version__, command_line, superseding
+from fantomlab._core import (
+    FantomlabError,
+    InputError,
+    __version__,
+    collect_seldom,
+    command_line,
+    superseding,
+)
 from fantomlab.cli._memory import check_room_for, explaining_exhaustion
 from fantomlab.cli._replaced import replaced_files
+from fantomlab.cli._tasks import GroupByTask
 
 _COMMAND_MODULES: list[str] = [
     "_assess",
@@ -31,10 +39,15 @@ _COMMAND_MODULES: list[str] = [
 ]
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    cls=GroupByTask,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(__version__, prog_name="fantomlab")
 def _root() -> None:
     """Side-channel evaluation, on an emulated Cortex-M or a ChipWhisperer.
+
+    Start with `fantomlab demo`. `fantomlab COMMAND --help` gives a command's options.
 
     Exit status: 0 done or no leak found, 1 failure, 2 bad input, 3 leak, 4 inconclusive.
     """
@@ -53,9 +66,14 @@ def _fail(message: object, status: int) -> int:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
+    if arguments is None:  # The process is then ours.
+        collect_seldom()
     notices = logging.StreamHandler(sys.stderr)
     notices.setFormatter(logging.Formatter("notice: %(message)s"))
-    logging.getLogger("fantomlab").addHandler(notices)
+    log = logging.getLogger("fantomlab")
+    log.addHandler(notices)
+    # Importing ChipWhisperer gives the root logger a handler, which would repeat each notice.
+    propagate, log.propagate = log.propagate, False
     try:
         words = sys.argv[1:] if arguments is None else arguments
         with (
@@ -76,4 +94,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (FantomlabError, OSError) as error:
         return _fail(error, 1)
     finally:
-        logging.getLogger("fantomlab").removeHandler(notices)
+        log.removeHandler(notices)
+        log.propagate = propagate

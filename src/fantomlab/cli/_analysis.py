@@ -83,7 +83,8 @@ def _run(analysis: Any, dataset: Path, plot: Path | None, as_json: bool, **optio
 def tvla(**options: Any) -> int:
     """Test whether the two groups of DATASET differ.
 
-    Preprocessing runs in this order: filters, alignment, outliers, integration, window.
+    Preprocessing runs in this order: filters, alignment, warping, outliers, integration, centring,
+    window.
     Exit status: 0 no leak found, 3 leak, 4 inconclusive.
     """
     return _run(fantomlab.tvla, **options)
@@ -107,7 +108,8 @@ def tvla(**options: Any) -> int:
 def snr(**options: Any) -> int:
     """Find where in DATASET a known value leaks, and how strongly.
 
-    Preprocessing runs in this order: filters, alignment, outliers, integration, window.
+    Preprocessing runs in this order: filters, alignment, warping, outliers, integration, centring,
+    window.
     """
     return _run(fantomlab.snr, **options)
 

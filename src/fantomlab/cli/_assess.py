@@ -1,4 +1,4 @@
-"""The commands that go from source to a verdict: `assess`, `audit` and `demo`."""
+"""The commands that go from source to a verdict: `assess`, `audit`, `repair` and `demo`."""
 
 from pathlib import Path
 from typing import Any
@@ -76,6 +76,29 @@ def audit(target: str, quiet: bool, as_json: bool, **options: Any) -> int:
 
 
 @click.command()
+@click.argument("target", metavar="TARGET|PLAN.toml")
+@click.option("--out", type=PATH, required=True, metavar="FILE.S", help="The repaired assembly.")
+@click.option("--overwrite", is_flag=True, help="Replace FILE even if it is not generated code.")
+@flags("model", "weights")
+@click.option("--runs", type=int, metavar="N", help="Of the first and last audit, as for `audit`.")
+@flags("unused", "randomised")
+@input_options
+@target_options
+@cycle_options
+@threads_option
+@plot_option
+@quiet_option
+@json_option
+def repair(target: str, plot: Path | None, quiet: bool, as_json: bool, **options: Any) -> int:
+    """Rewrite the masked code of TARGET so that no two shares meet in the core.
+
+    The verdict is that of an audit of the new file. A flaw in the masking itself is named, and
+    gives status 3.
+    """
+    return show(fantomlab.repair(target, progress=not quiet, **typed(options)), as_json, plot)
+
+
+@click.command()
 @click.argument("old", type=PATH)
 @click.argument("new", type=PATH)
 @plot_option
@@ -103,4 +126,4 @@ def demo(out: Path, seed: int | None, quiet: bool, as_json: bool) -> None:
     show(result, as_json)
 
 
-COMMANDS = [assess, audit, diff, demo]
+COMMANDS = [assess, audit, repair, diff, demo]

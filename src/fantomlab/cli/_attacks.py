@@ -91,7 +91,8 @@ def _show(result: Any, plot: Path | None, as_json: bool, key: Any = None) -> int
 def cpa(dataset: Path, rank: bool, plot: Path | None, as_json: bool, **options: Any) -> int:
     """Recover the key of DATASET by correlation.
 
-    Preprocessing runs in this order: filters, alignment, warping, outliers, integration, window.
+    Preprocessing runs in this order: filters, alignment, warping, outliers, integration, centring,
+    window.
     The exit status is 0 whether or not a key was found; see `verified`.
     """
 

@@ -213,8 +213,9 @@ def _fetch(name: str, out: Path | None, catalogue: Path | None, as_json: bool) -
         raise InputError(f"unknown set {name!r}; choose from {', '.join(sets)}")
     public, folder = sets[name], out or Path(name)
     fetch(public, folder)
-    arguments = [argument.replace("{}", str(folder)) for argument in public.import_arguments]
-    command = shlex.join(["fantomlab", "import", *arguments, "--out", f"{folder}.zarr"])
+    place = folder.as_posix()  # A backslash would need quotes, and cmd does not know these.
+    arguments = [argument.replace("{}", place) for argument in public.import_arguments]
+    command = shlex.join(["fantomlab", "import", *arguments, "--out", f"{place}.zarr"])
     fields = {
         "folder": str(folder),
         "files": [str(folder / file.path) for file in public.files],

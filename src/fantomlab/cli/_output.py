@@ -25,7 +25,7 @@ def show(result: Any, as_json: bool, plot: Path | None = None) -> int:
     """Print a result and save its figure. The exit status is that of its verdict, if it has one."""
     if plot:
         render("save_figure", result.plot, plot)
-    emit(as_json, result.to_json(), str(result))
+    emit(as_json, result.to_json() if as_json else {}, str(result))
     return status_of(result)
 
 

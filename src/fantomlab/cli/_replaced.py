@@ -8,13 +8,12 @@ from typing import Any
 
 import click
 
-from fantomlab._core import ASSESSMENT_FILES, InputError, check_sarif_file
+from fantomlab._core import ASSESSMENT_FILES, InputError, check_replaceable, check_sarif_file
 from fantomlab.cli._firmware import built_files
 from fantomlab.cli._flags import PLOT_SUFFIXES
-from fantomlab.cli._masking import check_replaceable
 
 _OF_A_TEST = ("--out", "--baseline", "--sarif")
-_SOURCE_SUFFIXES = {"mask": (".c", ".S"), "mask-sbox": (".c",)}
+_SOURCE_SUFFIXES = {"mask": (".c", ".S"), "mask-sbox": (".c",), "repair": (".S",)}
 
 
 def replaced_files(root: click.Group, arguments: Sequence[str]) -> list[Path]:
@@ -67,5 +66,6 @@ def _written(command: str, options: dict[str, Any]) -> Sequence[Path]:
             check_replaceable(out, options["overwrite"])
         except InputError:
             return []
-        return [out]
+        inputs = [options.get("target"), *(options.get("sources") or ())]
+        return [] if any(x and Path(x).resolve() == out.resolve() for x in inputs) else [out]
     return []
