@@ -3,7 +3,6 @@
 import ast
 import importlib
 import json
-import re
 import runpy
 from pathlib import Path
 
@@ -11,11 +10,11 @@ import pytest
 
 import fantomlab
 from support import ROOT
+from support.manual import PAGES, python_blocks, short_name
 
 ANALYSES = sorted(ROOT.glob("analysis/*.py"))
 CAMPAIGNS = sorted(ROOT.glob("capture/*.py"))
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 PACKAGES = ("analysis", "capture", "ciphers", "datasets", "firmware", "masking")
 MODULES = ("fantomlab", *(f"fantomlab.{package}" for package in PACKAGES))
@@ -37,9 +36,12 @@ def code_of(path):
     text = path.read_text("utf-8")
     if path.suffix == ".ipynb":
         cells = json.loads(text)["cells"]
-        return "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
+        sources = [(cell["cell_type"], "".join(cell["source"])) for cell in cells]
+        code = [text for kind, text in sources if kind == "code" and not text.startswith("%%")]
+        text = "\n".join(text for kind, text in sources if kind == "markdown")  # the solutions
+        return "\n".join([*code, *python_blocks(text)])
     if path.suffix == ".md":
-        return "\n".join(re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE))
+        return "\n".join(python_blocks(text))
     return text
 
 
@@ -68,10 +70,6 @@ def is_private(owner, name):
 def private_names(code):
     used = [pair for node in ast.walk(ast.parse(code)) for pair in attributes_in(node)]
     return sorted({f"{owner}.{name}" for owner, name in used if is_private(owner, name)})
-
-
-def short_name(path):
-    return path.relative_to(ROOT).as_posix()
 
 
 @pytest.mark.parametrize(
