@@ -53,6 +53,7 @@ from .tally import (
 )
 from .tracking.addresses import AddressTraces as AddressTraces, address_traces as address_traces
 from .tracking.program import TaintCode as TaintCode, TaintInstruction as TaintInstruction
+from .tracking.start import Flips as Flips
 from .tracking.tracker import Tracker as Tracker
 from .tracking.trail import (
     ADDRESS as ADDRESS,

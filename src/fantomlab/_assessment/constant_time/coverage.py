@@ -59,7 +59,8 @@ class Coverage:
         """How many calls in a row were followed; 0 if no call leaves anything to the next."""
         self.random = False
         self.blocks: set[int] = set()
-        self.ways: set[Way] = set()
+        self.ways: dict[Way, list[Calls]] = {}
+        """With the calls that went them."""
         self.wanders: set[CodePlace] = set()
         self.on_secrets: set[int] = set()
         self.inherited: set[int] = set()
@@ -113,7 +114,7 @@ class Coverage:
 
     @property
     def unseen(self) -> dict[Way, Approach]:
-        ways = self._possible.keys() - self.ways - self.settled
+        ways = self._possible.keys() - self.ways.keys() - self.settled
         return {way: near for way, near in self._possible.items() if way in ways}
 
     @property
@@ -163,8 +164,9 @@ class Coverage:
         self.inherited |= trail.inherited
         self._lost += trail.gaps
         ways = {way for way in trail.ways if not self._in_driver(way.place.address)}
-        new = not (ways <= self.ways and trail.blocks <= self.blocks)
-        self.ways |= ways
+        new = not (ways <= self.ways.keys() and trail.blocks <= self.blocks)
+        for way in ways:
+            self.ways.setdefault(way, []).append(call)
         # An earlier branch may settle a condition, as when memcmp returns a plain 0.
         steered = {way.place for way in trail.ways}
         self.settled |= {way for way in trail.settled if way.place not in steered}

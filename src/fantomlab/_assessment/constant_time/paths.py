@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fantomlab._assessment.constant_time import candidates
+from fantomlab._assessment.constant_time.counts import try_counts
 from fantomlab._assessment.constant_time.coverage import Coverage
 from fantomlab._assessment.constant_time.detours import try_detours
 from fantomlab._assessment.constant_time.later_calls import follow_later_calls
@@ -37,6 +38,8 @@ def explore(machine: Machine, stimuli: Calls) -> Coverage:
         coverage.drop_further_rounds()
         try_detours(coverage)
     follow_later_calls(coverage)
+    if coverage.ways and not coverage.gaps:
+        try_counts(coverage)
     return coverage
 
 

@@ -273,12 +273,17 @@ class Follower:
 
     def _note_condition(self, step: int, callers: int, cell: int) -> None:
         place, condition = self._place, self._get(cell)
-        holds, diversion = condition[0] != 0, self._start.diversion
+        holds, diversion, flips = condition[0] != 0, self._start.diversion, self._start.flips
         if diversion and diversion.way.place == place:
             self._ask_again(step, callers, holds << NOTE_BITS | Sighting.CONDITION)
             if self._begins_round(diversion.rounds):
                 holds = diversion.way.to == TAKEN
-                self._cells[cell, 0] = condition[1] & WORD if holds else 0
+        elif self.trail.flips < flips.times and Way(place, _way(not holds)) in flips.ways:
+            self._ask_again(step, callers, holds << NOTE_BITS | Sighting.CONDITION)
+            self.trail.flips += 1
+            holds = not holds
+        if holds != (condition[0] != 0):
+            self._cells[cell, 0] = condition[1] & WORD if holds else 0
         self._hand_over_log()
         outcomes = self._watcher.outcomes(place, cell, condition)
         self._note_way(_way(holds), set(map(_way, outcomes)))

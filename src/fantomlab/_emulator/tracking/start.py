@@ -33,6 +33,13 @@ class Diversion(NamedTuple):
     rounds: int
 
 
+class Flips(NamedTuple):
+    """Ways that are taken against their conditions, the first so many times."""
+
+    ways: Collection[Way] = ()
+    times: int = 0
+
+
 @dataclass(frozen=True)
 class Start:
     snapshot: Snapshot
@@ -57,6 +64,7 @@ class Start:
     """The taint of a public bit."""
     forced: Mapping[Draw, int] = field(default_factory=dict)
     diversion: Diversion | None = None
+    flips: Flips = field(default_factory=Flips)
 
     def with_statics(self, left: Mapping[int, Tainted], mutable: Collection[int] = ()) -> "Start":
         return replace(self, left=left, mutable=mutable)

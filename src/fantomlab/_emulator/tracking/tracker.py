@@ -16,7 +16,14 @@ from fantomlab._emulator.tracking.follower import Follower, Watching
 from fantomlab._emulator.tracking.program import TaintCode
 from fantomlab._emulator.tracking.reasoner import Reasoner
 from fantomlab._emulator.tracking.rules import SECRET
-from fantomlab._emulator.tracking.start import Diversion, Start, Starts, byte_masks, secret_bytes
+from fantomlab._emulator.tracking.start import (
+    Diversion,
+    Flips,
+    Start,
+    Starts,
+    byte_masks,
+    secret_bytes,
+)
 from fantomlab._emulator.tracking.step_table import StepTable
 from fantomlab._emulator.tracking.trail import ANYWHERE, BRANCH, TAKEN, CodePlace, Draw, Trail, Way
 from fantomlab._emulator.tracking.watchers import LoadWatcher, MaskWatcher, Watcher
@@ -88,6 +95,9 @@ class Tracker:
             start = replace(self._starts.of(job), diversion=Diversion(way, 1))
             yield tracker._run(Watcher, job, start)
 
+    def follow_flips(self, job: Bytes, flips: Flips) -> Trail:
+        return self._run(Watcher, job, replace(self._starts.of(job), flips=flips))
+
     def follow_foreign(self, jobs: Bytes, inherited: Collection[int]) -> Iterator[Trail]:
         """The jobs in a row, on a foreign image. None if no job changes the words `inherited`."""
         mutable = self._starts.changing(jobs[0], len(jobs))
@@ -121,13 +131,15 @@ class Tracker:
         route, run = self._machine.launch.route, self._follower(watching, job, start)
         most = self._machine.launch.max_cycles
         # No engine has shown that such a run ends.
-        if start.left or start.forced or start.diversion:
+        if start.left or start.forced or start.diversion or start.flips.times:
             most = min(most, 8 * self._longest + _SPARE_INSTRUCTIONS)
         if run.run(until_trigger=True, most_instructions=most):
             if any(kind == BRANCH for kind, _, _ in run.trail.setup_uses):
                 self._mark_implied(run, job)
             if run.run(until_trigger=False, most_instructions=most):
-                self._longest = max(self._longest, run.trail.instructions)
+                run.trail.ended = True
+                if not start.flips.times:
+                    self._longest = max(self._longest, run.trail.instructions)
                 if isinstance(route, Buffers):
                     run.trail.output = run.memory.peek(route.output, route.output_size)
         self.instructions += run.trail.instructions

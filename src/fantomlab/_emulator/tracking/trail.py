@@ -96,6 +96,10 @@ class Trail:
     """What could not be followed."""
     visits: int = 0
     """To the branch of a diversion."""
+    flips: int = 0
+    """How many of those that were asked for it made."""
+    ended: bool = False
+    """Whether it came to the trigger's fall."""
     instructions: int = 0
     output: bytes | None = None
     """None for a foreign image, or a run that was cut short."""
