@@ -11,12 +11,24 @@ APART void plain(const uint8_t *key) { sink = key[1]; }
 APART void rare(const uint8_t *key) { sink = USE; } // here
 APART void look_up(uint32_t index) { sink = table[index & 255]; }
 #define MATCH(i) if (p[i] == 0x40 + i) { tick(); n++; }
+#define COUNT(k) { int n = 0; for (volatile int i = k; i < k + 32; i++) MATCH(i) return n; }
+APART int first_half(const uint8_t *p) COUNT(0)
+APART int second_half(const uint8_t *p) COUNT(32)
+APART void slowly(const uint8_t *key) { rare(key); for (int i = 0; i < 100000; i++) sink = i; }
 """
 LOOP = "for (volatile int i = 0; i < 64; i++) MATCH(i)"
 COUNTS = {
     "a loop": LOOP,
     "a line each": "\n".join(f"MATCH({i})" for i in range(64)),
     "counting down": "n = 64; for (int i = 0; i < 64; i++) if (p[i] != 0x40 + i) { tick(); n--; }",
+    "in two functions": "n = first_half(p) + second_half(p);",
+    "within a range": """for (volatile int i = 0; i < 64; i++) {
+        if (p[i] < 0x40 + i) { sink = 2; continue; }
+        if (p[i] > 0x42 + i) { tick(); sink = 3; continue; }
+        tick(); n++; }""",
+    "in a case": "for (volatile int i = 0; i < 16; i++) switch ((p[i] ^ i) & 3) {"
+    "case 0: sink = 3; break; case 1: tick(); break; case 2: tick(); n++; break;"
+    "case 3: sink = 7; } n = (n >> 4) * 56;",
 }
 TABLE = """static void (*const volatile steps[9])(const uint8_t *) =
     {plain, plain, plain, plain, plain, plain, plain, rare, plain};
@@ -62,7 +74,28 @@ def test_harmless_code_that_a_count_chooses_passes(tracked, choice):
 
 @pytest.mark.parametrize("count", COUNTS.values(), ids=COUNTS)
 def test_however_the_count_is_kept(tracked, count):
-    assert tracked(f"{count}\n{TABLE}")[1].verdict != "no-leak-found"
+    subject, tracking = tracked(f"{count}\n{TABLE}")
+    assert subject.place() in tracking.gaps[0]
+
+
+def test_a_count_over_a_public_length_on_the_loops_own_line(tracked, build):
+    count = "int length = p[63] & 63; for (int i = 0; i < length; i++) MATCH(i)"
+    subject, tracking = tracked(f"{count}\n{TABLE}", **build)
+    assert subject.place() in tracking.gaps[0]
+
+
+AROUND = {
+    "a check before the choice": f"if (p[63] != 7) {{ tick(); return; }} {TABLE}",
+    "a check after it": "if (n == 58) { tick(); if (p[63] == 7) rare(key); sink = 0; }",
+    "long work after the leak": TABLE.replace("rare", "slowly"),
+    "a function that also runs on public data": f"rare(p); {TABLE}",
+}
+
+
+@pytest.mark.parametrize("use", AROUND.values(), ids=AROUND)
+def test_whatever_surrounds_the_choice(tracked, use):
+    subject, tracking = tracked(f"{LOOP}\n{use}", toolchain="gcc")
+    assert subject.place() in tracking.gaps[0]
 
 
 def test_hidden_code_may_hand_a_secret_to_code_that_always_runs(tracked):
@@ -80,9 +113,13 @@ AGREEING = {
         for (int i = 0; i < 8; i++) x[i] = key[i];
         for (volatile int i = 0; i < length; i++) x[i] = p[i];
         for (volatile int i = 0; i < length; i++) look_up(x[i]);""",
+    "a loop's bound and its check": """struct { uint8_t bytes[8]; uint8_t rounds; } c = {{0}, 4};
+        if (p[0] > 8) return;
+        for (unsigned i = 0; i < p[0]; i++) c.bytes[i] = key[i & 7] | 16;
+        if (c.rounds > 8) tick();""",
 }
 
 
 @pytest.mark.parametrize("body", AGREEING.values(), ids=AGREEING)
 def test_branches_that_always_agree_are_not_played_off_against_each_other(tracked, body):
-    assert tracked(body)[1].verdict == "no-leak-found"
+    assert tracked(body, opt="0")[1].verdict == "no-leak-found"

@@ -47,6 +47,16 @@ class Approach(NamedTuple):
     """The last random words before it."""
 
 
+class Passage(NamedTuple):
+    """Of one run."""
+
+    call: Calls
+    places: set[CodePlace]
+    """Where inputs steered it."""
+    blocks: set[int]
+    instructions: int
+
+
 class Coverage:
     def __init__(self, machine: Machine) -> None:
         self.machine, self.tracker = machine, Tracker(machine)
@@ -59,8 +69,9 @@ class Coverage:
         """How many calls in a row were followed; 0 if no call leaves anything to the next."""
         self.random = False
         self.blocks: set[int] = set()
-        self.ways: dict[Way, list[Calls]] = {}
-        """With the calls that went them."""
+        self.ways = Counter[Way]()
+        """With how many runs went each."""
+        self.passages: list[Passage] = []
         self.wanders: set[CodePlace] = set()
         self.on_secrets: set[int] = set()
         self.inherited: set[int] = set()
@@ -165,15 +176,17 @@ class Coverage:
         self._lost += trail.gaps
         ways = {way for way in trail.ways if not self._in_driver(way.place.address)}
         new = not (ways <= self.ways.keys() and trail.blocks <= self.blocks)
-        for way in ways:
-            self.ways.setdefault(way, []).append(call)
+        self.ways.update(ways)
+        self.passages.append(
+            Passage(call, {way.place for way in ways}, trail.blocks, trail.instructions)
+        )
         # An earlier branch may settle a condition, as when memcmp returns a plain 0.
         steered = {way.place for way in trail.ways}
         self.settled |= {way for way in trail.settled if way.place not in steered}
         self.reaching = {way.place: call for way in trail.settled} | self.reaching
         self.blocks |= trail.blocks
         for way, draws in trail.possible.items():
-            if not self._in_driver(way.place.address) and not self.in_division(way.place):
+            if not self.is_routine(way.place):
                 self._possible.setdefault(way, Approach(call, forced or {}, draws))
         return new
 
@@ -246,6 +259,10 @@ class Coverage:
 
     def sites(self, places: set[CodePlace]) -> list[Site]:
         return [self.site(place) for place in sorted(places) if not self._in_driver(place.address)]
+
+    def is_routine(self, place: CodePlace) -> bool:
+        """Whether its other ways need not be seen."""
+        return self._in_driver(place.address) or self.in_division(place)
 
     def _is_in_driver(self, address: int) -> bool:
         """The lab's own generators test their words, and touch no secret either way."""

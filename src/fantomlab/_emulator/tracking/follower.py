@@ -80,6 +80,8 @@ class Follower:
         self._draws = Counter[CodePlace]()
         self._recent: tuple[Draw, ...] = ()
         self._rounds = 0
+        self._flipped_ways = [dict(each.ways) for each in start.flips]
+        self._flips_left = [each.times for each in start.flips]
         self._recursion: CallStack | None = None
         """The present stack, while its number does not tell its depth."""
 
@@ -188,6 +190,7 @@ class Follower:
     def _go_to(self, address: int) -> int:
         step = self._table.entry(address)
         if step is None:
+            self.trail.strayed = True
             raise LostError("code outside the flash is not followed")
         self._slots[Scalar.STEP] = step
         return step
@@ -258,6 +261,7 @@ class Follower:
         if in_flash(self._image.board, address):
             return WORD, 0  # erased
         if not is_peripheral(address):
+            self.trail.strayed = True
             raise LostError(f"a read of {address:#010x} leaves the memory")
         value = self._peripherals.read(address & ~3)
         if address & ~3 == RNG_DR:
@@ -269,18 +273,20 @@ class Follower:
         if is_secret(data[1] | int(self._slots[Scalar.DOUBT])):
             self._note_gap("a secret goes to a peripheral, inside which it is not followed")
         if not self._slots[Scalar.UNREAL]:
+            if self._start.flips and not is_peripheral(address):  # no engine has checked this run
+                self.trail.strayed = True
+                raise LostError(f"a write to {address:#010x} leaves the memory")
             self._peripherals.write(address & ~3, data[0], mask)
 
     def _note_condition(self, step: int, callers: int, cell: int) -> None:
         place, condition = self._place, self._get(cell)
-        holds, diversion, flips = condition[0] != 0, self._start.diversion, self._start.flips
+        holds, diversion = condition[0] != 0, self._start.diversion
         if diversion and diversion.way.place == place:
             self._ask_again(step, callers, holds << NOTE_BITS | Sighting.CONDITION)
             if self._begins_round(diversion.rounds):
                 holds = diversion.way.to == TAKEN
-        elif self.trail.flips < flips.times and Way(place, _way(not holds)) in flips.ways:
+        elif self._flip(place, _way(holds)) is not None:
             self._ask_again(step, callers, holds << NOTE_BITS | Sighting.CONDITION)
-            self.trail.flips += 1
             holds = not holds
         if holds != (condition[0] != 0):
             self._cells[cell, 0] = condition[1] & WORD if holds else 0
@@ -291,6 +297,16 @@ class Follower:
             self.trail.selects.add(place)
         if len(outcomes) == 1 and Way(place, _way(not holds)) not in self.trail.possible:
             self._ask_again(step, callers, holds << NOTE_BITS | Sighting.CONDITION)
+
+    def _flip(self, place: CodePlace, usual: int) -> int | None:
+        """The way to go instead, if any. A conditional jump has both kinds of way."""
+        for number, ways in enumerate(self._flipped_ways):
+            to = ways.get(place, usual)
+            if to != usual and (to < 0) == (usual < 0) and self._flips_left[number]:
+                self._flips_left[number] -= 1
+                self.trail.flips += 1
+                return to
+        return None
 
     def _begins_round(self, rounds: int) -> bool:
         """At the branch of a diversion. A function may save and restore its caller's secrets."""
@@ -303,6 +319,10 @@ class Follower:
 
     def _note_target(self, step: int, callers: int, target: Tainted) -> None:
         address = target[0] & ~1
+        if (other := self._flip(self._place, address)) is not None:
+            self._ask_again(step, callers, address << NOTE_BITS | Sighting.JUMP)
+            self._cells[TARGET, 0] = other | target[0] & 1
+            return
         self._hand_over_log()
         targets = self._watcher.jump_targets(target)
         self._note_way(address, {address, *({ANYWHERE} if targets is None else targets)})

@@ -81,8 +81,19 @@ class TaintCode:
                 following = _successors(new[-1].instruction) or set()
                 pending += sorted(following - self.image.function_starts)
 
-    def _leads(self, start: int, goal: int, *, avoiding: int) -> bool:
-        """Whether the code at `start` may come to `goal` before it returns or meets `avoiding`."""
+    def rejoins(self, branch: Instruction, goal: int) -> bool:
+        """Whether all its ways may come to `goal`, or none. That is false of a loop's exit."""
+        starts = _successors(branch)
+        if starts is None:
+            return True
+        answers = {self.leads(start, goal, avoiding=-1, by_jumps=False) for start in starts}
+        return len(starts) > 1 and len(answers) == 1
+
+    def _leads(self, start: int, goal: int, *, avoiding: int, by_jumps: bool = True) -> bool:
+        """Whether the code at `start` may come to `goal` before it returns or meets `avoiding`.
+
+        With `by_jumps`, an indirect jump may go anywhere, and otherwise nowhere.
+        """
         pending, seen = [start], {start}
         while pending:
             block = [each.instruction for each in self.run_at(pending.pop()) or ()]
@@ -90,10 +101,11 @@ class TaintCode:
             if avoiding in addresses and goal not in addresses[: addresses.index(avoiding)]:
                 continue
             following = _successors(block[-1]) if block else None
-            if goal in addresses or following is None:
+            if goal in addresses or (following is None and by_jumps):
                 return True
-            pending += following - seen
-            seen |= following
+            new = (following or set()) - seen
+            pending += new
+            seen |= new
         return False
 
     def _instructions(self, address: int) -> Iterator[TaintInstruction]:

@@ -36,8 +36,8 @@ class Diversion(NamedTuple):
 class Flips(NamedTuple):
     """Ways that are taken against their conditions, the first so many times."""
 
-    ways: Collection[Way] = ()
-    times: int = 0
+    ways: frozenset[Way]
+    times: int
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Start:
     """The taint of a public bit."""
     forced: Mapping[Draw, int] = field(default_factory=dict)
     diversion: Diversion | None = None
-    flips: Flips = field(default_factory=Flips)
+    flips: Sequence[Flips] = ()
 
     def with_statics(self, left: Mapping[int, Tainted], mutable: Collection[int] = ()) -> "Start":
         return replace(self, left=left, mutable=mutable)

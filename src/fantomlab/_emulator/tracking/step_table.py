@@ -50,7 +50,7 @@ class StepTable:
         """Where a jump from some step and callers to an address goes on, if nothing else is due."""
         self._instructions: list[TaintInstruction] = []
         self._entries: dict[int, int] = {}
-        self._jumps = 0
+        self.jump_count = 0
 
     def instruction(self, step: int) -> TaintInstruction:
         return self._instructions[step - 1]
@@ -69,8 +69,8 @@ class StepTable:
         return self._entries[address]
 
     def keep_jump(self, key: tuple[int, int, int], step: int, callers: int) -> None:
-        self._jumps += 1
-        if 2 * self._jumps > len(self.jumps):
+        self.jump_count += 1
+        if 2 * self.jump_count > len(self.jumps):
             entries = self.jumps[self.jumps[:, Entry.STEP] != 0].tolist()
             self.jumps = hash_table(4 * len(self.jumps))
             for entry in entries:

@@ -95,8 +95,14 @@ class Tracker:
             start = replace(self._starts.of(job), diversion=Diversion(way, 1))
             yield tracker._run(Watcher, job, start)
 
-    def follow_flips(self, job: Bytes, flips: Flips) -> Trail:
-        return self._run(Watcher, job, replace(self._starts.of(job), flips=flips))
+    def follow_flips(self, job: Bytes, *flips: Flips) -> Trail:
+        """As `follow`, and fills in the trail's `flips` and `new_jumps`."""
+        table = self._table
+        jumps, count = table.jumps.copy(), table.jump_count
+        trail = self._run(Watcher, job, replace(self._starts.of(job), flips=flips))
+        trail.new_jumps = table.jump_count > count
+        table.jumps, table.jump_count = jumps, count
+        return trail
 
     def follow_foreign(self, jobs: Bytes, inherited: Collection[int]) -> Iterator[Trail]:
         """The jobs in a row, on a foreign image. None if no job changes the words `inherited`."""
@@ -131,14 +137,13 @@ class Tracker:
         route, run = self._machine.launch.route, self._follower(watching, job, start)
         most = self._machine.launch.max_cycles
         # No engine has shown that such a run ends.
-        if start.left or start.forced or start.diversion or start.flips.times:
+        if start.left or start.forced or start.diversion or start.flips:
             most = min(most, 8 * self._longest + _SPARE_INSTRUCTIONS)
         if run.run(until_trigger=True, most_instructions=most):
             if any(kind == BRANCH for kind, _, _ in run.trail.setup_uses):
                 self._mark_implied(run, job)
             if run.run(until_trigger=False, most_instructions=most):
-                run.trail.ended = True
-                if not start.flips.times:
+                if not start.flips:
                     self._longest = max(self._longest, run.trail.instructions)
                 if isinstance(route, Buffers):
                     run.trail.output = run.memory.peek(route.output, route.output_size)

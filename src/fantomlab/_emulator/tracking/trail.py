@@ -98,8 +98,10 @@ class Trail:
     """To the branch of a diversion."""
     flips: int = 0
     """How many of those that were asked for it made."""
-    ended: bool = False
-    """Whether it came to the trigger's fall."""
+    new_jumps: bool = False
+    """Whether it made a jump, with these callers, that no run without flips has made."""
+    strayed: bool = False
+    """Whether it left the memory or the code."""
     instructions: int = 0
     output: bytes | None = None
     """None for a foreign image, or a run that was cut short."""
