@@ -111,6 +111,10 @@ class Instruction:
         return self.kind is Kind.BRANCH or self.loads_pc
 
     @property
+    def is_conditional(self) -> bool:
+        return self.condition != ALWAYS or self.op in ("cbz", "cbnz")
+
+    @property
     def loads_pc(self) -> bool:
         return (
             self.kind is Kind.LOAD and self.transfer is not None and PC in self.transfer.registers

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from fantomlab._core import Site
-from fantomlab._isa import ALWAYS, Instruction
+from fantomlab._isa import Instruction
 from fantomlab._target import Image
 
 
@@ -33,7 +33,7 @@ class EarlyReturns:
     def _before(self, address: int) -> Iterator[Instruction]:
         """The instructions that run on into `address`, the nearest first."""
         while (each := self._ending_at.get(address)) is not None:
-            if each.branches and each.condition == ALWAYS and each.op not in ("cbz", "cbnz"):
+            if each.branches and not each.is_conditional:
                 return
             yield each
             address = each.address

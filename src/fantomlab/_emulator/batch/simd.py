@@ -122,7 +122,6 @@ multiply_high = _operation(ARITHMETIC[Op.MULTIPLY_HIGH])
 divide = _operation(ARITHMETIC[Op.DIVIDE])
 leading_zeros = _operation(lambda builder, a: ARITHMETIC[Op.LEADING_ZEROS](builder, a, a))
 reverse_bits = _operation(lambda builder, a: ARITHMETIC[Op.REVERSE_BITS](builder, a, a))
-count_bits = _operation(lambda builder, value: call(builder, "ctpop", value))
 weigh = _operation(_weigh)
 """The weighted bit count of each half of each lane; `add_halves` adds the halves."""
 add_halves = _operation(vectors.add_halves)

@@ -1,6 +1,6 @@
 """Which calls are under way as an instruction runs."""
 
-from fantomlab._isa import ALWAYS, LR, SP, Instruction
+from fantomlab._isa import LR, SP, Instruction
 from fantomlab._target import Image
 
 
@@ -26,7 +26,7 @@ class CallStack:
 
     def branch(self, instruction: Instruction, target: int) -> None:
         """`instruction` has gone on at `target`."""
-        if is_conditional(instruction) and target == instruction.end:
+        if instruction.is_conditional and target == instruction.end:
             return
         if instruction.op in ("bl", "blx"):
             if instruction.address in self.calls and target not in self._starts:
@@ -93,10 +93,6 @@ class Callers:
             self._numbers[key] = len(self._stacks)
             self._stacks.append(stack)
         return self._numbers[key]
-
-
-def is_conditional(instruction: Instruction) -> bool:
-    return instruction.condition != ALWAYS or instruction.op in ("cbz", "cbnz")
 
 
 def is_return(instruction: Instruction) -> bool:

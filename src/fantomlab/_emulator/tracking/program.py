@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from fantomlab._emulator.lowering.microcode import IMMEDIATE, STRIDE, Op, Status
 from fantomlab._emulator.lowering.program import Program
-from fantomlab._emulator.tracking.calls import is_conditional, is_return
+from fantomlab._emulator.tracking.calls import is_return
 from fantomlab._emulator.tracking.steps import R0, TARGET, Action, Cells
 from fantomlab._isa import ALWAYS, Instruction, Kind, Timing
 from fantomlab._target import Image
@@ -138,7 +138,7 @@ class TaintCode:
         return TaintInstruction(
             instruction,
             live,
-            guards[-1] if guards and is_conditional(instruction) else None,
+            guards[-1] if guards and instruction.is_conditional else None,
             tuple(R0 + number for number in timed if number is not None),
             branches=instruction.branches,
             selects=instruction.kind in (Kind.DATA, Kind.HINT) and cycles == 1 and not stalls,
@@ -172,7 +172,7 @@ def _successors(last: Instruction) -> set[int] | None:
         return set()
     if not last.branches or last.op in ("bl", "blx"):
         return {last.end}
-    skipped = {last.end} if is_conditional(last) else set()
+    skipped = {last.end} if last.is_conditional else set()
     if is_return(last):
         return skipped
     return None if last.rm is not None or last.loads_pc else {last.immediates[0], *skipped}

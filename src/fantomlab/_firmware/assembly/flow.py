@@ -241,8 +241,7 @@ class Flow:
         last, target = block.lines[-1], self._target(block)
         instruction, name = last.instruction, last.target and last.target.label.name
         live = _ALWAYS_LIVE | _ARGUMENTS * block.is_marked
-        falls_through = not instruction.branches or instruction.condition != ALWAYS
-        if falls_through or instruction.op in ("cbz", "cbnz"):
+        if not instruction.branches or instruction.is_conditional:
             live |= _needs(block.following)
         if target and last.target and last.target.label.binding != "weak":
             return live | target._needs
